@@ -1,0 +1,58 @@
+"""Row top-k. Each row's kept entries are a max-heap on (value, index)."""
+
+import numpy as np
+from numba import njit
+
+RUN = 64  # entries compared with a row's limit in one vectorised test
+
+
+@njit(nogil=True, cache=True)
+def _replace_top(
+    values: np.ndarray, indices: np.ndarray, row: int, value: float, index: int
+) -> None:
+    slot, count = 0, values.shape[1]
+    while 2 * slot + 1 < count:
+        child = 2 * slot + 1
+        right = min(child + 1, count - 1)
+        if (values[row, right], indices[row, right]) > (values[row, child], indices[row, child]):
+            child = right
+        if (values[row, child], indices[row, child]) <= (value, index):
+            break
+        values[row, slot], indices[row, slot] = values[row, child], indices[row, child]
+        slot = child
+    values[row, slot], indices[row, slot] = value, index
+
+
+@njit(nogil=True, cache=True)
+def scan_rows(
+    tile: np.ndarray, first: int, values: np.ndarray, indices: np.ndarray, start: int, stop: int
+) -> None:
+    for row in range(start, stop):
+        for begin in range(0, tile.shape[1], RUN):
+            run, limit, hits = tile[row, begin : begin + RUN], values[row, 0], False
+            for i in range(len(run)):
+                hits |= run[i] < limit
+            if hits:
+                for i in range(len(run)):
+                    if run[i] < limit:
+                        _replace_top(values, indices, row, run[i], first + begin + i)
+                        limit = values[row, 0]
+
+
+@njit(nogil=True, cache=True)
+def scan_columns(
+    tile: np.ndarray, first: int, values: np.ndarray, indices: np.ndarray, start: int, stop: int
+) -> None:
+    """Do as ``scan_rows`` does for ``tile.T``."""
+    all_limits = values[start:stop, 0].copy()
+    for column in range(tile.shape[0]):
+        entries = tile[column, start:stop]
+        for begin in range(0, stop - start, RUN):
+            run, limits, hits = entries[begin : begin + RUN], all_limits[begin : begin + RUN], False
+            for i in range(len(run)):
+                hits |= run[i] < limits[i]
+            if hits:
+                for i in range(len(run)):
+                    if run[i] < limits[i]:
+                        _replace_top(values, indices, start + begin + i, run[i], first + column)
+                        limits[i] = values[start + begin + i, 0]

@@ -1,0 +1,61 @@
+"""Runs kernels that release the GIL on a pool of threads.
+
+numba's own ``parallel=True`` can abort the process when two Python threads enter it.
+"""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+from typing import Any
+
+import joblib
+from threadpoolctl import ThreadpoolController
+
+from ..base import spans
+
+WORK_PER_THREAD = 500_000  # fewer operations than this do not repay waking a thread
+WORK_PER_CHUNK = 50_000_000  # short enough for Ctrl-C to be seen between chunks
+
+
+@cache
+def _blas_libraries() -> list[Any]:
+    return ThreadpoolController().select(user_api="blas").lib_controllers
+
+
+@cache
+def _pool(process_id: int) -> tuple[ThreadPoolExecutor, int]:
+    """Make one pool per process: threads do not survive a fork."""
+    n_cores = joblib.cpu_count()
+    return ThreadPoolExecutor(n_cores, thread_name_prefix="ufea"), n_cores
+
+
+def thread_count() -> int:
+    """Use as many threads as BLAS may, so that joblib's and threadpoolctl's limits hold."""
+    return min([_pool(os.getpid())[1], *(library.num_threads for library in _blas_libraries())])
+
+
+def in_parallel(kernel: Callable[..., None], args: tuple, n_items: int, work: int) -> None:
+    """Call ``kernel(*args, start, stop)`` over ``range(n_items)``, about ``work`` operations."""
+    n_threads = max(1, min(thread_count(), work // WORK_PER_THREAD, n_items))
+    n_chunks = n_threads * (1 + work // (WORK_PER_CHUNK * n_threads))
+    waiting = list(spans(n_items, max(1, -(-n_items // n_chunks))))
+
+    def drain() -> None:
+        while True:
+            try:
+                chunk = waiting.pop()
+            except IndexError:
+                return
+            kernel(*args, chunk.start, chunk.stop)
+
+    helpers = [_pool(os.getpid())[0].submit(drain) for _ in range(n_threads - 1)]
+    try:
+        drain()
+    finally:
+        waiting.clear()
+        for helper in helpers:
+            if not helper.cancel():
+                helper.result()

@@ -1,0 +1,105 @@
+"""The hot loops as launches of the CUDA kernels, on CuPy arrays or torch tensors."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from math import ceil
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from .base import Array, Backend
+from .loops import Csr, Loops, Recurrence
+
+COMPILE_OPTIONS = ("--std=c++17",)
+THREADS = 128
+WARP = 32
+STRESS_AXES = 4  # AXES in stress_step.cu
+PATH_BLOCKS = 1024  # enough to fill a large GPU; each needs scratch for a whole search
+
+
+def kernel_source(instance: str) -> str:
+    """Read the source of a kernel such as ``keep_smallest<float>``."""
+    package = Path(__file__).parents[1]
+    folder = package / "kernels" if (package / "kernels").is_dir() else package.parent / "kernels"
+    return (folder / f"{instance.partition('<')[0]}.cu").read_text(encoding="utf-8")
+
+
+class CudaLoops(Loops):
+    """Kernels launched by a CuPy backend, given how to find an array's memory and its stream."""
+
+    def __init__(
+        self,
+        backend: Backend,
+        launcher: Any,
+        address: Callable[[Array], int],
+        stream: Callable[[], int | None],
+    ) -> None:
+        super().__init__(backend)
+        self._launcher, self._address, self._stream = launcher, address, stream
+
+    def _launch(self, instance: str, n_threads: int, *args: Any, layers: int = 1) -> None:
+        """Launch on row-major arrays, Python ints as long long and floats as double."""
+        if n_threads:
+            packed = tuple(self._pack(arg) for arg in args)
+            grid = (ceil(n_threads / THREADS), layers)
+            self._launcher.launch(instance, grid, THREADS, packed, self._stream())
+
+    def _pack(self, arg: Any) -> np.generic:
+        if isinstance(arg, int | np.integer):
+            return np.int64(arg)
+        if isinstance(arg, float):
+            return np.float64(arg)
+        return np.uint64(0 if arg is None else self._address(arg))
+
+    def _c_type(self, array: Array) -> str:
+        return "float" if array.dtype == self.backend.xp.float32 else "double"
+
+    def keep_smallest(self, tile: Array, first_column: int, values: Array, indices: Array) -> None:
+        tile = self.backend.contiguous(tile)
+        args = (tile, *tile.shape, first_column, values.shape[1], values, indices)
+        self._launch(f"keep_smallest<{self._c_type(tile)}>", WARP * tile.shape[0], *args)
+
+    def difference_sums(self, queries: Array, rows: Array, listed: Array, power: int) -> Array:
+        queries, rows, listed = map(self.backend.contiguous, (queries, rows, listed))
+        n_queries, n_listed = listed.shape
+        sums = self.backend.empty((n_queries, n_listed))
+        args = (queries, rows, listed, n_queries, n_listed, rows.shape[1], sums)
+        instance = f"difference_sums<{self._c_type(rows)}, {power}>"
+        self._launch(instance, WARP * n_queries * n_listed, *args)
+        return sums
+
+    def shortest_paths(self, graph: Csr, sources: np.ndarray, n_targets: int) -> Array:
+        backend, n_vertices = self.backend, graph.host.shape[0]
+        starts = backend.contiguous(backend.asarray(sources, "int64"))
+        n_blocks = min(len(sources), PATH_BLOCKS)
+        scratch = backend.empty((n_blocks, 3, n_vertices), "int32")
+        distances = backend.empty((len(sources), n_vertices))
+        args = (*graph.arrays, n_vertices, starts, len(sources), scratch, distances)
+        self._launch("shortest_paths", THREADS * n_blocks, *args)
+        return backend.contiguous(distances[:, :n_targets])
+
+    def stress_step(
+        self, targets: Array, weights: Array | None, points: Array, anchors: Array
+    ) -> tuple[Array, Array]:
+        backend, (n_points, n_axes) = self.backend, points.shape
+        targets, points, anchor_axes = map(backend.contiguous, (targets, points, anchors.T))
+        weights = None if weights is None else backend.contiguous(weights)
+        stress, gradient = backend.empty(n_points), backend.empty((n_points, n_axes))
+        args = (targets, weights, points, anchor_axes, *targets.shape, n_axes, stress, gradient)
+        instance = f"stress_step<{'false' if weights is None else 'true'}>"
+        self._launch(instance, WARP * n_points, *args, layers=ceil(n_axes / STRESS_AXES))
+        return stress, gradient
+
+    def csr_matmul(self, matrix: Csr, block: Array, step: Recurrence | None = None) -> Array:
+        backend, n_rows, width = self.backend, matrix.host.shape[0], block.shape[1]
+        if step is None:
+            instance, result = "csr_matmul<false>", backend.empty((n_rows, width))
+            terms: tuple = (1.0, 0.0, None)
+        else:
+            instance, result = "csr_matmul<true>", backend.contiguous(step.previous)
+            terms = (float(step.scale), float(step.shift), backend.contiguous(step.current))
+        args = (*matrix.arrays, backend.contiguous(block), n_rows, width, *terms, result)
+        self._launch(instance, n_rows * width, *args)
+        return result

@@ -1,0 +1,122 @@
+"""CuPy on CUDA, which also compiles and launches the kernels."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from functools import cache
+from typing import Any, NamedTuple
+
+import array_api_compat.cupy as xp
+import cupy
+import cupyx
+import numpy as np
+from array_api_compat import is_cupy_array, is_torch_array
+
+from .base import Array, Backend, BackendUnavailableError
+from .cuda_loops import COMPILE_OPTIONS, CudaLoops, kernel_source
+from .loops import Csr, Loops
+
+
+class _ForeignStream(NamedTuple):
+    handle: int
+
+    def __cuda_stream__(self) -> tuple[int, int]:
+        return 0, self.handle
+
+
+@cache
+def _compile(instance: str, device_index: int) -> Any:
+    module = cupy.RawModule(
+        code=kernel_source(instance), options=COMPILE_OPTIONS, name_expressions=[instance]
+    )
+    with cupy.cuda.Device(device_index):
+        return module.get_function(instance)
+
+
+@cache
+def _probe(device_index: int) -> None:
+    """Touch NVRTC, cuBLAS and cuSOLVER: a visible device does not mean that they load."""
+    with cupy.cuda.Device(device_index):
+        square = cupy.eye(2) + 1.0
+        cupy.linalg.eigh(square @ square)[0].get()
+
+
+class CupyBackend(Backend):
+    name = "cupy"
+    xp = xp
+
+    def __init__(self, device_index: int) -> None:
+        self.device = cupy.cuda.Device(device_index)
+        self.label = f"cuda:{device_index}"
+
+    @classmethod
+    def load(cls, device: str | None) -> CupyBackend:
+        """Open the named GPU, or the current one."""
+        try:
+            named = (device or "").partition(":")[2]
+            index = int(named) if named else cupy.cuda.runtime.getDevice()
+            _probe(index)
+        except Exception as error:  # each missing piece of CUDA raises a type of its own
+            raise BackendUnavailableError(
+                f"CuPy cannot use {device or 'a GPU'} ({error}). Check the NVIDIA driver and "
+                "install the CUDA libraries (pip install 'cupy-cuda13x[ctk]', or cuda12x for "
+                "CUDA 12), or pass backend='numpy'."
+            ) from error
+        return cls(index)
+
+    def _current(self) -> Any:
+        return cupy.cuda.Device(self.device.id)
+
+    def asarray(self, array: Array, dtype: str | None = None) -> Array:
+        if is_torch_array(array) and array.is_cuda:
+            with cupy.cuda.Device(array.device.index):
+                array = cupy.from_dlpack(array.detach())
+        elif not is_cupy_array(array):
+            array = self.to_host(array)
+        with self._current():
+            return cupy.asarray(array, dtype=dtype)
+
+    def contiguous(self, array: Array) -> Array:
+        return cupy.ascontiguousarray(array)
+
+    def argsmallest(self, matrix: Array, count: int) -> Array:
+        return cupy.argpartition(matrix, count - 1, axis=1)[:, :count]
+
+    def sparse_product(self, matrix: Csr, block: Array) -> Array:
+        return self.plain_loops().csr_matmul(matrix, block)
+
+    @contextmanager
+    def activate(self) -> Iterator[None]:
+        try:
+            with self._current(), cupyx.errstate(linalg="raise"), np.errstate(all="ignore"):
+                yield
+        except cupy.cuda.memory.OutOfMemoryError as error:
+            raise MemoryError(
+                f"{self.label} ran out of memory. Free some, use fewer rows, or pass "
+                "backend='numpy'."
+            ) from error
+
+    def plain_loops(self) -> Loops:
+        return CudaLoops(self, self, address=lambda array: array.data.ptr, stream=lambda: None)
+
+    def launch(
+        self, instance: str, grid: tuple[int, ...], threads: int, args: tuple, stream: int | None
+    ) -> None:
+        """Start a kernel on another library's stream, or with None on CuPy's current one."""
+        with (
+            self._current(),
+            nullcontext()
+            if stream is None
+            else cupy.cuda.Stream.from_external(_ForeignStream(stream)),
+        ):
+            _compile(instance, self.device.id)(grid, (threads,), args)
+
+    @property
+    def narrowest_float(self) -> str:
+        return "float32" if os.environ.get("CUPY_TF32", "0") == "0" else "float64"
+
+    def free_memory(self) -> int:
+        with self._current():
+            return cupy.cuda.runtime.memGetInfo()[0] + cupy.get_default_memory_pool().free_bytes()

@@ -1,0 +1,138 @@
+"""The hot loops in portable array code: the contract, and the oracle, of the tuned versions."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from .base import Array, Backend
+
+
+@dataclass
+class Csr:
+    """A SciPy CSR matrix of float64, sent to a backend when its arrays are first needed."""
+
+    host: sparse.csr_array
+    backend: Backend
+
+    @cached_property
+    def arrays(self) -> tuple[Array, Array, Array]:
+        """The row pointers, column indices and values, in the types that kernels take."""
+        send = self.backend.asarray
+        return (
+            self.backend.contiguous(send(self.host.indptr, "int64")),
+            self.backend.contiguous(send(self.host.indices, "int32")),
+            self.backend.contiguous(send(self.host.data, "float64")),
+        )
+
+
+class Recurrence(NamedTuple):
+    """Turns a product into ``scale * product + shift * current - previous``.
+
+    ``previous`` may be overwritten with the result.
+    """
+
+    scale: float
+    shift: float
+    current: Array
+    previous: Array
+
+
+class Loops:
+    """The hot loops. Arrays are on the backend, and float64 unless stated."""
+
+    def __init__(self, backend: Backend) -> None:
+        self.backend = backend
+
+    def keep_smallest(self, tile: Array, first_column: int, values: Array, indices: Array) -> None:
+        """Merge a float32 or float64 tile into each row's smallest entries, in place.
+
+        ``values`` starts as infinity and ``indices`` as -1, and both stay in no stated order.
+        A row's tiles must come from left to right; the leftmost of equal entries is kept.
+        """
+        xp, count = self.backend.xp, values.shape[1]
+        merged = xp.concat([values, tile], axis=1)
+        chosen = self.backend.argsmallest(merged, count)
+        limit = xp.max(xp.take_along_axis(merged, chosen, axis=1), axis=1, keepdims=True)
+        tied = xp.nonzero(xp.count_nonzero(merged <= limit, axis=1) > count)[0]
+        if tied.shape[0]:
+            chosen[tied] = xp.argsort(merged[tied], axis=1, stable=True)[:, :count]
+        chosen = xp.sort(chosen, axis=1)
+        is_old = chosen < count
+        old = xp.take_along_axis(indices, xp.where(is_old, chosen, 0), axis=1)
+        indices[...] = xp.where(is_old, old, chosen + (first_column - count))
+        values[...] = xp.take_along_axis(merged, chosen, axis=1)
+
+    def difference_sums(self, queries: Array, rows: Array, listed: Array, power: int) -> Array:
+        """Sum ``|queries[i] - rows[listed[i, j]]| ** power``, for a power of 1 or 2.
+
+        The two tables are both float32 or both float64.
+        """
+        backend, xp = self.backend, self.backend.xp
+        sums = backend.empty(tuple(listed.shape))
+        for columns in backend.row_spans(listed.shape[1], rows.shape[1]):
+            entries = (columns.stop - columns.start) * rows.shape[1]
+            for span in backend.row_spans(listed.shape[0], entries):
+                gaps = backend.asarray(rows[listed[span, columns]], "float64")
+                gaps -= queries[span, None, :]
+                sums[span, columns] = (
+                    xp.sum(xp.abs(gaps), axis=2)
+                    if power == 1
+                    else xp.einsum("ijk,ijk->ij", gaps, gaps)
+                )
+        return sums
+
+    def shortest_paths(self, graph: Csr, sources: np.ndarray, n_targets: int) -> Array:
+        """Measure directed paths from each source to the first ``n_targets`` vertices."""
+        backend, xp = self.backend, self.backend.xp
+        incoming = graph.host.tocsc()
+        degrees = np.diff(incoming.indptr)
+        # Layer i is every vertex's i-th incoming edge, so no layer writes a vertex twice.
+        layers = []
+        for rank in range(degrees.max()):
+            heads = np.flatnonzero(degrees > rank)
+            edges = incoming.indptr[heads] + rank
+            layer = heads, incoming.indices[edges].astype(np.int64), incoming.data[edges, None]
+            layers.append([backend.asarray(part) for part in layer])
+
+        reached = backend.full((len(degrees), len(sources)), np.inf)
+        reached[backend.asarray(sources, "int64"), backend.arange(0, len(sources))] = 0.0
+        while True:
+            before = xp.asarray(reached, copy=True)
+            for heads, tails, lengths in layers:
+                reached[heads] = xp.minimum(reached[heads], reached[tails] + lengths)
+            if bool(xp.all(reached == before)):
+                return backend.contiguous(reached[:n_targets].T)
+
+    def stress_step(
+        self, targets: Array, weights: Array | None, points: Array, anchors: Array
+    ) -> tuple[Array, Array]:
+        """Return each point's stress against the anchors, and half of its gradient.
+
+        The stress is ``sum(weights * (distances - targets) ** 2)`` along the point's row.
+        """
+        backend, xp = self.backend, self.backend.xp
+        stress, gradient = backend.empty(points.shape[0]), backend.empty(tuple(points.shape))
+        anchor_axes = backend.contiguous(anchors.T)
+        for span in backend.row_spans(points.shape[0], anchors.shape[0] * anchors.shape[1]):
+            gaps = points[span, :, None] - anchor_axes
+            distances = xp.sqrt(xp.einsum("ikj,ikj->ij", gaps, gaps))
+            excess = distances - targets[span]
+            weighted = excess if weights is None else weights[span] * excess
+            stress[span] = xp.einsum("ij,ij->i", weighted, excess)
+            strength = weighted / xp.where(distances > 0, distances, np.inf)
+            gradient[span] = (gaps @ strength[:, :, None])[:, :, 0]
+        return stress, gradient
+
+    def csr_matmul(self, matrix: Csr, block: Array, step: Recurrence | None = None) -> Array:
+        """Multiply a sparse matrix by a dense block, optionally as one step of a recurrence."""
+        product = self.backend.sparse_product(matrix, block)
+        if step is not None:
+            product *= step.scale
+            product += step.shift * step.current
+            product -= step.previous
+        return product

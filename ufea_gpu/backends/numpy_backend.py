@@ -1,0 +1,44 @@
+"""NumPy and SciPy on the CPU."""
+
+from __future__ import annotations
+
+from contextlib import AbstractContextManager
+from typing import Any
+
+import numpy as np
+from scipy.sparse import csgraph
+
+from .base import Array, Backend
+from .loops import Csr, Loops
+
+
+class ScipyLoops(Loops):
+    """The portable loops, with Dijkstra's algorithm for paths."""
+
+    def shortest_paths(self, graph: Csr, sources: np.ndarray, n_targets: int) -> Array:
+        return csgraph.dijkstra(graph.host, indices=sources)[:, :n_targets]
+
+
+class NumpyBackend(Backend):
+    name = "numpy"
+    xp = np  # NumPy 2 is the array API standard as it stands
+    device = label = "cpu"
+
+    def asarray(self, array: Array, dtype: str | None = None) -> Array:
+        return np.asarray(self.to_host(array), dtype=dtype)
+
+    def contiguous(self, array: Array) -> Array:
+        return np.ascontiguousarray(array)
+
+    def argsmallest(self, matrix: Array, count: int) -> Array:
+        return np.argpartition(matrix, count - 1, axis=1)[:, :count]
+
+    def sparse_product(self, matrix: Csr, block: Array) -> Array:
+        return matrix.host @ block
+
+    def activate(self) -> AbstractContextManager[Any]:
+        # As on the other backends: results are checked for finite values where that matters.
+        return np.errstate(all="ignore")
+
+    def plain_loops(self) -> Loops:
+        return ScipyLoops(self)

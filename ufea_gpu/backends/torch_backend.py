@@ -1,0 +1,104 @@
+"""torch on the CPU or on CUDA."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cached_property
+from typing import Any
+
+import array_api_compat.torch as xp
+import numpy as np
+import torch
+from array_api_compat import is_cupy_array
+
+from .base import Array, Backend, BackendUnavailableError
+from .cuda_loops import CudaLoops
+from .loops import Csr, Loops
+
+
+class TorchBackend(Backend):
+    name = "torch"
+    xp = xp
+
+    def __init__(self, device: Any) -> None:
+        self.device = torch.device(device)
+        if self.device.type == "cuda" and self.device.index is None:
+            self.device = torch.device("cuda", torch.cuda.current_device())
+        self.label = str(self.device)
+
+    @classmethod
+    def load(cls, device: str | None) -> TorchBackend:
+        """Open the named device; with none named, a GPU if torch has one."""
+        device = device or ("cuda" if torch.cuda.is_available() else "cpu")
+        if device != "cpu" and int(device.partition(":")[2] or 0) >= torch.cuda.device_count():
+            raise BackendUnavailableError(
+                f"torch {torch.__version__} finds {torch.cuda.device_count()} CUDA devices, so it "
+                f"cannot use device={device!r}. Check the NVIDIA driver and install a CUDA build "
+                "(pip install torch), or pass device='cpu'."
+            )
+        return cls(device)
+
+    def asarray(self, array: Array, dtype: str | None = None) -> Array:
+        if is_cupy_array(array) and self.on_gpu:
+            array = torch.from_dlpack(array if array.flags.c_contiguous else array.copy())
+        elif not isinstance(array, torch.Tensor):
+            # Tensors can be neither read-only nor strided backwards.
+            host = np.require(self.to_host(array), requirements="CW")
+            array = torch.from_numpy(host.copy() if min(host.strides, default=0) < 0 else host)
+        return array.detach().to(self.device, dtype and getattr(torch, dtype))
+
+    def contiguous(self, array: Array) -> Array:
+        return array.contiguous()
+
+    def argsmallest(self, matrix: Array, count: int) -> Array:
+        return torch.topk(matrix, count, dim=1, largest=False, sorted=False).indices
+
+    def sparse_product(self, matrix: Csr, block: Array) -> Array:
+        # A weighted bag of rows is a CSR product, and unlike cuSPARSE's it repeats exactly.
+        indptr, indices, data = matrix.arrays
+        return torch.nn.functional.embedding_bag(
+            indices.long(), block.contiguous(), indptr[:-1], mode="sum", per_sample_weights=data
+        )
+
+    @contextmanager
+    def activate(self) -> Iterator[None]:
+        try:
+            with torch.autocast(self.device.type, enabled=False), np.errstate(all="ignore"):
+                yield
+        except torch.OutOfMemoryError as error:
+            raise MemoryError(
+                f"{self.label} ran out of memory. Free some, use fewer rows, or pass device='cpu'."
+            ) from error
+
+    def plain_loops(self) -> Loops:
+        return self._kernels or Loops(self)
+
+    @cached_property
+    def _kernels(self) -> Loops | None:
+        """The CUDA kernels on torch's memory and stream, if CuPy is there to launch them."""
+        if not self.on_gpu:
+            return None
+        from .selection import load_backend
+
+        try:
+            launcher = load_backend("cupy", self.label)
+        except BackendUnavailableError:
+            return None
+        return CudaLoops(
+            self,
+            launcher,
+            address=torch.Tensor.data_ptr,
+            stream=lambda: torch.cuda.current_stream(self.device).cuda_stream,
+        )
+
+    @property
+    def narrowest_float(self) -> str:
+        library = torch.backends.cuda if self.on_gpu else torch.backends.mkldnn
+        return "float32" if library.matmul.fp32_precision in ("none", "ieee") else "float64"
+
+    def free_memory(self) -> int:
+        if not self.on_gpu:
+            return super().free_memory()
+        cached = torch.cuda.memory_reserved(self.device) - torch.cuda.memory_allocated(self.device)
+        return torch.cuda.mem_get_info(self.device)[0] + cached

@@ -1,0 +1,68 @@
+"""Fixtures that run a test on every backend, whether or not there is a GPU."""
+
+import os
+from pathlib import Path
+
+import pytest
+
+from tests.requirements import gpu_problem, require, require_module, require_stand_in
+from ufea_gpu.backends import load_backend
+
+collect_ignore = ["gpu_stand_in"]  # it holds no tests, and importing it needs CuPy
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--require-gpu",
+        action="store_true",
+        help="fail unless CuPy and torch both work on a real GPU",
+    )
+
+
+def pytest_configure(config):
+    if config.getoption("--require-gpu"):
+        problems = {gpu_problem("cupy"), gpu_problem("torch")} - {None}
+        if problems:
+            raise pytest.UsageError(f"--require-gpu: {'; '.join(sorted(problems))}")
+
+
+def pytest_report_header():
+    problem = gpu_problem("cupy")
+    return f"cupy backend: {f'the stand-in, as {problem}' if problem else 'a real GPU'}"
+
+
+@pytest.fixture
+def stand_in():
+    """Replace CuPy with the stand-in, even beside a real GPU, and give its counters."""
+    with require_stand_in().installed() as machine:
+        load_backend("cupy")  # the first load probes the device, which no test should count
+        machine.reset()
+        yield machine
+
+
+@pytest.fixture(params=["numpy", "torch", "cupy", *["torch-cuda"] * (not gpu_problem("torch"))])
+def backend(request):
+    """Each backend in turn. It is not activated: that is left to the code under test."""
+    name, _, device = request.param.partition("-")
+    if name == "cupy":
+        if gpu_problem("cupy") or "stand_in" in request.fixturenames:
+            request.getfixturevalue("stand_in")
+        return load_backend("cupy", "cuda")
+    require_module(name)
+    return load_backend(name, device or "cpu")
+
+
+@pytest.fixture(params=["cupy", "torch"])
+def real_gpu(request):
+    """Each backend on a real GPU, for what the stand-in cannot show."""
+    if problem := gpu_problem(request.param):
+        pytest.skip(f"needs a GPU: {problem}")
+    return load_backend(request.param, "cuda")
+
+
+@pytest.fixture(scope="session")
+def data_dir():
+    """The folder of real data sets."""
+    folder = os.environ.get("UFEA_DATA")
+    require(folder and Path(folder).is_dir(), "a folder of data sets, named by UFEA_DATA")
+    return Path(folder)

@@ -1,0 +1,143 @@
+"""The state of the imagined machine: two devices, their streams, and counters for tests."""
+
+import threading
+import weakref
+from collections import namedtuple
+
+import cupy
+from cupy.cuda.memory import OutOfMemoryError
+from cupy.cuda.runtime import CUDARuntimeError
+
+N_DEVICES = 2
+INVALID_DEVICE = 101
+
+Launch = namedtuple("Launch", "instance grid block device stream")
+
+
+class Machine:
+    def __init__(self):
+        self.restart()
+
+    def restart(self):
+        self.free_bytes = 16 * 2**30  # reported as free; any one larger array is refused
+        self.pool_limit = 0
+        self.sanitizer = None  # "address" or "thread" runs each launch under that sanitizer
+        self._exposed = {}
+        self.reset()
+
+    def reset(self):
+        """Zero the counters."""
+        self.uploads = self.bytes_uploaded = 0
+        self.downloads = self.bytes_downloaded = 0
+        # Waits for one number: float(), bool(), and the size of a mask's or nonzero's result.
+        self.scalar_reads = 0
+        self.launched = []
+
+    @property
+    def launches(self):
+        return len(self.launched)
+
+    @property
+    def bytes_moved(self):
+        return self.bytes_uploaded + self.bytes_downloaded
+
+    def count_upload(self, host):
+        self.uploads += 1
+        self.bytes_uploaded += host.nbytes
+
+    def count_download(self, host):
+        self.downloads += 1
+        self.bytes_downloaded += host.nbytes
+
+    def allocate(self, n_bytes):
+        if n_bytes > min(self.free_bytes, self.pool_limit or self.free_bytes):
+            raise OutOfMemoryError(n_bytes, 0, self.pool_limit)
+
+    def expose(self, owner, host, device_id=0):
+        """Give kernels the memory of a NumPy array while ``owner`` lives; return its address."""
+        if not host.size:
+            return 0
+        address = host.ctypes.data
+        # Views can share an address, so every one that is still alive is remembered.
+        alive = [entry for entry in self._exposed.get(address, []) if entry[0]() is not None]
+        others = [entry for entry in alive if entry[0]() is not owner]
+        layout = host.dtype, host.nbytes, host.flags.c_contiguous, device_id
+        self._exposed[address] = [*others, (weakref.ref(owner), layout)]
+        return address
+
+    def layouts_at(self, address):
+        """List (dtype, bytes, is row-major, device) of the live arrays there, newest last."""
+        return [layout for owner, layout in self._exposed.get(address, []) if owner() is not None]
+
+
+class Current(threading.local):
+    def __init__(self):
+        self.devices, self.streams = [0], [0]
+
+    @property
+    def device(self):
+        return self.devices[-1]
+
+    @property
+    def stream(self):
+        return self.streams[-1]
+
+
+machine, current = Machine(), Current()
+
+
+class Device:
+    def __init__(self, device=None):
+        self.id = current.device if device is None else int(device)
+
+    def __int__(self):
+        return self.id
+
+    def __eq__(self, other):
+        return isinstance(other, Device) and other.id == self.id
+
+    def __repr__(self):
+        return f"<CUDA Device {self.id}>"
+
+    def __enter__(self):
+        if not 0 <= self.id < N_DEVICES:
+            raise CUDARuntimeError(INVALID_DEVICE)
+        current.devices.append(self.id)
+        return self
+
+    def __exit__(self, *error):
+        current.devices.pop()
+
+    def synchronize(self):
+        machine.scalar_reads += 1
+
+
+class Stream:
+    def __init__(self, ptr):
+        self.ptr = ptr
+
+    @classmethod
+    def from_external(cls, obj):
+        # CuPy reads the stream protocol without a driver, so it is the judge of the argument.
+        return cls(cupy.cuda.Stream.from_external(obj).ptr)
+
+    def __enter__(self):
+        current.streams.append(self.ptr)
+        return self
+
+    def __exit__(self, *error):
+        current.streams.pop()
+
+
+class MemoryPool:
+    def free_bytes(self):
+        return 0
+
+    def used_bytes(self):
+        return 0
+
+    def get_limit(self):
+        return machine.pool_limit
+
+    def free_all_blocks(self):
+        """Nothing is ever held back."""

@@ -37,7 +37,7 @@ T atomicMin(T* address, T value) {
 
 // A fast thread may reach the next barrier before a slow one has left this one, so whatever a
 // barrier hands over is kept once for each phase.
-UNCHECKED inline void __syncthreads(int line = __builtin_LINE()) {
+INTERNAL void __syncthreads(int line = __builtin_LINE()) {
   using namespace fibers;
   static long clocks[2];
   [[maybe_unused]] long* const clock = clocks + block_barrier.phase;
@@ -50,7 +50,7 @@ namespace fibers {
 
 // Gives a value to the warp, and returns those of all its lanes.
 template <typename T>
-UNCHECKED const T* exchange(unsigned mask, T value, int line) {
+INTERNAL const T* exchange(unsigned mask, T value, int line) {
   static T values[MAX_THREADS / WARP][2][WARP];
   if (mask != 0xffffffffu) fail("only whole warps are emulated");
   const unsigned warp = current->rank / WARP;
@@ -63,18 +63,18 @@ UNCHECKED const T* exchange(unsigned mask, T value, int line) {
 }  // namespace fibers
 
 template <typename T>
-UNCHECKED T __shfl_sync(unsigned mask, T value, int source, int line = __builtin_LINE()) {
+INTERNAL T __shfl_sync(unsigned mask, T value, int source, int line = __builtin_LINE()) {
   return fibers::exchange(mask, value, line)[source & 31];
 }
 
 template <typename T>
-UNCHECKED T __shfl_down_sync(unsigned mask, T value, unsigned delta, int line = __builtin_LINE()) {
+INTERNAL T __shfl_down_sync(unsigned mask, T value, unsigned delta, int line = __builtin_LINE()) {
   const unsigned source = fibers::current->rank % 32 + delta;
   const T* const lanes = fibers::exchange(mask, value, line);
   return source < 32 ? lanes[source] : value;
 }
 
-UNCHECKED inline unsigned __ballot_sync(unsigned mask, bool vote, int line = __builtin_LINE()) {
+INTERNAL unsigned __ballot_sync(unsigned mask, bool vote, int line = __builtin_LINE()) {
   const unsigned bit = unsigned(vote) << fibers::current->rank % 32;
   const unsigned* const lanes = fibers::exchange(mask, bit, line);
   unsigned votes = 0;

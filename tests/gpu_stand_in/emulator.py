@@ -14,7 +14,7 @@ import numpy as np
 
 HERE = Path(__file__).parent
 CACHE = HERE.parents[1] / ".kernel_cache"
-# Stacks are switched by hand, which the compiler's own stack checks would take for an attack.
+# Shadow stacks and fortified jumps do not allow stacks to be switched by hand.
 FLAGS = ["-std=c++17", "-fno-strict-aliasing", "-fcf-protection=none", "-U_FORTIFY_SOURCE"]
 BUILD_FLAGS = {
     None: ["-O2", "-fno-math-errno", "-shared", "-fPIC", "-fvisibility=hidden", "-fno-gnu-unique"],

@@ -82,10 +82,8 @@ def _asnumpy(a):
 def _empty(shape, dtype=float, order="C"):
     dtype = np.dtype(float if dtype is None else dtype)
     machine.allocate(dtype.itemsize * int(np.prod(shape, dtype=object)))
-    if dtype.kind in "iu":
-        poison = np.iinfo(dtype).max // 3  # far outside any array, if it is used as an index
-    else:
-        poison = np.nan
+    # An integer that is used as an index lies far outside any array.
+    poison = np.iinfo(dtype).max // 3 if dtype.kind in "iu" else np.nan
     return ndarray(np.full(shape, poison, dtype, order))
 
 

@@ -103,7 +103,7 @@ def installed():
         _clear_caches(backend_module)
     real = _swap_in(modules)
     try:
-        with mock.patch.object(selection, "_has_cuda_driver", lambda: True):
+        with mock.patch.object(selection, "_has_cuda_driver", return_value=True):
             yield machine
     finally:
         modules.update(_swap_in(real))

@@ -3,6 +3,7 @@
 from .base import Array, Backend, BackendUnavailableError, spans
 from .loops import Csr, Loops, Recurrence
 from .selection import BACKEND_NAMES, HOST, backend_of, load_backend, select_backend
+from .threads import thread_count
 
 __all__ = [
     "BACKEND_NAMES",
@@ -17,4 +18,5 @@ __all__ = [
     "load_backend",
     "select_backend",
     "spans",
+    "thread_count",
 ]

@@ -7,7 +7,7 @@ import numpy as np
 from ..base import Array
 from ..loops import Csr, Loops, Recurrence
 from . import differences, paths, smallest, sparse_product, stress
-from .threads import in_parallel
+from ..threads import in_parallel
 
 
 class CompiledLoops(Loops):

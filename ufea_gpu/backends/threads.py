@@ -14,7 +14,7 @@ from typing import Any
 import joblib
 from threadpoolctl import ThreadpoolController
 
-from ..base import spans
+from .base import spans
 
 WORK_PER_THREAD = 500_000  # fewer operations than this do not repay waking a thread
 WORK_PER_CHUNK = 50_000_000  # short enough for Ctrl-C to be seen between chunks

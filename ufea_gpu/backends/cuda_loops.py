@@ -12,7 +12,21 @@ import numpy as np
 from .base import Array, Backend
 from .loops import Csr, Loops, Recurrence
 
-COMPILE_OPTIONS = ("--std=c++17",)
+# Nothing else can be launched, so the tests that compile these compile everything.
+INSTANCES = (
+    "csr_matmul<false>",
+    "csr_matmul<true>",
+    "difference_sums<double, 1>",
+    "difference_sums<double, 2>",
+    "difference_sums<float, 1>",
+    "difference_sums<float, 2>",
+    "keep_smallest<double>",
+    "keep_smallest<float>",
+    "shortest_paths",
+    "stress_step<false>",
+    "stress_step<true>",
+)
+COMPILE_OPTIONS = ("--std=c++17",)  # CuPy adds -ftz=true: float32 subnormals count as zero
 THREADS = 128
 WARP = 32
 STRESS_AXES = 4  # AXES in stress_step.cu
@@ -41,6 +55,8 @@ class CudaLoops(Loops):
 
     def _launch(self, instance: str, n_threads: int, *args: Any, layers: int = 1) -> None:
         """Launch on row-major arrays, Python ints as long long and floats as double."""
+        if instance not in INSTANCES:
+            raise TypeError(f"There is no kernel {instance}.")
         if n_threads:
             packed = tuple(self._pack(arg) for arg in args)
             grid = (ceil(n_threads / THREADS), layers)
@@ -54,14 +70,20 @@ class CudaLoops(Loops):
         return np.uint64(0 if arg is None else self._address(arg))
 
     def _c_type(self, array: Array) -> str:
-        return "float" if array.dtype == self.backend.xp.float32 else "double"
+        if array.dtype == self.backend.xp.float32:
+            return "float"
+        return "double" if array.dtype == self.backend.xp.float64 else str(array.dtype)
 
     def keep_smallest(self, tile: Array, first_column: int, values: Array, indices: Array) -> None:
-        tile = self.backend.contiguous(tile)
-        args = (tile, *tile.shape, first_column, values.shape[1], values, indices)
+        tile, *kept = map(self.backend.contiguous, (tile, values, indices))
+        args = (tile, *tile.shape, first_column, values.shape[1], *kept)
         self._launch(f"keep_smallest<{self._c_type(tile)}>", WARP * tile.shape[0], *args)
+        for target, written in zip((values, indices), kept, strict=True):
+            if written is not target:
+                target[...] = written
 
     def difference_sums(self, queries: Array, rows: Array, listed: Array, power: int) -> Array:
+        listed = self.backend.asarray(listed, "int64")
         queries, rows, listed = map(self.backend.contiguous, (queries, rows, listed))
         n_queries, n_listed = listed.shape
         sums = self.backend.empty((n_queries, n_listed))

@@ -119,4 +119,7 @@ class CupyBackend(Backend):
 
     def free_memory(self) -> int:
         with self._current():
-            return cupy.cuda.runtime.memGetInfo()[0] + cupy.get_default_memory_pool().free_bytes()
+            pool = cupy.get_default_memory_pool()
+            free = cupy.cuda.runtime.memGetInfo()[0] + pool.free_bytes()
+            limit = pool.get_limit()  # zero unless the user has set one
+            return min(free, limit - pool.used_bytes()) if limit else free

@@ -41,10 +41,12 @@ class TorchBackend(Backend):
 
     def asarray(self, array: Array, dtype: str | None = None) -> Array:
         if is_cupy_array(array) and self.on_gpu:
-            array = torch.from_dlpack(array if array.flags.c_contiguous else array.copy())
+            with array.device:  # CuPy orders the hand-over on the current device's stream
+                array = torch.from_dlpack(array if array.flags.c_contiguous else array.copy())
         elif not isinstance(array, torch.Tensor):
-            # Tensors can be neither read-only nor strided backwards.
-            host = np.require(self.to_host(array), requirements="CW")
+            # Tensors cannot be read-only, strided backwards, or in another byte order.
+            host = self.to_host(array)
+            host = np.require(host, host.dtype.newbyteorder("="), requirements=["C", "W"])
             array = torch.from_numpy(host.copy() if min(host.strides, default=0) < 0 else host)
         return array.detach().to(self.device, dtype and getattr(torch, dtype))
 
@@ -70,6 +72,10 @@ class TorchBackend(Backend):
             raise MemoryError(
                 f"{self.label} ran out of memory. Free some, use fewer rows, or pass device='cpu'."
             ) from error
+        except RuntimeError as error:
+            if "DefaultCPUAllocator" not in str(error):  # its failure has no type of its own
+                raise
+            raise MemoryError("cpu ran out of memory. Free some, or use fewer rows.") from error
 
     def plain_loops(self) -> Loops:
         return self._kernels or Loops(self)

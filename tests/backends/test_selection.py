@@ -1,0 +1,129 @@
+import os
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+from tests.requirements import gpu_problem, require_module
+from ufea_gpu.backends import HOST, BackendUnavailableError, load_backend, select_backend, selection
+
+DATA = np.eye(2)
+BIG = selection.GPU_FROM_FLOPS
+
+
+def chosen(*args, **kwargs):
+    backend = select_backend(*args, **kwargs)
+    return backend.name, backend.label
+
+
+@pytest.fixture
+def no_gpu():
+    if not (gpu_problem("cupy") and gpu_problem("torch")):
+        pytest.skip("needs a machine with no GPU")
+
+
+def uninstall(monkeypatch, library):
+    monkeypatch.setitem(sys.modules, library, None)
+    monkeypatch.delitem(sys.modules, f"ufea_gpu.backends.{library}_backend", raising=False)
+
+
+def test_auto_computes_where_the_data_lives(backend):
+    assert chosen("auto", None, backend.asarray(DATA)) == (backend.name, backend.label)
+
+
+def test_a_named_backend_is_used(backend):
+    assert chosen(backend.name, backend.label, DATA) == (backend.name, backend.label)
+
+
+def test_numpy_can_be_named_for_data_from_anywhere(backend):
+    assert select_backend("numpy", None, backend.asarray(DATA)) is HOST
+
+
+def test_auto_moves_only_big_jobs_to_a_gpu(stand_in):
+    assert chosen("auto", None, DATA, flops=BIG / 2) == ("numpy", "cpu")
+    assert chosen("auto", None, DATA, flops=BIG) == ("cupy", "cuda:0")
+    assert chosen("auto", "cpu", DATA, flops=BIG) == ("numpy", "cpu")
+
+
+@pytest.mark.parametrize(("device", "index"), [("cuda", 0), ("cuda:1", 1), (0, 0), (1, 1)])
+def test_a_named_gpu_is_used_for_any_job(stand_in, device, index):
+    assert chosen("auto", device, DATA) == ("cupy", f"cuda:{index}")
+
+
+@pytest.mark.parametrize("name", ["auto", "cupy"])
+def test_data_stays_on_its_gpu_unless_another_is_named(stand_in, name):
+    array = load_backend("cupy", "cuda:1").asarray(DATA)
+    assert chosen(name, None, array) == chosen(name, "cuda", array) == ("cupy", "cuda:1")
+    assert chosen(name, "cuda:0", array) == ("cupy", "cuda:0")
+
+
+def test_cupy_can_be_named_for_a_cpu_tensor(stand_in, torch):
+    assert chosen("cupy", None, torch.eye(2)) == ("cupy", "cuda:0")
+
+
+def test_a_tensor_on_another_kind_of_device_is_computed_on_the_cpu(torch):
+    assert chosen("auto", None, torch.eye(2, device="meta")) == ("torch", "cpu")
+    assert chosen("torch", torch.device("cpu"), DATA) == ("torch", "cpu")
+
+
+@pytest.mark.parametrize(
+    ("name", "device", "message"),
+    [
+        ("jax", None, "backend must be .* not 'jax'"),
+        (None, None, "backend must be .* not None"),
+        ("auto", "gpu", "device must be .* not 'gpu'"),
+        ("auto", -1, "device must be .* not -1"),
+        ("torch", "cuda:x", "device must be"),
+        ("numpy", "cuda", "backend='numpy' cannot run on device='cuda'"),
+        ("cupy", "cpu", "backend='cupy' cannot run on device='cpu'"),
+    ],
+)
+def test_bad_choices_are_explained(name, device, message):
+    with pytest.raises(ValueError, match=message):
+        select_backend(name, device, DATA)
+
+
+@pytest.mark.parametrize("library", ["cupy", "torch"])
+def test_a_missing_library_gives_the_install_command(monkeypatch, library):
+    uninstall(monkeypatch, library)
+    with pytest.raises(
+        BackendUnavailableError, match=f"cannot be imported.*pip install.*{library}"
+    ):
+        load_backend(library)
+
+
+def test_cupy_without_a_driver_is_an_error_and_not_a_fallback(no_gpu):
+    require_module("cupy")
+    with pytest.raises(BackendUnavailableError, match=r"CuPy cannot use a GPU.*backend='numpy'"):
+        select_backend("cupy", None, DATA)
+
+
+def test_a_gpu_that_does_not_exist_is_refused_with_each_reason(stand_in, torch):
+    with pytest.raises(BackendUnavailableError, match=r"CuPy cannot use cuda:99.*torch .* finds"):
+        select_backend("auto", "cuda:99", DATA)
+
+
+def test_auto_falls_back_when_there_is_a_driver_but_nothing_works(no_gpu, monkeypatch):
+    monkeypatch.setattr(selection, "_has_cuda_driver", lambda: True)
+    assert select_backend("auto", None, DATA, flops=BIG) is HOST
+
+
+def test_a_visible_gpu_whose_solver_does_not_load_is_refused(stand_in, monkeypatch):
+    def eigh(matrix):
+        raise ImportError("libcusolver.so: cannot open shared object file")
+
+    monkeypatch.setattr("cupy.linalg.eigh", eigh)
+    with pytest.raises(BackendUnavailableError, match=r"libcusolver.*\[ctk\]"):
+        select_backend("cupy", "cuda:1", DATA)
+
+
+def test_a_small_job_imports_no_heavy_library():
+    script = (
+        "import sys; from ufea_gpu.backends import select_backend;"
+        "select_backend('auto', None, [[1.0]]).loops(200, 10.0);"
+        "print(sorted({'cupy', 'numba', 'torch'} & set(sys.modules)))"
+    )
+    environment = {**os.environ, "PYTHONPATH": os.pathsep.join(sys.path)}
+    output = subprocess.check_output([sys.executable, "-c", script], env=environment, text=True)
+    assert output.strip() == "[]"

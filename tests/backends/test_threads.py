@@ -1,0 +1,115 @@
+import multiprocessing
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
+
+import joblib
+import numpy as np
+import pytest
+from threadpoolctl import threadpool_limits
+
+from ufea_gpu.backends import threads
+from ufea_gpu.backends.threads import in_parallel
+
+MUCH_WORK = 100 * threads.WORK_PER_CHUNK
+PATIENCE = 60  # seconds; reached only if a test is about to fail
+
+
+@pytest.fixture
+def three_cores(monkeypatch):
+    monkeypatch.setattr(joblib, "cpu_count", lambda: 3)
+    monkeypatch.setattr(threads, "_blas_libraries", lambda: [SimpleNamespace(num_threads=8)])
+    threads._pool.cache_clear()
+    yield
+    threads._pool.cache_clear()
+
+
+def visits(n_items, work):
+    seen = []
+    in_parallel(lambda log, start, stop: log.extend(range(start, stop)), (seen,), n_items, work)
+    return sorted(seen)
+
+
+def threads_used(n_items, work, meet=1):
+    """Run chunks that each wait until ``meet`` of them are running at once."""
+    barrier, used = threading.Barrier(meet, timeout=PATIENCE), set()
+
+    def kernel(start, stop):
+        used.add(threading.current_thread())
+        barrier.wait()
+
+    in_parallel(kernel, (), n_items, work)
+    return used
+
+
+@pytest.mark.parametrize("work", [0, 10**6, MUCH_WORK])
+@pytest.mark.parametrize("n_items", [0, 1, 2, 1001])
+def test_each_item_is_visited_once(three_cores, n_items, work):
+    assert visits(n_items, work) == list(range(n_items))
+
+
+def test_a_big_job_uses_every_core_at_once(three_cores):
+    assert len(threads_used(3, MUCH_WORK, meet=3)) == threads.thread_count() == 3
+
+
+def test_a_small_job_wakes_no_thread(three_cores, monkeypatch):
+    monkeypatch.delattr(ThreadPoolExecutor, "submit")
+    assert threads_used(100, threads.WORK_PER_THREAD) == {threading.current_thread()}
+
+
+def test_a_limit_on_blas_is_respected(monkeypatch):
+    if not threads._blas_libraries():
+        pytest.skip("threadpoolctl cannot control this BLAS")
+    monkeypatch.delattr(ThreadPoolExecutor, "submit")
+    with threadpool_limits(1):
+        assert threads.thread_count() == 1
+        assert threads_used(100, MUCH_WORK) == {threading.current_thread()}
+
+
+def test_an_error_in_a_worker_reaches_the_caller_and_the_pool_survives(three_cores):
+    caller, barrier = threading.current_thread(), threading.Barrier(3, timeout=PATIENCE)
+
+    def kernel(start, stop):
+        barrier.wait()
+        if threading.current_thread() is not caller:
+            raise ZeroDivisionError("planted")
+
+    with pytest.raises(ZeroDivisionError, match="planted"):
+        in_parallel(kernel, (), 3, MUCH_WORK)
+    assert len(threads_used(3, MUCH_WORK, meet=3)) == 3
+
+
+def test_an_interrupt_drops_waiting_chunks_and_awaits_running_ones(three_cores, monkeypatch):
+    caller, barrier = threading.current_thread(), threading.Barrier(3, timeout=PATIENCE)
+    is_awaited, finished = threading.Event(), []
+    monkeypatch.setattr("concurrent.futures.Future.cancel", lambda future: is_awaited.set())
+
+    def kernel(start, stop):
+        if not is_awaited.is_set():
+            barrier.wait()
+        if threading.current_thread() is caller:
+            raise KeyboardInterrupt
+        is_awaited.wait(PATIENCE)
+        finished.append(start)
+
+    with pytest.raises(KeyboardInterrupt):
+        in_parallel(kernel, (), 100, MUCH_WORK)
+    assert len(finished) == 2
+
+
+def test_many_callers_can_share_the_pool(three_cores):
+    with ThreadPoolExecutor(5) as callers:
+        results = list(callers.map(visits, [500] * 5, [MUCH_WORK] * 5))
+    np.testing.assert_array_equal(results, [np.arange(500)] * 5)
+
+
+@pytest.mark.skipif("fork" not in multiprocessing.get_all_start_methods(), reason="needs fork")
+@pytest.mark.filterwarnings("ignore:This process .* is multi-threaded:DeprecationWarning")
+def test_a_forked_child_gets_threads_of_its_own(three_cores):
+    assert len(threads_used(3, MUCH_WORK, meet=3)) == 3
+    child = multiprocessing.get_context("fork").Process(
+        target=threads_used, args=(3, MUCH_WORK, 3), daemon=True
+    )
+    child.start()
+    child.join(2 * PATIENCE)
+    assert child.exitcode == 0

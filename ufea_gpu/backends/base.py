@@ -88,6 +88,14 @@ class Backend(ABC):
         """Name float32, unless a global setting such as TF32 coarsens its matrix products."""
         return "float32"
 
+    def repeat(self, values: np.ndarray, counts: np.ndarray) -> Array:
+        """Repeat each host value so many times, on the backend."""
+        if not self.on_gpu:
+            return self.asarray(np.repeat(values, counts))
+        ends = np.cumsum(counts)
+        places = self.arange(0, int(ends[-1]))
+        return self.asarray(values)[self.xp.searchsorted(self.asarray(ends), places, side="right")]
+
     def free_memory(self) -> int:
         """Count the bytes that can still be allocated on the device."""
         return psutil.virtual_memory().available
@@ -98,6 +106,7 @@ class Backend(ABC):
             raise MemoryError(
                 f"{purpose} needs {n_bytes / 1e9:,.1f} GB of memory, but {self.label} has "
                 f"{free / 1e9:,.1f} GB free. {way_out}"
+                + (" The CPU may have room: pass device='cpu'." if self.on_gpu else "")
             )
 
     def tile_entries(self) -> int:

@@ -1,0 +1,109 @@
+"""Rows minus their mean, never held whole: sparse rows stay sparse, dense ones are not copied."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from ..backends import Array
+from .rows import ALL, Index, Rows, SparseRows, safe_unit
+
+FAR = 4  # a mean this many deviations from zero is subtracted before any product
+
+
+@dataclass
+class Centering:
+    """Each column's mean and standard deviation, and what the centred column is divided by."""
+
+    mean: np.ndarray
+    deviation: np.ndarray
+    scale: np.ndarray
+
+    @classmethod
+    def of(cls, rows: Rows, standardize: bool = False) -> Centering:
+        backend, unit = rows.backend, safe_unit(rows.magnitude)
+        sums, squares = backend.full(rows.shape[1], 0.0), backend.full(rows.shape[1], 0.0)
+        for span in backend.row_spans(len(rows), 8 * rows.row_entries):
+            part = rows.take(span).divided(unit).minus(rows.origin / unit).column_sums()
+            sums += part[0]
+            squares += part[1]
+        offset, mean_square = (
+            backend.to_host(sums) / len(rows),
+            backend.to_host(squares) / len(rows),
+        )
+        mean = rows.origin + unit * offset
+        deviation = unit * np.sqrt(np.maximum(mean_square - offset**2, 0))
+        scale = np.full(len(mean), unit)
+        if standardize:  # a column that varies only by rounding is left as small as it is
+            varies = deviation > np.finfo(rows.dtype).eps * np.abs(mean)
+            scale = np.where(varies, deviation, np.maximum(np.abs(mean), unit))
+        return cls(mean, deviation, scale)
+
+    def restore(self, coordinates: Rows, basis: np.ndarray) -> Array:
+        """Undo the centring and scaling of ``coordinates @ basis``."""
+        send = coordinates.backend.asarray
+        restored = send(coordinates.dense(), "float64") @ send(basis * self.scale)
+        restored += send(self.mean)
+        return restored
+
+
+class CenteredRows:
+    """``(rows - mean) / scale``."""
+
+    def __init__(self, rows: Rows, centering: Centering) -> None:
+        self.rows, self.backend, self.shape = rows, rows.backend, rows.shape
+        self._centering = centering
+        self._is_scaled = bool((centering.scale != 1).any())
+        self._mean, self._scale = map(self.backend.asarray, (centering.mean, centering.scale))
+
+    def block(self, index: Index = ALL, columns: slice = ALL, dtype: str = "float64") -> Array:
+        """Return a dense block as a new array."""
+        if self._is_scaled or dtype != self.rows.dtype:
+            block = self.rows.dense(index, columns) - self._mean[columns]
+            if self._is_scaled:
+                block /= self._scale[columns]
+            return self.backend.asarray(block, dtype)
+        return self.rows.dense(index, columns) - self.backend.asarray(self._mean[columns], dtype)
+
+    def times(self, matrix: Array) -> Array:
+        """Compute ``centered @ matrix``."""
+        weights = self.backend.contiguous(matrix.T / self._scale)
+        result = self.backend.empty((self.shape[0], matrix.shape[1]))
+        for span, piece in self._pieces():
+            result[span] = piece.inner(weights).T
+        result -= weights @ self._near_mean
+        return result
+
+    def transposed_times(self, matrix: Array) -> Array:
+        """Compute ``centered.T @ matrix``."""
+        weights = self.backend.contiguous(matrix.T)
+        result = -self.backend.xp.sum(weights, axis=1, keepdims=True) * self._near_mean
+        for span, piece in self._pieces():
+            result += piece.transposed().inner(weights[:, span])
+        return (result / self._scale).T
+
+    @cached_property
+    def _far_mean(self) -> np.ndarray:
+        """The part of the mean that would cancel digits. Its columns are never mostly zeros."""
+        mean = self._centering.mean
+        return np.where(np.abs(mean) > FAR * self._centering.deviation, mean, 0.0)
+
+    @cached_property
+    def _near_mean(self) -> Array:
+        return self.backend.asarray(self._centering.mean - self._far_mean)
+
+    @cached_property
+    def _sparse_piece(self) -> Rows:
+        return self.rows.minus(self._far_mean)
+
+    def _pieces(self) -> Iterable[tuple[slice, Rows]]:
+        """Cut the rows into pieces from which the far part of the mean is subtracted."""
+        if isinstance(self.rows, SparseRows):
+            return [(ALL, self._sparse_piece)]
+        if self.rows.dtype == "float64" and not self._far_mean.any():
+            return [(ALL, self.rows)]
+        spans = self.backend.row_spans(*self.shape)
+        return ((span, self.rows.take(span).minus(self._far_mean)) for span in spans)

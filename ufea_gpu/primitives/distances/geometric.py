@@ -1,0 +1,155 @@
+"""Euclidean, cosine and Manhattan distances, on every backend."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from ...backends import Array
+from ..rows import DenseRows, Index, Rows, safe_unit
+from .base import Distances, Screen
+
+# A squared distance this small beside the squared lengths has lost too many digits.
+CANCELLATION = 1e-4
+
+
+class _PowerSums(Distances):
+    """Distances that follow from sums of ``|difference| ** power``."""
+
+    power: int
+
+    def __init__(self, queries: Rows, rows: Rows) -> None:
+        self._unit = safe_unit(rows.magnitude)
+        scaled = rows.divided(self._unit)
+        super().__init__(scaled if queries is rows else queries.divided(self._unit), scaled)
+
+    def subset(self, kept: np.ndarray) -> Self:
+        part, rows = object.__new__(type(self)), self.rows.take(kept)
+        Distances.__init__(part, rows, rows)
+        part._unit = self._unit
+        return part
+
+    def from_sums(self, sums: Array) -> Array:
+        """Turn sums into distances, in place."""
+        if self.power == 2:
+            self.backend.xp.sqrt(sums, out=sums)
+        if self._unit != 1:
+            sums *= self._unit
+        return sums
+
+    def listed(self, index: np.ndarray, listed: Array) -> Array:
+        """Measure each query's listed rows by direct differences."""
+        return self.from_sums(self._sums(index, listed, listed.shape[1]))
+
+    def direct_tile(self, index: Index, columns: slice) -> Array:
+        """Measure a tile by direct differences, which is slow but keeps exact ties."""
+        return self.from_sums(self._direct_sums(index, columns))
+
+    def _direct_sums(self, index: Index, columns: slice) -> Array:
+        numbers, across = self._numbers(index), self.backend.arange(columns.start, columns.stop)
+        listed = self.backend.xp.broadcast_to(across, (len(numbers), len(across)))
+        return self._sums(numbers, listed, self.shape[1])
+
+    def _sums(self, index: np.ndarray, listed: Array, pairs_per_query: int) -> Array:
+        seconds = 3e-9 * self.shape[0] * pairs_per_query * self.rows.shape[1]
+        loops = self.backend.loops(max(self.shape), seconds)
+        return self.rows.difference_sums(loops, self.queries, index, listed, self.power)
+
+
+class Manhattan(_PowerSums):
+    power = 1
+
+    def tile(self, index: Index, columns: slice) -> Array:
+        return self.direct_tile(index, columns)
+
+
+class Euclidean(_PowerSums):
+    """Distances from matrix products of centred rows, redone where those lose precision."""
+
+    power = 2
+
+    def tile(self, index: Index, columns: slice) -> Array:
+        return self.from_sums(self._product_sums(index, columns))
+
+    def squared_tile(self, index: Index, columns: slice, factor: float) -> Array:
+        """Compute ``factor`` times the squared distances."""
+        sums = self._product_sums(index, columns)
+        sums *= factor * self._unit * self._unit
+        return sums
+
+    def screen(self, dtype: str) -> Screen:
+        """Score pairs by a lower bound on their squared distance, despite rounding."""
+        is_narrow = dtype == "float32" and isinstance(self.rows, DenseRows)
+        if is_narrow and not self.is_symmetric:  # far queries would overflow
+            is_narrow = self.queries.magnitude < 2.0**40
+        dtype = dtype if is_narrow else "float64"
+        lifted = self.rows.lifted(self.rows.origin, dtype) if is_narrow else self._lifted
+        # The worst case of rounding the operands and of summing their products in any order.
+        slack = (self.rows.shape[1] + 8) * float(np.finfo(dtype).eps)
+        underflow = float(np.finfo(dtype).tiny) * 2**24
+
+        def panel(index: Index) -> Callable[[slice], Array]:
+            left = self._left_operand(index, lifted, 1 - slack)
+            return lambda columns: lifted.inner(left, columns)
+
+        def least_distance(scores: Array) -> Array:
+            sums = self.backend.asarray(scores, "float64") - underflow
+            return self.from_sums(self.backend.xp.where(sums > 0, sums, 0.0))
+
+        return Screen(dtype, panel, least_distance)
+
+    @cached_property
+    def _lifted(self) -> Rows:
+        return self.rows.lifted(self.rows.origin, "float64")
+
+    def _left_operand(self, index: Index, lifted: Rows, shrink: float = 1.0) -> Array:
+        """Make ``[-2 q, q @ q, 1]``, whose product with a lifted row is a squared distance."""
+        if self.is_symmetric:
+            own = lifted.dense(index)
+        else:
+            own = self.queries.take(index).lifted(self.rows.origin, lifted.dtype).dense()
+        left = own * -2.0
+        left[:, -2] = own[:, -1] * shrink
+        left[:, -1] = shrink
+        return left
+
+    def _product_sums(self, index: Index, columns: slice) -> Array:
+        backend, left = self.backend, self._left_operand(index, self._lifted)
+        sums = self._lifted.inner(left, columns)
+        flat = backend.xp.reshape(sums <= 2 * CANCELLATION * left[:, -2:-1], (-1,))
+        doubtful = backend.xp.nonzero(flat)[0]
+        if doubtful.shape[0] > flat.shape[0] // 4:
+            return self._direct_sums(index, columns)
+        if doubtful.shape[0]:
+            down, across = doubtful // sums.shape[1], doubtful % sums.shape[1]
+            numbers = self._numbers(index)[backend.to_host(down)]
+            per_query = doubtful.shape[0] // sums.shape[0]
+            sums[down, across] = self._sums(numbers, across[:, None] + columns.start, per_query)[
+                :, 0
+            ]
+        return sums
+
+
+class Cosine(Euclidean):
+    """One minus the cosine is half the squared distance between rows of length 1."""
+
+    def __init__(self, queries: Rows, rows: Rows) -> None:
+        directions = _directions(rows)
+        super().__init__(directions if queries is rows else _directions(queries), directions)
+
+    def from_sums(self, sums: Array) -> Array:
+        sums *= 0.5
+        return sums
+
+
+def _directions(rows: Rows) -> Rows:
+    directions, empty = rows.normalized()
+    if len(empty):
+        raise ValueError(
+            f"Row {rows.numbers[empty].min()} is all zeros, so it has no cosine distance to any "
+            "other. Drop such rows, or use metric='euclidean'."
+        )
+    return directions

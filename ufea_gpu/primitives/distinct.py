@@ -1,0 +1,63 @@
+"""Duplicate rows, and an order of rows that does not depend on the order they came in."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from .rows import Rows, safe_unit
+
+
+class Distinct(NamedTuple):
+    """One copy of each row is ``rows[kept]``, and row i equals ``rows[kept[position[i]]]``."""
+
+    kept: np.ndarray
+    position: np.ndarray
+
+
+def sort_keys(rows: Rows) -> np.ndarray:
+    """Project the rows on a fixed direction. A shift or a rescaling keeps the keys' order."""
+    backend, unit = rows.backend, safe_unit(rows.magnitude)
+    direction = backend.asarray(np.random.default_rng(0).uniform(0.5, 1, (1, rows.shape[1])))
+    spans = backend.row_spans(len(rows), rows.row_entries)
+    keys = [rows.take(span).divided(unit).inner(direction)[0] for span in spans]
+    return backend.to_host(backend.xp.concat(keys))
+
+
+def distinct_rows(rows: Rows) -> Distinct:
+    """Find the exactly distinct rows, in the order of their keys."""
+    keys = sort_keys(rows)
+    order = np.argsort(keys, kind="stable")
+    # Copies have equal keys up to rounding, so only rows with such keys need comparing.
+    scale = rows.magnitude / safe_unit(rows.magnitude)
+    close = np.diff(keys[order]) <= np.finfo(float).eps * scale * rows.shape[1] ** 2
+    suspects = order[np.r_[close, False] | np.r_[False, close]]
+
+    first_copy = np.arange(len(rows))
+    seen: dict[bytes, int] = {}
+    for span in rows.backend.row_spans(len(suspects), rows.row_entries):
+        for row, content in zip(suspects[span], _contents(rows.host(suspects[span])), strict=True):
+            first_copy[row] = seen.setdefault(content, row)
+    kept = order[first_copy[order] == order]
+    position = np.empty(len(rows), np.int64)
+    position[kept] = np.arange(len(kept))
+    return Distinct(kept, position[first_copy])
+
+
+def all_rows_equal(rows: Rows) -> bool:
+    xp, first = rows.backend.xp, rows.dense(slice(0, 1))
+    spans = [slice(len(rows) - 1, len(rows)), *rows.backend.row_spans(*rows.shape)]
+    return all(bool(xp.all(rows.dense(span) == first)) for span in spans)
+
+
+def _contents(block: np.ndarray | sparse.csr_array) -> list[bytes]:
+    if isinstance(block, np.ndarray):
+        return [row.tobytes() for row in block + 0.0]  # which turns -0.0 into 0.0
+    block.eliminate_zeros()
+    ends = block.indptr[1:-1]
+    pairs = zip(
+        np.split(block.indices.astype(np.int64), ends), np.split(block.data, ends), strict=True
+    )
+    return [columns.tobytes() + values.tobytes() for columns, values in pairs]

@@ -1,0 +1,37 @@
+"""A full decomposition: the fastest for small operators and for many eigenpairs."""
+
+from __future__ import annotations
+
+from .problem import Approximation, Problem
+
+
+def dense_bytes(size: int) -> int:
+    return 6 * 8 * size * size  # the matrix, its vectors, and LAPACK's or cuSOLVER's workspace
+
+
+def solve_dense(problem: Problem) -> Approximation:
+    xp, backend, size = problem.xp, problem.backend, problem.operator.size
+    backend.require_memory(
+        dense_bytes(size),
+        f"Finding {problem.k:,} eigenpairs of a {size:,} x {size:,} matrix",
+        "Ask for fewer components.",
+    )
+    matrix = problem.operator.dense()
+    if problem.excluded is None:
+        values, vectors = problem.rayleigh_ritz(matrix)
+    else:
+        # A reflection turns the excluded vector into the first axis, which is then cut away.
+        mirror = problem.excluded * xp.where(problem.excluded[0] < 0, -1.0, 1.0)
+        mirror[0] += 1.0
+        scaled = mirror / mirror[0]
+        reflected = matrix - mirror * (scaled.T @ matrix)
+        reflected -= (reflected @ mirror) * scaled.T
+        values, inner = problem.rayleigh_ritz(reflected[1:, 1:])
+        inner = inner[:, : problem.repeats(values)[-1].stop]
+        vectors = -mirror * (scaled[1:].T @ inner)
+        vectors[1:] += inner
+    vectors = vectors[:, : problem.repeats(values)[-1].stop]
+    misfit = problem.project(matrix @ vectors) - vectors * backend.asarray(
+        values[: vectors.shape[1]]
+    )
+    return Approximation(values, vectors, problem.lengths(misfit))

@@ -1,0 +1,116 @@
+"""The one choice of eigensolver, and the checks on what it returns."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Iterable
+from itertools import islice
+from typing import NamedTuple
+
+import numpy as np
+from sklearn.exceptions import ConvergenceWarning
+
+from ...backends import Array
+from ..operators import Operator, SparseOperator
+from ..orientation import Priority, settle_repeats
+from .dense import dense_bytes, solve_dense
+from .krylov import block_width, krylov_steps
+from .problem import Approximation, Problem
+from .subspace import SubspaceIteration
+
+MOST_STEPS = 500
+DENSE_RESCUE_SIZE = 12_000  # a stalled iteration gives way to a dense solve up to this size
+
+
+class Eigenpairs(NamedTuple):
+    """Eigenpairs, from the wanted end inwards."""
+
+    values: Array
+    vectors: Array
+    """Orthonormal columns."""
+    residuals: Array
+    """The length of ``A @ vector - value * vector`` for each pair."""
+    solver: str
+    """Which ran: "dense", "krylov", "chebyshev" or "shift-invert"."""
+    norm: float
+    """An estimate of the operator's norm, which sets the size of rounding errors."""
+
+
+def solve(
+    operator: Operator,
+    k: int,
+    top: bool = True,
+    excluded: Array | None = None,
+    priority: Priority | None = None,
+) -> Eigenpairs:
+    """Find k eigenpairs. Values and residuals come on the host, vectors on the backend."""
+    problem = Problem(operator, k, top, excluded)
+    size, backend = operator.size, operator.backend
+    if size <= 200 + 12 * k:
+        found, solver = solve_dense(problem), "dense"
+    else:
+        can_rescue = size <= DENSE_RESCUE_SIZE and dense_bytes(size) < backend.free_memory()
+        found, solver = _iterate(problem, can_rescue)
+        if can_rescue and not problem.is_acceptable(found):
+            found, solver = solve_dense(problem), "dense"
+    if not problem.is_acceptable(found):
+        warnings.warn(
+            f"The {solver} eigensolver stopped with a residual of "
+            f"{found.residuals[:k].max() / problem.norm:.1e} of the operator's norm, so the axes "
+            "may be inexact. The eigenvalues are crowded; more neighbours or a wider kernel "
+            "spreads them.",
+            ConvergenceWarning,
+            stacklevel=2,
+        )
+    vectors = settle_repeats(backend, found.vectors, problem.repeats(found.values), k, priority)
+    return Eigenpairs(found.values[:k], vectors, found.residuals[:k], solver, problem.norm)
+
+
+def solve_share(
+    operator: Operator,
+    share: float,
+    total: float,
+    excluded: Array | None = None,
+    priority: Priority | None = None,
+) -> Eigenpairs:
+    """Find the fewest top eigenpairs whose values add up to more than a share of the total."""
+    most = operator.size - (excluded is not None)
+    k = most if most <= 1000 else 24
+    while True:
+        found = solve(operator, k, True, excluded, priority)
+        count = count_for_share(found.values, share, total)
+        if count <= k or k == most or found.values[-1] <= 0:
+            count = min(count, k)
+            return Eigenpairs(
+                found.values[:count], found.vectors[:, :count], found.residuals[:count], *found[3:]
+            )
+        # No later value exceeds the last, which bounds how many more are needed.
+        missing = (share * total - found.values.sum()) / found.values[-1]
+        k = max(3 * k, k + 2 * int(missing))
+        k = most if 200 + 12 * k >= most else k
+
+
+def count_for_share(values: np.ndarray, share: float, total: float) -> int:
+    return int(np.searchsorted(np.cumsum(np.maximum(values, 0)), share * total, side="right")) + 1
+
+
+def _iterate(problem: Problem, can_rescue: bool) -> tuple[Approximation, str]:
+    operator = problem.operator
+    if (
+        isinstance(operator, SparseOperator)
+        and not problem.top
+        # Polynomials and inverses keep clear of an excluded vector only if it is a null vector.
+        and problem.excluded_image <= 1e-9 * abs(operator.matrix).max()
+    ):
+        iteration = SubspaceIteration(problem, operator)
+        return _until_finished(problem, iteration, MOST_STEPS), iteration.name
+    as_costly_as_dense = max(30, operator.size // block_width(problem.k))
+    limit = min(as_costly_as_dense, MOST_STEPS) if can_rescue else 4 * MOST_STEPS
+    return _until_finished(problem, krylov_steps(problem), limit), "krylov"
+
+
+def _until_finished(problem: Problem, steps: Iterable[Approximation], limit: int) -> Approximation:
+    for found in islice(steps, limit):
+        if problem.is_finished(found):
+            break
+    return found

@@ -1,0 +1,110 @@
+"""Subspace iteration, for the crowded bottom of a sparse operator's spectrum.
+
+Each round amplifies the bottom with a Chebyshev polynomial, which needs only sparse products.
+Thin manifolds have gaps too small for that but factorise cheaply, so the iteration changes to
+the inverse as soon as the products still needed would cost more than the factors.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterator
+from itertools import islice
+
+import numpy as np
+
+from ...backends import Array, Recurrence
+from ..operators import SparseOperator
+from .factorization import factorization_seconds, shifted_inverse
+from .krylov import krylov_steps
+from .problem import ANGLE, Approximation, Problem
+
+GROWTH = math.log(1e8)  # the most that one round may amplify a direction
+MOST_DEGREE = 2000
+
+
+class SubspaceIteration:
+    """Yields ever better eigenpairs; ``name`` says how the latest were reached."""
+
+    def __init__(self, problem: Problem, operator: SparseOperator) -> None:
+        self.problem, self.operator, self.name = problem, operator, "chebyshev"
+        self._width = -(-(problem.k + max(5, problem.k // 2)) // 8) * 8  # whole vector registers
+
+    def __iter__(self) -> Iterator[Approximation]:
+        problem, operator, backend = self.problem, self.operator, self.problem.backend
+        upper = problem.norm = max(problem.norm, _upper_bound(operator))
+        affordable = factorization_seconds(operator)
+        inverse: Callable[[np.ndarray], np.ndarray] | None = None
+        found = self._extract(problem.start(self._width))
+        while True:
+            yield found
+            cut = self._cut(found.values, upper)
+            needed = self._degree_needed(found, cut, upper)
+            if inverse is None and needed * self._step_seconds() > affordable:
+                null = None if problem.excluded is None else backend.to_host(problem.excluded)
+                inverse, affordable = shifted_inverse(operator, upper, null), np.inf
+            if inverse is not None:
+                self.name = "shift-invert"
+                block = backend.asarray(inverse(backend.to_host(found.vectors)))
+            else:
+                operator.expect_products(needed * self._width)
+                safe = GROWTH / _rate(operator.lower_bound, cut, upper)
+                degree = math.ceil(min(max(needed, 4), safe, MOST_DEGREE))
+                block = _chebyshev(operator, found.vectors, cut, upper, degree)
+            found = self._extract(block)
+
+    def _extract(self, block: Array) -> Approximation:
+        problem = self.problem
+        # Projected twice, since the excluded vector may have grown to dwarf the rest.
+        basis = problem.project(problem.xp.linalg.qr(problem.project(block))[0])
+        images = problem.apply(basis)
+        values, rotation = problem.rayleigh_ritz(basis.T @ images)
+        vectors = basis @ rotation
+        misfit = images @ rotation - vectors * problem.backend.asarray(values)
+        return Approximation(values, vectors, problem.lengths(misfit))
+
+    def _cut(self, values: np.ndarray, upper: float) -> float:
+        """Choose where damping begins: at the block's end, but clear of the wanted values."""
+        last_wanted, lower = values[self.problem.k - 1], self.operator.lower_bound
+        clearance = 0.02 * min(last_wanted - lower, upper - last_wanted)
+        return max(values[-1], last_wanted + clearance, lower + 1e-15 * (upper - lower))
+
+    def _degree_needed(self, found: Approximation, cut: float, upper: float) -> float:
+        k = self.problem.k
+        shortfalls = found.residuals[:k] / self.problem.targets(found.values)[:k]
+        gains = np.log(4 * np.clip(shortfalls, 1, 1 / ANGLE))
+        return max(
+            gain / _rate(value, cut, upper)
+            for gain, value in zip(gains, found.values, strict=False)
+        )
+
+    def _step_seconds(self) -> float:
+        entries = self.operator.entries_per_product * self._width
+        return 3e-5 + entries * (5e-12 if self.problem.backend.on_gpu else 2e-10)
+
+
+def _rate(value: float, cut: float, upper: float) -> float:
+    """The log of how much each degree amplifies a value below the damped range."""
+    return 2 * math.asinh(math.sqrt(max((cut - value) / (upper - cut), 1e-30)))
+
+
+def _chebyshev(
+    operator: SparseOperator, block: Array, cut: float, upper: float, degree: int
+) -> Array:
+    """Apply the Chebyshev polynomial that stays within 1 on the range from cut to upper."""
+    scale, shift = 2 / (upper - cut), -(upper + cut) / (upper - cut)
+    previous = operator.backend.contiguous(block + 0.0)
+    current = operator.product(previous, Recurrence(scale, shift, previous, previous * 0.0))
+    for _ in range(degree - 1):
+        step = Recurrence(2 * scale, 2 * shift, current, previous)
+        previous, current = current, operator.product(current, step)
+    return current
+
+
+def _upper_bound(operator: SparseOperator) -> float:
+    """Estimate the top of the spectrum, with a margin. Gershgorin's bound is far too loose."""
+    for found in islice(krylov_steps(Problem(operator, 1, True, None)), 50):
+        extent = found.values[0] - operator.lower_bound
+        if found.residuals[0] < 0.02 * extent:
+            break
+    return float(found.values[0] + found.residuals[0] + 0.03 * extent) or 1.0

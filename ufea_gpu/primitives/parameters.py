@@ -1,0 +1,58 @@
+"""Checks of parameters, with errors that give the valid values."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Collection
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+
+
+def check_count(name: str, value: Any, low: int = 1, high: int | None = None, why: str = "") -> int:
+    """Require an integer from ``low`` to ``high``; ``why`` explains the limits."""
+    is_integer = isinstance(value, Integral) and not isinstance(value, bool)
+    if is_integer and low <= value and (high is None or value <= high):
+        return int(value)
+    valid = f"of at least {low}" if high is None else f"from {low} to {high}"
+    raise ValueError(f"{name} must be an integer {valid}{why and f' ({why})'}, not {value!r}.")
+
+
+def check_number(name: str, value: Any, low: float = -math.inf, *, above: bool = False) -> float:
+    """Require a finite number of at least ``low``, or strictly ``above`` it."""
+    is_number = isinstance(value, Real) and not isinstance(value, bool) and math.isfinite(value)
+    if is_number and (value > low if above else value >= low):
+        return float(value)
+    valid = "" if low == -math.inf else f" {'above' if above else 'of at least'} {low:g}"
+    raise ValueError(f"{name} must be a finite number{valid}, not {value!r}.")
+
+
+def check_option(name: str, value: Any, options: Collection[Any]) -> None:
+    if not (isinstance(value, str | bool | np.bool_ | None) and value in options):
+        raise ValueError(f"{name} must be one of {', '.join(map(repr, options))}, not {value!r}.")
+
+
+def check_flag(name: str, value: Any) -> None:
+    check_option(name, value, (True, False))
+
+
+def check_count_or_share(name: str, value: Any, high: int, why: str) -> int | float | None:
+    """Allow None, a count up to ``high``, or a share strictly between 0 and 1."""
+    if value is None:
+        return None
+    if isinstance(value, Real) and 0 < float(value) < 1:
+        return float(value)
+    return check_count(name, value, 1, high, f"{why}; or a share between 0 and 1")
+
+
+def check_random_state(value: Any) -> None:
+    if not isinstance(value, np.random.RandomState | np.random.Generator | None):
+        check_count("random_state", value, 0, why="or None, or a NumPy generator")
+
+
+def random_generator(random_state: Any) -> np.random.Generator:
+    """Make a private generator. None means seed 0, so that fits repeat by default."""
+    if isinstance(random_state, np.random.RandomState):
+        random_state = random_state.randint(2**31 - 1)
+    return np.random.default_rng(random_state or 0)

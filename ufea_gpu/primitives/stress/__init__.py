@@ -1,0 +1,16 @@
+"""The stress of a configuration of points, and its minimisation."""
+
+from .minimize import Solution, minimize_stress
+from .monotone import MonotoneMap, OrdinalStress
+from .objective import Stress, pair_weights
+from .placement import place_points
+
+__all__ = [
+    "MonotoneMap",
+    "OrdinalStress",
+    "Solution",
+    "Stress",
+    "minimize_stress",
+    "pair_weights",
+    "place_points",
+]

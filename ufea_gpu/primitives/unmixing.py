@@ -1,0 +1,105 @@
+"""FastICA's fixed-point iteration on white data.
+
+Sums over the rows run on the backend; the small unmixing matrix is updated on the host.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..backends import Array, Backend
+
+STALL = 8  # iterations without a new smallest change, after which the step is halved
+SHORTEST_STEP = 1 / 8
+
+
+def _logcosh(xp: Any, sources: Array) -> tuple[Array, Array]:
+    slope = xp.tanh(sources, out=sources)
+    return slope, sources.shape[1] - xp.einsum("ij,ij->i", slope, slope)
+
+
+def _exp(xp: Any, sources: Array) -> tuple[Array, Array]:
+    squares = sources * sources
+    bell = xp.exp(-0.5 * squares)
+    return sources * bell, xp.einsum("ij,ij->i", 1 - squares, bell)
+
+
+def _cube(xp: Any, sources: Array) -> tuple[Array, Array]:
+    squares = sources * sources
+    return squares * sources, 3 * xp.sum(squares, axis=1)
+
+
+# Each gives the contrast's derivative, and its second derivative summed along each source.
+CONTRASTS = {"logcosh": _logcosh, "exp": _exp, "cube": _cube}
+
+
+class Unmixing(NamedTuple):
+    rotation: np.ndarray
+    n_iter: int
+    converged: bool
+
+
+class Unmixer:
+    def __init__(self, backend: Backend, white: Array, fun: str, max_iter: int, tol: float) -> None:
+        self._backend, self._white, self._contrast = backend, white, CONTRASTS[fun]
+        self._max_iter, self._tol = max_iter, tol
+
+    def all_at_once(self, start: np.ndarray) -> Unmixing:
+        def nearest_rotation(matrix: np.ndarray) -> np.ndarray:
+            left, _, right = np.linalg.svd(matrix)
+            return left @ right
+
+        return self._iterate(start, nearest_rotation)
+
+    def one_by_one(self, start: np.ndarray) -> Unmixing:
+        found: list[Unmixing] = []
+        taken = start[:0]
+
+        def unit_remainder(row: np.ndarray) -> np.ndarray:
+            for _ in range(2):
+                row = row - row @ taken.T @ taken
+            return row / np.linalg.norm(row)
+
+        for row in start:
+            found.append(self._iterate(row[None], unit_remainder))
+            taken = np.r_[taken, found[-1].rotation]
+        return Unmixing(
+            taken, max(one.n_iter for one in found), all(one.converged for one in found)
+        )
+
+    def _iterate(
+        self, start: np.ndarray, constrain: Callable[[np.ndarray], np.ndarray]
+    ) -> Unmixing:
+        """Iterate to a fixed point. On few rows full steps often circle it, so they shorten."""
+        rows, step = constrain(start), 1.0
+        smallest, stalled, previous = np.inf, 0, 0.0
+        for iteration in range(1, self._max_iter + 1):
+            update = self._update(rows)
+            proposal = constrain(update) if np.abs(update).max() > 1e-14 else rows
+            cosines = np.sum(proposal * rows, axis=1, keepdims=True)
+            change = float(np.max(1 - np.abs(cosines)))
+            # A small change that grows is the slow start of leaving a saddle.
+            if change < self._tol and change <= max(previous, 1e-15):
+                return Unmixing(proposal, iteration, True)
+            previous = change
+            smallest, stalled = (change, 0) if change < 0.9 * smallest else (smallest, stalled + 1)
+            if stalled == STALL:
+                step, smallest, stalled = max(step / 2, SHORTEST_STEP), change, 0
+            proposal *= np.copysign(1.0, cosines)
+            rows = proposal if step == 1 else constrain(rows + step * (proposal - rows))
+        return Unmixing(rows, self._max_iter, False)
+
+    def _update(self, rows: np.ndarray) -> np.ndarray:
+        backend, directions = self._backend, self._backend.asarray(rows)
+        total = backend.full(rows.shape, 0.0)
+        for span in backend.row_spans(self._white.shape[0], 8 * rows.shape[0]):
+            block = self._white[span]
+            slope, curvature = self._contrast(backend.xp, directions @ block.T)
+            total += slope @ block - curvature[:, None] * directions
+        update = backend.to_host(total) / self._white.shape[0]
+        if not np.isfinite(update).all():
+            raise ValueError("FastICA overflowed. With whiten=False, X must already be white.")
+        return update

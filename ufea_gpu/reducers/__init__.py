@@ -1,0 +1,37 @@
+"""The reducers: one shared base, then one file per method."""
+
+from .autoencoder import Autoencoder
+from .base import Reducer
+from .classical_mds import ClassicalMDS
+from .ica import FastICA
+from .isomap import Isomap
+from .kernel_pca import KernelPCA
+from .laplacian import LaplacianEigenmaps
+from .lle import LocallyLinearEmbedding
+from .mds import MDS
+from .pca import PCA
+
+REDUCERS: dict[str, type[Reducer]] = {
+    "pca": PCA,
+    "classical-mds": ClassicalMDS,
+    "mds": MDS,
+    "kernel-pca": KernelPCA,
+    "isomap": Isomap,
+    "lle": LocallyLinearEmbedding,
+    "laplacian": LaplacianEigenmaps,
+    "ica": FastICA,
+    "autoencoder": Autoencoder,
+}
+
+__all__ = [
+    "MDS",
+    "PCA",
+    "REDUCERS",
+    "Autoencoder",
+    "ClassicalMDS",
+    "FastICA",
+    "Isomap",
+    "KernelPCA",
+    "LaplacianEigenmaps",
+    "LocallyLinearEmbedding",
+]

@@ -1,0 +1,109 @@
+"""What Isomap, LLE and Laplacian eigenmaps share: a connected graph on the distinct rows."""
+
+from __future__ import annotations
+
+import warnings
+
+import numpy as np
+from scipy import sparse
+
+from ..backends import Array, Csr
+from ..primitives.distances import Metric
+from ..primitives.distinct import distinct_rows
+from ..primitives.graphs import join_pieces, locality_order, renumbered
+from ..primitives.neighbors import neighbors_among, neighbors_of_new_rows
+from ..primitives.orientation import axis_signs
+from ..primitives.parameters import check_count
+from ..primitives.rows import Rows
+from .base import Reducer
+
+DEFAULT_NEIGHBORS = 10
+SAME_ROW = 1e-5  # of the median edge: a new row this near a training row is that row
+
+
+class SplitGraphWarning(UserWarning):
+    """The neighbour graph fell into pieces, which were joined."""
+
+
+class GraphReducer(Reducer):
+    """Vertex v is training row ``_kept[v]``, and row i sits at vertex ``_position[i]``."""
+
+    n_neighbors: int | None
+
+    def _find_vertices(self, rows: Rows) -> int:
+        """Make a vertex of each distinct row, and count them."""
+        self._kept, self._position = distinct_rows(rows)
+        return len(self._kept)
+
+    def _settle_components(self, most: int, why: str = "") -> int:
+        why = f"X has {len(self._kept)} distinct rows{why}"
+        self.n_components_ = check_count("n_components", self.n_components, 1, most, why)
+        return self.n_components_
+
+    def _link_vertices(
+        self,
+        rows: Rows,
+        metric: Metric,
+        fewest: int = 1,
+        radius: float | None = None,
+        directed: bool = False,
+    ) -> sparse.csr_array:
+        """Link each vertex to its neighbours, and join the pieces if there are several."""
+        size, k = len(self._kept), self.n_neighbors
+        k = min(max(DEFAULT_NEIGHBORS, fewest), size - 1) if k is None else k
+        why = f"for this method and n_components, on {size} distinct rows"
+        k = check_count("n_neighbors", k, fewest, size - 1, why)
+        self.n_neighbors_, self._radius = k if radius is None else None, radius
+
+        with self._stage("neighbours"):
+            distances = metric.among(rows, sparse_is_graph=True).subset(self._kept)
+            graph = neighbors_among(distances, k, radius)
+            # Each vertex's farthest neighbour, before any links are added.
+            self._usual_reach = float(np.median(graph.max(axis=1).toarray()))
+            graph, self.n_pieces_ = join_pieces(graph, distances, directed)
+        if self.n_pieces_ > 1:
+            warn_of_pieces(
+                self.n_pieces_,
+                "their shortest links",
+                "n_neighbors" if radius is None else "radius",
+            )
+        if (order := locality_order(graph)) is not None:
+            graph, self._kept = renumbered(graph, order), self._kept[order]
+            self._position = np.argsort(order)[self._position]
+        self._reference = metric.reference(rows, self._kept, sparse_is_graph=True)
+        return graph
+
+    def _links_of(self, rows: Rows) -> sparse.csr_array:
+        """Link new rows to the vertices, nearest first."""
+        distances = self._reference.distances_from(rows)
+        return neighbors_of_new_rows(distances, self.n_neighbors_ or 1, self._radius)
+
+    def _keep_standardized(self, axes: np.ndarray, rows: Rows) -> np.ndarray:
+        """Centre the vertices' axes, give them unit variance, and spread them to all rows."""
+        self._center = axes.mean(axis=0)
+        centered = axes - self._center
+        self._factors = axis_signs(centered) / centered.std(axis=0)
+        self._vertices = centered * self._factors
+        return self._keep_embedding(self._vertices[self._position], rows)
+
+    def _interpolate(self, rows: Rows, weights: sparse.csr_array, values: np.ndarray) -> Array:
+        backend = rows.backend
+        return backend.sparse_product(Csr(weights, backend), backend.asarray(values))
+
+    def _with_training_rows_fixed(
+        self, rows: Rows, links: sparse.csr_array, placed: Array
+    ) -> Array:
+        first, send = links.indptr[:-1], rows.backend.asarray
+        same = np.flatnonzero(links.data[first] <= SAME_ROW * self._usual_reach)
+        placed[send(same)] = send(self._vertices[links.indices[first[same]]])
+        return placed
+
+
+def warn_of_pieces(count: int, joined_by: str, remedy: str) -> None:
+    warnings.warn(
+        f"The neighbour graph falls into {count} pieces, which were joined by {joined_by}. The "
+        f"first axes may do no more than tell the pieces apart. Raise {remedy}, or fit each piece "
+        "by itself.",
+        SplitGraphWarning,
+        stacklevel=2,
+    )

@@ -1,0 +1,153 @@
+"""Independent component analysis, by Hyvärinen's fixed-point iteration."""
+
+from __future__ import annotations
+
+import warnings
+from typing import Any
+
+import numpy as np
+from sklearn.exceptions import ConvergenceWarning
+
+from ..backends import HOST, Array
+from ..primitives.centered_rows import CenteredRows, Centering
+from ..primitives.embeddings import row_priority
+from ..primitives.inputs import read_rows
+from ..primitives.orientation import axis_signs
+from ..primitives.parameters import check_count, check_number, check_option, random_generator
+from ..primitives.principal_axes import full_rank_axes
+from ..primitives.rows import ALL, Rows
+from ..primitives.unmixing import CONTRASTS, Unmixer
+from .base import InvertibleReducer
+
+
+class FastICA(InvertibleReducer):
+    """Unmix the columns into sources that are as independent as can be.
+
+    Whitened sources are ordered by the variance that they explain.
+
+    Parameters
+    ----------
+    n_components : int or None
+        None means the rank of X.
+    algorithm : {"parallel", "deflation"}
+    whiten : "unit-variance", "arbitrary-variance" or False
+        The sources have unit variance, or unit length. False says that X is already white.
+    fun : {"logcosh", "exp", "cube"}
+        The contrast that measures how far a source is from Gaussian.
+    max_iter : int
+    tol : float
+    w_init : array of shape (n_components, n_components), optional
+        The first unmixing matrix. By default it is drawn from ``random_state``.
+    backend, device, random_state, verbose
+        As for every reducer; see docs/reducers.md.
+
+    Attributes
+    ----------
+    components_, whitening_ : ndarray of shape (n_components_, n_features_in_)
+    mixing_ : ndarray of shape (n_features_in_, n_components_)
+    mean_ : ndarray
+    n_iter_ : int
+
+    Examples
+    --------
+    >>> sources = np.random.default_rng(0).laplace(size=(5000, 2))
+    >>> found = FastICA().fit_transform(sources @ [[3, 2, 0], [1, 0, 1]])
+    >>> abs(np.corrcoef(found.T, sources.T)[:2, 2:]).round(1)
+    array([[1., 0.],
+           [0., 1.]])
+    """
+
+    def __init__(
+        self,
+        n_components: int | None = None,
+        *,
+        algorithm: str = "parallel",
+        whiten: str | bool = "unit-variance",
+        fun: str = "logcosh",
+        max_iter: int = 200,
+        tol: float = 1e-4,
+        w_init: Any = None,
+        backend: str = "auto",
+        device: Any = None,
+        random_state: Any = None,
+        verbose: bool = False,
+    ) -> None:
+        super().__init__(n_components, backend, device, random_state, verbose)
+        self.algorithm = algorithm
+        self.whiten = whiten
+        self.fun = fun
+        self.max_iter = max_iter
+        self.tol = tol
+        self.w_init = w_init
+
+    def _fit(self, rows: Rows) -> Array:
+        check_option("algorithm", self.algorithm, ("parallel", "deflation"))
+        check_option("whiten", self.whiten, ("unit-variance", "arbitrary-variance", False))
+        check_option("fun", self.fun, CONTRASTS)
+        limits = check_count("max_iter", self.max_iter), check_number("tol", self.tol, 0)
+        backend = rows.backend
+
+        with self._stage("whitening"):
+            whitening, coloring = self._whitening(rows)
+            white = CenteredRows(rows, self._centering).times(backend.asarray(whitening.T))
+        with self._stage("unmixing"):
+            unmixer = Unmixer(backend, white, self.fun, *limits)
+            unmix = unmixer.all_at_once if self.algorithm == "parallel" else unmixer.one_by_one
+            rotation, self.n_iter_, converged = unmix(self._start(len(whitening)))
+        if not converged:
+            warnings.warn(
+                f"FastICA did not converge in {self.max_iter} iterations. Raise max_iter or tol, "
+                "or ask for fewer components: nearly Gaussian sources cannot be told apart.",
+                ConvergenceWarning,
+                stacklevel=2,
+            )
+
+        if self.whiten:
+            rotation = rotation[
+                np.argsort(-np.sum((rotation @ coloring) ** 2, axis=1), kind="stable")
+            ]
+        sources = backend.to_host(white @ backend.asarray(rotation.T))
+        factors = axis_signs(sources, row_priority(rows))
+        factors /= np.sqrt(len(rows)) if self.whiten == "arbitrary-variance" else 1
+        self._unmixing = factors[:, None] * rotation @ whitening
+        self._mixing = rotation @ coloring / factors[:, None]
+
+        scale, self.n_components_ = self._centering.scale, len(rotation)
+        self.components_ = (self._unmixing / scale).astype(rows.dtype)
+        self.mixing_ = (self._mixing * scale).T.astype(rows.dtype)
+        if self.whiten:
+            self.whitening_ = (whitening / scale / np.sqrt(len(rows))).astype(rows.dtype)
+            self.mean_ = self._centering.mean.astype(rows.dtype)
+        return sources * factors
+
+    def _whitening(self, rows: Rows) -> tuple[np.ndarray, np.ndarray]:
+        """Settle the centring; return the map to white coordinates and the map back, as rows."""
+        wanted, (n_rows, n_columns) = self.n_components, rows.shape
+        if not self.whiten:
+            if wanted is not None:
+                check_count(
+                    "n_components", wanted, n_columns, n_columns, "whiten=False keeps every column"
+                )
+            self._centering = Centering(np.zeros(n_columns), np.ones(n_columns), np.ones(n_columns))
+            return np.eye(n_columns), np.eye(n_columns)
+        axes, count = full_rank_axes(rows, wanted)
+        self._centering = axes.centering
+        deviations = axes.singular_values[:count, None] / np.sqrt(n_rows)
+        return axes.components[:count] / deviations, axes.components[:count] * deviations
+
+    def _start(self, count: int) -> np.ndarray:
+        if self.w_init is None:
+            return random_generator(self.random_state).normal(size=(count, count))
+        start = read_rows(self.w_init, HOST, "w_init").copied_tile(ALL, ALL)
+        if start.shape != (count, count) or np.linalg.matrix_rank(start) < count:
+            raise ValueError(
+                f"w_init has invalid shape or rank: it must be an invertible matrix of "
+                f"shape {(count, count)}."
+            )
+        return start
+
+    def _transform(self, rows: Rows) -> Array:
+        return CenteredRows(rows, self._centering).times(rows.backend.asarray(self._unmixing.T))
+
+    def _inverse_transform(self, coordinates: Rows) -> Array:
+        return self._centering.restore(coordinates, self._mixing)

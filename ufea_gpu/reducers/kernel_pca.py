@@ -1,0 +1,165 @@
+"""Kernel principal component analysis."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from sklearn.exceptions import NotFittedError
+
+from ..backends import Array, spans
+from ..primitives.centered_rows import CenteredRows, Centering
+from ..primitives.distances import check_symmetric
+from ..primitives.distances.base import panel_height
+from ..primitives.embeddings import GramEmbedding, LinearEmbedding, row_priority
+from ..primitives.inputs import rows_on
+from ..primitives.kernel_matrices import KERNELS, Kernel
+from ..primitives.operators import TriangularOperator
+from ..primitives.parameters import check_count_or_share, check_flag, check_number, check_option
+from ..primitives.rows import Rows, safe_unit
+from .base import InvertibleReducer, Reducer
+
+
+class KernelPCA(InvertibleReducer):
+    """PCA in the feature space of a kernel.
+
+    Parameters
+    ----------
+    n_components : int, float or None
+        A count, or a share of the centred kernel's trace between 0 and 1. None keeps every axis
+        with a positive eigenvalue, which takes a full decomposition.
+    kernel : {"linear", "poly", "rbf", "sigmoid", "cosine", "precomputed"}
+    gamma, degree, coef0 : float
+        As in scikit-learn; ``gamma`` defaults to one over the number of columns.
+    fit_inverse_transform : bool
+        Learn ``inverse_transform``, by kernel ridge regression of the centred rows on their
+        coordinates.
+    alpha : float
+        The ridge of that regression.
+    backend, device, random_state, verbose
+        As for every reducer; see docs/reducers.md.
+
+    Attributes
+    ----------
+    eigenvalues_ : ndarray of shape (n_components_,)
+    eigenvectors_ : ndarray of shape (n_samples_, n_components_)
+    X_fit_ : ndarray or sparse matrix
+        A copy of the training rows; None for a precomputed kernel.
+    gamma_ : float
+    dual_coef_, X_transformed_fit_ : ndarray
+        If ``fit_inverse_transform``.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> KernelPCA(2, kernel="rbf").fit(load_iris().data).eigenvalues_.round(1)
+    array([48.1, 19.1])
+    """
+
+    _flops = Reducer._flops
+
+    def __init__(
+        self,
+        n_components: int | float | None = None,
+        *,
+        kernel: str = "linear",
+        gamma: float | None = None,
+        degree: float = 3,
+        coef0: float = 1,
+        fit_inverse_transform: bool = False,
+        alpha: float = 1.0,
+        backend: str = "auto",
+        device: Any = None,
+        random_state: Any = None,
+        verbose: bool = False,
+    ) -> None:
+        super().__init__(n_components, backend, device, random_state, verbose)
+        self.kernel = kernel
+        self.gamma = gamma
+        self.degree = degree
+        self.coef0 = coef0
+        self.fit_inverse_transform = fit_inverse_transform
+        self.alpha = alpha
+
+    @property
+    def _is_pairwise(self) -> bool:
+        return self.kernel == "precomputed"
+
+    def _fit(self, rows: Rows) -> np.ndarray:
+        wanted = self._check_parameters(rows)
+        self._scaling: GramEmbedding | LinearEmbedding
+        if self.kernel == "linear":
+            with self._stage("principal axes"):
+                self._scaling, coordinates = LinearEmbedding.fit(rows, wanted)
+        else:
+            self._scaling = self._embed_kernel(rows, wanted)
+            coordinates = self._scaling.coordinates()
+
+        self.n_components_, self.gamma_ = coordinates.shape[1], self._kernel.gamma
+        self.eigenvalues_ = self._scaling.eigenvalues
+        roots = np.sqrt(np.where(self.eigenvalues_ > 0, self.eigenvalues_, np.inf))
+        self.eigenvectors_ = (coordinates / roots).astype(rows.dtype)
+        self.X_fit_ = None if self._is_pairwise else rows.host(np.arange(len(rows)))
+        if self.fit_inverse_transform:
+            with self._stage("inverse map"):
+                self._fit_inverse(rows, coordinates + 0.0)
+        return coordinates
+
+    def _check_parameters(self, rows: Rows) -> int | float | None:
+        check_option("kernel", self.kernel, (*KERNELS, "precomputed"))
+        check_flag("fit_inverse_transform", self.fit_inverse_transform)
+        check_number("alpha", self.alpha, 0)
+        self._kernel = Kernel.checked(
+            self.kernel, self.gamma, self.degree, self.coef0, rows.shape[1]
+        )
+        if self.fit_inverse_transform:
+            if self._is_pairwise:
+                raise ValueError("fit_inverse_transform needs the rows, not a precomputed kernel.")
+            rows.backend.require_memory(
+                24 * len(rows) * (len(rows) + rows.shape[1]),
+                f"The inverse map of {len(rows):,} rows",
+                "Fit on fewer rows, or pass fit_inverse_transform=False.",
+            )
+        why = f"X has {len(rows)} rows"
+        return check_count_or_share("n_components", self.n_components, len(rows), why)
+
+    def _embed_kernel(self, rows: Rows, wanted: int | float | None) -> GramEmbedding:
+        TriangularOperator.require_memory(rows.backend, len(rows), "Kernel PCA")
+        if self._is_pairwise:
+            check_symmetric(rows, "kernel values")
+        with self._stage("kernel matrix"):
+            unit = safe_unit(self._kernel.largest(rows) ** 0.5)
+            tiles = self._kernel.tiles_to_center(rows, rows, unit)
+            gram = TriangularOperator(rows.backend, len(rows), tiles, rows.shape[1])
+        with self._stage("eigenpairs"):
+            precision = rows.dtype if self._is_pairwise else "float64"
+            return GramEmbedding.fit(gram, wanted, unit, row_priority(rows), precision)
+
+    def _transform(self, rows: Rows) -> Array:
+        if isinstance(self._scaling, LinearEmbedding):
+            return self._scaling.project(rows)
+        training = rows if self._is_pairwise else rows_on(rows.backend, self.X_fit_)
+        tiles = self._kernel.tiles_to_center(rows, training, self._scaling.unit)
+        return self._scaling.extend(rows.backend, tiles, *rows.shape)
+
+    def _fit_inverse(self, rows: Rows, coordinates: np.ndarray) -> None:
+        backend, points = rows.backend, rows_on(rows.backend, coordinates)
+        system = TriangularOperator(backend, len(rows), self._kernel.tiles(points, points)).dense()
+        diagonal = backend.arange(0, len(rows))
+        system[diagonal, diagonal] += max(self.alpha, 1e-12 * float(backend.xp.max(system)))
+        centering = Centering.of(rows)
+        solution = backend.xp.linalg.solve(system, CenteredRows(rows, centering).block())
+        self.dual_coef_ = backend.to_host(solution) * centering.scale
+        self.X_transformed_fit_, self._mean = coordinates, centering.mean
+
+    def _inverse_transform(self, coordinates: Rows) -> Array:
+        if not hasattr(self, "dual_coef_"):
+            raise NotFittedError(
+                "inverse_transform is not available: fit with fit_inverse_transform=True."
+            )
+        backend, size = coordinates.backend, self.n_samples_
+        tiles = self._kernel.tiles(coordinates, rows_on(backend, self.X_transformed_fit_))
+        coefficients = backend.asarray(self.dual_coef_)
+        panels = spans(len(coordinates), panel_height(backend, size))
+        rebuilt = backend.xp.concat([tiles(span, slice(0, size)) @ coefficients for span in panels])
+        return rebuilt + backend.asarray(self._mean)

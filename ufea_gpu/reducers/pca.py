@@ -1,0 +1,96 @@
+"""Principal component analysis."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from ..backends import Array
+from ..primitives.parameters import check_count_or_share, check_flag
+from ..primitives.principal_axes import full_rank_axes, principal_axes
+from ..primitives.rows import Rows
+from .base import InvertibleReducer
+
+
+class PCA(InvertibleReducer):
+    """Project on the directions of greatest variance, exactly.
+
+    Parameters
+    ----------
+    n_components : int, float or None
+        A count, or a share of the variance between 0 and 1. None keeps every component, or
+        with ``whiten`` every one that has variance.
+    whiten : bool
+        Give each axis unit variance.
+    standardize : bool
+        Divide each column by its standard deviation first, as ``StandardScaler`` does.
+    backend, device, random_state, verbose
+        As for every reducer; see docs/reducers.md.
+
+    Attributes
+    ----------
+    components_ : ndarray of shape (n_components_, n_features_in_)
+    explained_variance_, explained_variance_ratio_, singular_values_ : ndarray
+    mean_ : ndarray
+    scale_ : ndarray or None
+        What each column was divided by, if ``standardize``.
+    noise_variance_ : float
+        The mean variance of the components left out.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> PCA(0.95).fit(load_iris().data).explained_variance_ratio_.round(3)
+    array([0.925, 0.053])
+    """
+
+    def __init__(
+        self,
+        n_components: int | float | None = None,
+        *,
+        whiten: bool = False,
+        standardize: bool = False,
+        backend: str = "auto",
+        device: Any = None,
+        random_state: Any = None,
+        verbose: bool = False,
+    ) -> None:
+        super().__init__(n_components, backend, device, random_state, verbose)
+        self.whiten = whiten
+        self.standardize = standardize
+
+    def _fit(self, rows: Rows) -> None:
+        check_flag("whiten", self.whiten)
+        check_flag("standardize", self.standardize)
+        most, why = min(rows.shape), "X has {} rows and {} columns".format(*rows.shape)
+        wanted = check_count_or_share("n_components", self.n_components, most, why)
+        with self._stage("principal axes"):
+            if self.whiten and not isinstance(wanted, float):
+                axes, count = full_rank_axes(rows, wanted, self.standardize)
+            else:
+                axes = principal_axes(rows, wanted, self.standardize)
+                count = axes.rank if self.whiten else len(axes.components)
+        self._axes = axes
+
+        unit = 1.0 if self.standardize else axes.centering.scale[0]
+        sizes, degrees = axes.singular_values[:count], len(rows) - 1
+        self._factors = np.sqrt(degrees) / sizes if self.whiten else np.full(count, unit)
+        self.n_components_ = count
+        self.components_ = axes.components[:count].astype(rows.dtype, copy=False)
+        self.mean_ = axes.centering.mean.astype(rows.dtype, copy=False)
+        self.scale_ = axes.centering.scale if self.standardize else None
+        self.singular_values_ = sizes * unit
+        self.explained_variance_ = self.singular_values_**2 / degrees
+        self.explained_variance_ratio_ = sizes**2 / axes.total_squares
+        left_out = max(axes.total_squares - np.sum(sizes**2), 0) * unit * unit / degrees
+        self.noise_variance_ = float(left_out / (most - count)) if count < most else 0.0
+
+    def _transform(self, rows: Rows) -> Array:
+        scores = self._axes.project(rows, self.n_components_)
+        scores *= rows.backend.asarray(self._factors)
+        return scores
+
+    def _inverse_transform(self, coordinates: Rows) -> Array:
+        components = self._axes.components[: self.n_components_]
+        return self._axes.centering.restore(coordinates, components / self._factors[:, None])

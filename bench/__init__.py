@@ -1,0 +1,1 @@
+"""Times the reducers beside their peers. Run ``python -m bench --help``."""

@@ -1,0 +1,79 @@
+"""The benchmark's inputs. Real sets come from the folder named by ``UFEA_DATA``, if it is set."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from sklearn.datasets import load_digits, make_swiss_roll
+
+
+class Data(NamedTuple):
+    name: str
+    X: np.ndarray
+    extra: np.ndarray | None = None  # held-out rows, or the true sources
+
+
+def _find(relative: str) -> Path | None:
+    folder = os.environ.get("UFEA_DATA")
+    return Path(folder, relative) if folder and Path(folder, relative).exists() else None
+
+
+def mnist(n_rows: int, seed: int) -> Data:
+    """Take MNIST's first rows, or with a seed a random sample. Without the file, generate some."""
+    if (path := _find("mnist.npz")) is None:
+        rows = _curved_classes(n_rows + 2000, seed)
+        return Data("generated in place of MNIST", rows[:n_rows], rows[n_rows:])
+    with np.load(path) as stored:
+        pixels = np.concatenate([stored["X_train"], stored["X_test"]])
+    if seed:
+        pixels = np.random.default_rng(seed).permutation(pixels)
+    return Data("MNIST", pixels[:n_rows] / 255, pixels[-2000:] / 255)
+
+
+def _curved_classes(n_rows: int, seed: int) -> np.ndarray:
+    """Ten overlapping classes on a curved 12-dimensional surface in 784 columns, from 0 to 1."""
+    rng = np.random.default_rng(seed)
+    centers, mixing = rng.normal(size=(10, 12)), rng.normal(size=(12, 784)) / 3
+    latent = centers[rng.integers(10, size=n_rows)] + rng.normal(size=(n_rows, 12))
+    return np.clip(latent @ (mixing * np.linspace(1.5, 0.5, 12)[:, None]) - 0.7, 0, 1)
+
+
+def digits(n_rows: int, seed: int) -> Data:
+    rows = load_digits().data
+    return Data(
+        "digits", (np.random.default_rng(seed).permutation(rows) if seed else rows)[:n_rows]
+    )
+
+
+def swiss_roll(n_rows: int, seed: int) -> Data:
+    return Data("swiss roll", make_swiss_roll(n_rows, random_state=seed)[0])
+
+
+def wide_gaussian(n_rows: int, seed: int) -> Data:
+    return Data("Gaussian", np.random.default_rng(seed).normal(size=(n_rows, 20_000)))
+
+
+def mixed_sources(n_rows: int, seed: int) -> Data:
+    rng = np.random.default_rng(seed)
+    sources = rng.laplace(size=(n_rows, 32))
+    mixed = sources @ rng.normal(size=(32, 256)) + rng.normal(0, 0.1, (n_rows, 256))
+    return Data("32 Laplace sources", mixed, sources)
+
+
+def ecg200(n_rows: int, seed: int) -> Data:
+    if (folder := _find("ecg200")) is None:
+        return Data("generated in place of ECG200", _curved_classes(n_rows, seed)[:, :96].copy())
+    parts = [np.loadtxt(folder / f"ECG200_{part}.txt") for part in ("TRAIN", "TEST")]
+    return Data("ECG200", np.concatenate(parts)[:n_rows, 1:].copy())
+
+
+def leukemia(n_rows: int, seed: int) -> Data:
+    if (path := _find("genes/leukemia_golub.npz")) is None:
+        rows = wide_gaussian(n_rows, seed).X[:, :7129].copy()
+        return Data("generated in place of leukemia", rows)
+    with np.load(path) as stored:
+        genes = stored["X"][:n_rows].astype(float)
+    return Data("leukemia, standardised", (genes - genes.mean(axis=0)) / genes.std(axis=0))

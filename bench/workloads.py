@@ -1,0 +1,76 @@
+"""What is timed, and the ratio and memory that each workload aims for."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+from . import datasets
+from .datasets import Data
+
+
+@dataclass(frozen=True)
+class Workload:
+    name: str
+    method: str
+    source: Callable[[int, int], Data]
+    n_rows: int
+    k: int
+    target: float | None = None  # the peer's time over ours
+    matrices: float | None = None  # the most peak memory, in n x n matrices of float64
+    neighbors: int = 10
+    dtype: str = "float64"
+    seed: int = 0
+
+    def load(self) -> Data:
+        data = self.source(self.n_rows, self.seed)
+        return data._replace(X=data.X.astype(self.dtype, copy=False))
+
+
+STANDARD = [
+    Workload("pca", "pca", datasets.mnist, 60_000, 50, 1),
+    Workload("pca-wide", "pca", datasets.wide_gaussian, 300, 20, 10),
+    Workload("classical-mds", "classical-mds", datasets.mnist, 4000, 2, 50),
+    Workload("mds", "mds", datasets.digits, 1797, 2, 60, 1.25),
+    Workload("nonmetric-mds", "nonmetric-mds", datasets.mnist, 1000, 2, 30, 3),
+    Workload("kernel-pca", "kernel-pca", datasets.mnist, 6000, 20, 20, 1.25),
+    Workload("isomap", "isomap", datasets.mnist, 6400, 2, 10, 1.25),
+    Workload("isomap-roll", "isomap", datasets.swiss_roll, 6400, 2, 20, 1.25),
+    Workload("lle", "lle", datasets.mnist, 10_000, 10, 30),
+    Workload("laplacian", "laplacian", datasets.mnist, 10_000, 10, 8),
+    Workload("ica", "ica", datasets.mixed_sources, 100_000, 32, 20),
+    Workload("autoencoder", "autoencoder", datasets.mnist, 10_000, 32, 2),
+]
+_WITH_PEERS = ("pca", "classical-mds", "mds", "kernel-pca", "isomap", "lle", "laplacian", "ica")
+SMALL = [Workload(f"ecg-{method}", method, datasets.ecg200, 200, 6, 2) for method in _WITH_PEERS]
+GENES = [Workload(f"genes-{method}", method, datasets.leukemia, 72, 6) for method in _WITH_PEERS]
+OTHER = [
+    Workload("classical-mds-table", "classical-mds-table", datasets.mnist, 4000, 2, None, 1.25),
+    Workload("lle-roll", "lle", datasets.swiss_roll, 10_000, 2),
+    Workload("laplacian-roll", "laplacian", datasets.swiss_roll, 10_000, 2),
+]
+# Targets hold at the standard sizes only.
+QUICK = [
+    replace(workload, n_rows=max(workload.n_rows // 4, 300), target=None, matrices=None)
+    for workload in STANDARD
+]
+GPU = [
+    Workload(method, method, datasets.mnist, n_rows, k, dtype="float32")
+    for method, n_rows, k in [
+        ("pca", 70_000, 50),
+        ("ica", 70_000, 50),
+        ("neighbors", 70_000, 10),
+        ("laplacian", 70_000, 10),
+        ("kernel-pca", 70_000, 20),
+        ("isomap", 70_000, 2),
+        ("lle", 70_000, 10),
+        ("mds", 20_000, 2),
+        ("autoencoder", 68_000, 32),
+    ]
+]
+SUITES = {
+    "standard": STANDARD + SMALL,
+    "quick": QUICK,
+    "other": OTHER + GENES,
+    "gpu": GPU,
+}

@@ -1,0 +1,34 @@
+"""``ufea info``: which backends work here, and why the others do not."""
+
+from __future__ import annotations
+
+import platform
+import sys
+
+from .. import __version__
+from ..backends import BackendUnavailableError, load_backend, thread_count
+from ..backends.cuda_loops import CudaLoops
+from ..backends.self_check import check_loops
+
+CHOICES = [("numpy", "cpu"), ("torch", "cpu"), ("cupy", "cuda"), ("torch", "cuda")]
+
+
+def print_info() -> int:
+    """Return 1 if a GPU fails its self-check."""
+    print(f"ufea-gpu {__version__}, Python {platform.python_version()}, {thread_count()} threads")
+    has_failed = False
+    for name, device in CHOICES:
+        try:
+            backend = load_backend(name, device)
+        except BackendUnavailableError as error:
+            print(f"{name} on {device}: unusable. {error}")
+            continue
+        version, free = sys.modules[name].__version__, backend.free_memory() / 1e9
+        print(f"{name} on {backend.label}: version {version}, {free:.1f} GB free")
+        if backend.on_gpu:
+            if not isinstance(backend.plain_loops(), CudaLoops):
+                print("  Without CuPy, slower portable loops run in place of the kernels.")
+            for loop, problem in check_loops(backend).items():
+                print(f"  {loop}: {f'FAILED, {problem}' if problem else 'ok'}")
+                has_failed |= problem is not None
+    return int(has_failed)

@@ -36,7 +36,7 @@ def draw(report: dict[str, Any], path: Path) -> None:
                 entry["seconds"], line, color=color, marker=marker, zorder=2
             )
         if result["ratio"]:
-            place = {
+            place: dict[str, Any] = {
                 "xytext": (-7, 0),
                 "textcoords": "offset points",
                 "ha": "right",

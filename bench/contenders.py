@@ -21,14 +21,15 @@ def ours(workload: Workload, **where: Any) -> Fit:
     k, neighbors = workload.k, workload.neighbors
     if workload.method == "neighbors":
         return lambda X: ufea_gpu.primitives.knn_graph(X, neighbors, **where)
-    name, options = {
+    settings: dict[str, tuple[str, dict]] = {
         "classical-mds-table": ("classical-mds", {"metric": "precomputed"}),
         "nonmetric-mds": ("mds", {"metric_mds": False}),
         "kernel-pca": ("kernel-pca", {"kernel": "rbf"}),
         "isomap": ("isomap", {"n_neighbors": neighbors}),
         "lle": ("lle", {"n_neighbors": neighbors}),
         "laplacian": ("laplacian", {"n_neighbors": neighbors, "affinity": "connectivity"}),
-    }.get(workload.method, (workload.method, {}))
+    }
+    name, options = settings.get(workload.method, (workload.method, {}))
     reducer: Any = ufea_gpu.REDUCERS[name]
     return reducer(k, **options, **where).fit_transform
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, Any, ClassVar, TypeAlias
 
@@ -120,6 +120,12 @@ class Backend(ABC):
     def row_spans(self, n_rows: int, row_entries: int) -> Iterator[slice]:
         """Cut rows of the given size into tiles."""
         return spans(n_rows, max(1, self.tile_entries() // max(1, row_entries)))
+
+    def map_rows(
+        self, function: Callable[[slice], Any], n_rows: int, row_entries: int
+    ) -> list[Any]:
+        """Apply array code to each tile of some rows. The tiles may run at the same time."""
+        return [function(span) for span in self.row_spans(n_rows, row_entries)]
 
     def empty(self, shape: int | tuple[int, ...], dtype: str = "float64") -> Array:
         return self.xp.empty(shape, dtype=getattr(self.xp, dtype), device=self.device)

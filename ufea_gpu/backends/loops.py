@@ -136,3 +136,56 @@ class Loops:
             product += step.shift * step.current
             product -= step.previous
         return product
+
+    def pair_stress(
+        self, targets: Array, weights: Array | None, points: Array
+    ) -> tuple[float, Array]:
+        """Return the stress over all pairs, and its gradient. The matrices are symmetric."""
+        by_row, half_gradient = self.stress_step(targets, weights, points, points)
+        return float(self.backend.xp.sum(by_row)) / 2, 2 * half_gradient
+
+    def pair_lengths(self, points: Array, listed: Array) -> Array:
+        """Measure listed pairs of points, each an int64 ``first << 32 | second``."""
+        xp, lengths = self.backend.xp, self.backend.empty(len(listed))
+        for span in self.backend.row_spans(len(listed), 4 * points.shape[1]):
+            gaps = xp.take(points, listed[span] >> 32, axis=0)
+            gaps -= xp.take(points, listed[span] & 0xFFFFFFFF, axis=0)
+            lengths[span] = xp.sqrt(xp.einsum("ij,ij->i", gaps, gaps))
+        return lengths
+
+    def pair_pulls(self, points: Array, listed: Array, strengths: Array) -> Array:
+        """Sum, at each point, its offsets from its partners times the strengths of those pairs.
+
+        No pair is listed twice. Going through a matrix keeps the order of the sums fixed.
+        """
+        xp, matrix = self.backend.xp, self.backend.full((len(points), len(points)), 0.0)
+        for span in self.backend.row_spans(len(listed), 4):
+            matrix[listed[span] >> 32, listed[span] & 0xFFFFFFFF] = strengths[span]
+        totals = xp.sum(matrix, axis=0) + xp.sum(matrix, axis=1)
+        return totals[:, None] * points - matrix @ points - matrix.T @ points
+
+    def chebyshev(
+        self, factors: list[Csr], block: Array, scale: float, shift: float, degree: int
+    ) -> Array:
+        """Apply a Chebyshev polynomial of ``scale * A + shift``; A applies the square factors."""
+        current = self.backend.contiguous(block + 0.0)
+        previous = current * 0.0
+        for step in range(degree):
+            image, times = current, 2 if step else 1
+            for factor in factors[:-1]:
+                image = self.csr_matmul(factor, image)
+            recurrence = Recurrence(times * scale, times * shift, current, previous)
+            previous, current = current, self.csr_matmul(factors[-1], image, recurrence)
+        return current
+
+    def triangular_product(self, panels: list[Array], block: Array) -> Array:
+        """Multiply by a symmetric matrix, given as row panels that end at the diagonal block."""
+        # With the vectors as rows, BLAS streams each panel in the order in which it is stored.
+        vectors = self.backend.contiguous(block.T)
+        result = self.backend.empty(tuple(vectors.shape))
+        for panel in panels:
+            start, stop = panel.shape[1] - panel.shape[0], panel.shape[1]
+            result[:, start:stop] = vectors[:, :stop] @ panel.T
+            if start:
+                result[:, :start] += vectors[:, start:stop] @ panel[:, :start]
+        return result.T

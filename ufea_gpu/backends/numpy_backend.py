@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from contextlib import AbstractContextManager
 from typing import Any
 
@@ -10,6 +11,7 @@ from scipy.sparse import csgraph
 
 from .base import Array, Backend
 from .loops import Csr, Loops
+from .threads import parallel_map
 
 
 class ScipyLoops(Loops):
@@ -35,6 +37,13 @@ class NumpyBackend(Backend):
 
     def sparse_product(self, matrix: Csr, block: Array) -> Array:
         return matrix.host @ block
+
+    def map_rows(
+        self, function: Callable[[slice], Any], n_rows: int, row_entries: int
+    ) -> list[Any]:
+        # Outside BLAS, NumPy uses one core, but it releases the GIL.
+        tiles = list(self.row_spans(n_rows, row_entries))
+        return parallel_map(function, tiles, n_rows * row_entries // 8)
 
     def activate(self) -> AbstractContextManager[Any]:
         # As on the other backends: results are checked for finite values where that matters.

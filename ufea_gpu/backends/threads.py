@@ -6,8 +6,9 @@ numba's own ``parallel=True`` can abort the process when two Python threads ente
 from __future__ import annotations
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextvars import copy_context
 from functools import cache
 from typing import Any
 
@@ -39,19 +40,29 @@ def thread_count() -> int:
 
 def in_parallel(kernel: Callable[..., None], args: tuple, n_items: int, work: int) -> None:
     """Call ``kernel(*args, start, stop)`` over ``range(n_items)``, about ``work`` operations."""
-    n_threads = max(1, min(thread_count(), work // WORK_PER_THREAD, n_items))
+    n_threads = _threads_for(work, n_items)
     n_chunks = n_threads * (1 + work // (WORK_PER_CHUNK * n_threads))
-    waiting = list(spans(n_items, max(1, -(-n_items // n_chunks))))
+    chunks = spans(n_items, max(1, -(-n_items // n_chunks)))
+    parallel_map(lambda chunk: kernel(*args, chunk.start, chunk.stop), list(chunks), work)
+
+
+def parallel_map(function: Callable[[Any], Any], items: Sequence[Any], work: int) -> list[Any]:
+    """Apply a function to items, the last first, and return the results in the items' order."""
+    waiting, results = list(enumerate(items)), [None] * len(items)
 
     def drain() -> None:
         while True:
             try:
-                chunk = waiting.pop()
+                place, item = waiting.pop()
             except IndexError:
                 return
-            kernel(*args, chunk.start, chunk.stop)
+            results[place] = function(item)
 
-    helpers = [_pool(os.getpid())[0].submit(drain) for _ in range(n_threads - 1)]
+    # A copy of the context carries NumPy's error state to each helper.
+    helpers = [
+        _pool(os.getpid())[0].submit(copy_context().run, drain)
+        for _ in range(_threads_for(work, len(items)) - 1)
+    ]
     try:
         drain()
     finally:
@@ -59,3 +70,9 @@ def in_parallel(kernel: Callable[..., None], args: tuple, n_items: int, work: in
         for helper in helpers:
             if not helper.cancel():
                 helper.result()
+    return results
+
+
+def _threads_for(work: int, n_items: int) -> int:
+    wanted = min(work // WORK_PER_THREAD, n_items)
+    return min(wanted, thread_count()) if wanted > 1 else 1

@@ -9,7 +9,8 @@ from functools import cached_property
 import numpy as np
 
 from ..backends import Array
-from .rows import ALL, Index, Rows, SparseRows, safe_unit
+from .centering import center_rows
+from .rows import ALL, DenseRows, Index, Rows, SparseRows, safe_unit
 
 FAR = 4  # a mean this many deviations from zero is subtracted before any product
 
@@ -25,17 +26,23 @@ class Centering:
     @classmethod
     def of(cls, rows: Rows, standardize: bool = False) -> Centering:
         backend, unit = rows.backend, safe_unit(rows.magnitude)
-        sums, squares = backend.full(rows.shape[1], 0.0), backend.full(rows.shape[1], 0.0)
-        for span in backend.row_spans(len(rows), 8 * rows.row_entries):
-            part = rows.take(span).divided(unit).minus(rows.origin / unit).column_sums()
-            sums += part[0]
-            squares += part[1]
-        offset, mean_square = (
-            backend.to_host(sums) / len(rows),
-            backend.to_host(squares) / len(rows),
-        )
-        mean = rows.origin + unit * offset
-        deviation = unit * np.sqrt(np.maximum(mean_square - offset**2, 0))
+
+        def moments_about(origin: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
+            def sums(span: slice) -> Array:
+                tile = rows.take(span).divided(unit)
+                return backend.xp.stack(
+                    (tile if origin is None else tile.minus(origin)).column_sums()
+                )
+
+            # A tile's sums must be small beside the tile, or wide rows would pile them up.
+            parts = backend.map_rows(sums, len(rows), min(4 * rows.row_entries, 2**14))
+            mean, mean_square = backend.to_host(sum(parts)) / len(rows)
+            return unit * mean, unit * np.sqrt(np.maximum(mean_square - mean**2, 0))
+
+        mean, deviation = moments_about(None)
+        if (np.abs(mean) > FAR * deviation).any():
+            offset, deviation = moments_about(rows.origin / unit)
+            mean = rows.origin + offset
         scale = np.full(len(mean), unit)
         if standardize:  # a column that varies only by rounding is left as small as it is
             varies = deviation > np.finfo(rows.dtype).eps * np.abs(mean)
@@ -84,6 +91,23 @@ class CenteredRows:
         for span, piece in self._pieces():
             result += piece.transposed().inner(weights[:, span])
         return (result / self._scale).T
+
+    def whole_gram(self) -> tuple[Array, float] | None:
+        """Form the shorter side's Gram matrix in one product, if no column lies far from zero.
+
+        Centring it afterwards then cancels about one digit. The mean's share is returned too.
+        """
+        rows, xp = self.rows, self.backend.xp
+        is_plain = isinstance(rows, DenseRows) and rows.dtype == "float64" and not self._is_scaled
+        if not is_plain or self._far_mean.any():
+            return None
+        if len(rows) < rows.shape[1]:
+            gram = rows.values @ rows.values.T
+            gram = center_rows(xp, gram, xp.mean(gram, axis=0))
+        else:
+            gram = rows.values.T @ rows.values
+            gram -= len(rows) * self._mean[:, None] * self._mean
+        return gram, len(rows) * float(np.sum(self._centering.mean**2))
 
     @cached_property
     def _far_mean(self) -> np.ndarray:

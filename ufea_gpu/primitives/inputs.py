@@ -125,7 +125,7 @@ def _device_table(array: Array, name: str) -> Array:
 
 def _host_table(data: Any, name: str) -> Any:
     if isinstance(data, np.ma.MaskedArray):
-        data = data.astype(np.result_type(data.dtype, np.float32)).filled(np.nan)
+        data = np.where(data.mask, np.nan, data.data)
     if isinstance(data, np.ndarray):
         data = np.asarray(data)  # no subclasses
         if data.dtype in (np.float32, np.float64) and data.ndim == 2 and data.size:

@@ -9,7 +9,7 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
-from ..backends import Array, Backend, Csr, Loops, Recurrence, spans
+from ..backends import Array, Backend, Csr, spans
 from .distances.base import panel_height
 from .kernel_matrices import Tiles
 
@@ -54,13 +54,13 @@ class TriangularOperator(Operator):
 
     def __init__(self, backend: Backend, size: int, tiles: Tiles, depth: int = 1) -> None:
         super().__init__(backend, size)
-        panels = spans(size, panel_height(backend, size, depth))
+        self._loops = backend.loops(size, 1.5e-8 * size**2)
         self._panels = []
-        for span in panels:
+        for span in spans(size, panel_height(backend, size, depth)):
             panel = tiles(span, slice(0, span.stop))
             # Rounding in a user's table must not leave the operator asymmetric.
             panel[:, span] = (panel[:, span] + panel[:, span].T) * 0.5
-            self._panels.append((span, panel))
+            self._panels.append(panel)
 
     @staticmethod
     def require_memory(backend: Backend, size: int, method: str) -> None:
@@ -72,24 +72,19 @@ class TriangularOperator(Operator):
         )
 
     def __matmul__(self, block: Array) -> Array:
-        # With the vectors as rows, BLAS streams each panel in the order in which it is stored.
-        vectors = self.backend.contiguous(block.T)
-        result = self.backend.empty(tuple(vectors.shape))
-        for span, panel in self._panels:
-            result[:, span] = vectors[:, : span.stop] @ panel.T
-            if span.start:
-                result[:, : span.start] += vectors[:, span] @ panel[:, : span.start]
-        return result.T
+        return self._loops.triangular_product(self._panels, block)
 
     def dense(self) -> Array:
         matrix = self.backend.empty((self.size, self.size))
-        for span, panel in self._panels:
-            matrix[: span.stop, span] = panel.T
-            matrix[span, : span.stop] = panel
+        for panel in self._panels:
+            height, stop = panel.shape
+            matrix[:stop, stop - height : stop] = panel.T
+            matrix[stop - height : stop, :stop] = panel
         return matrix
 
     def diagonal(self) -> Array:
-        return self.backend.xp.concat([panel[:, span].diagonal() for span, panel in self._panels])
+        blocks = (panel[:, -panel.shape[0] :] for panel in self._panels)
+        return self.backend.xp.concat([block.diagonal() for block in blocks])
 
 
 class SparseOperator(Operator):
@@ -98,20 +93,24 @@ class SparseOperator(Operator):
     def __init__(self, backend: Backend, matrix: sparse.csr_array, semidefinite: bool) -> None:
         super().__init__(backend, matrix.shape[1])
         self.matrix, self.semidefinite = matrix, semidefinite
-        self.entries_per_product = matrix.nnz
-        self._csr = Csr(matrix, backend)
-        self.loops: Loops = backend.plain_loops()
+        self._factors = [Csr(matrix, backend)]
+        self._loops = backend.plain_loops()
 
-    def expect_products(self, n_columns: float) -> None:
-        """Switch to tuned loops if about so many products with one column will repay them."""
-        if type(self.loops) is type(self.backend.plain_loops()):
-            self.loops = self.backend.loops(self.size, 1e-9 * self.entries_per_product * n_columns)
+    @property
+    def entries_per_product(self) -> int:
+        return len(self._factors) * self.matrix.nnz
 
     def __matmul__(self, block: Array) -> Array:
-        return self.product(block)
+        for factor in self._factors:
+            block = self._loops.csr_matmul(factor, block)
+        return block
 
-    def product(self, block: Array, step: Recurrence | None = None) -> Array:
-        return self.loops.csr_matmul(self._csr, block, step)
+    def damp(self, block: Array, low: float, high: float, degree: int, steps_left: float) -> Array:
+        """Apply the Chebyshev polynomial that stays within 1 from low to high, and soars below."""
+        seconds = 4e-9 * self.entries_per_product * block.shape[1] * steps_left
+        loops = self.backend.loops(self.size, seconds)
+        scale, shift = 2 / (high - low), -(high + low) / (high - low)
+        return loops.chebyshev(self._factors, block, float(scale), float(shift), degree)
 
     def dense(self) -> Array:
         return self.backend.asarray(self.matrix.toarray())
@@ -130,14 +129,7 @@ class SquaredOperator(SparseOperator):
 
     def __init__(self, backend: Backend, matrix: sparse.csr_array) -> None:
         super().__init__(backend, matrix, semidefinite=True)
-        self.entries_per_product = 2 * matrix.nnz
-
-    @cached_property
-    def _transposed(self) -> Csr:
-        return Csr(self.matrix.T.tocsr(), self.backend)
-
-    def product(self, block: Array, step: Recurrence | None = None) -> Array:
-        return self.loops.csr_matmul(self._transposed, super().product(block), step)
+        self._factors.append(Csr(matrix.T.tocsr(), backend))
 
     def dense(self) -> Array:
         factor = super().dense()

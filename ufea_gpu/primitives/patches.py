@@ -41,8 +41,7 @@ class Patches:
         xp, degrees = self.backend.xp, np.diff(self.graph.indptr)
         for degree in np.unique(degrees).tolist():
             alike = np.flatnonzero(degrees == degree)
-            entries = 4 * degree * max(degree, self._rows.row_entries)
-            step = min(MOST_PATCHES, max(1, self.backend.tile_entries() // entries))
+            step = min(MOST_PATCHES, max(1, self.backend.tile_entries() // (4 * degree**2)))
             for span in spans(len(alike), step):
                 centers = alike[span]
                 neighbors = self.graph.indices[self.graph.indptr[centers, None] + np.arange(degree)]

@@ -52,9 +52,9 @@ def principal_axes(
     is_large = len(rows) * rows.shape[1] * min(rows.shape) > NARROW_FROM_FLOPS
     narrow = is_large and rows.dtype == backend.narrowest_float == "float32"
     for dtype in ("float32", "float64") if narrow else ("float64",):
-        gram = _gram(centered, wanted, dtype)
+        gram, cancelled = _gram(centered, wanted, dtype)
         found = solve(gram, wanted) if isinstance(wanted, int) else solve_share(gram, wanted, total)
-        if found.values[-1] > RESOLVED[dtype] * found.values[0]:
+        if found.values[-1] > RESOLVED[dtype] * (found.values[0] + cancelled):
             singular_values, vectors = np.sqrt(found.values), found.vectors
             if _is_wide(centered):
                 vectors = centered.transposed_times(vectors / backend.asarray(singular_values))
@@ -96,7 +96,8 @@ def _tall_blocks(centered: CenteredRows, dtype: str, least: int) -> Iterator[Arr
         )
 
 
-def _gram(centered: CenteredRows, wanted: int | float, dtype: str) -> Operator:
+def _gram(centered: CenteredRows, wanted: int | float, dtype: str) -> tuple[Operator, float]:
+    """Return the Gram matrix, and the size of what was cancelled in centring it."""
     backend, rows, (short, long) = centered.backend, centered.rows, sorted(centered.shape)
     width = max(wanted, 16) if isinstance(wanted, int) else 200
     slowdown = 8 if isinstance(rows, SparseRows) else 1
@@ -104,15 +105,17 @@ def _gram(centered: CenteredRows, wanted: int | float, dtype: str) -> Operator:
     if short > 200 + 12 * width and long * short**2 > iterating:
         first, then = centered.times, centered.transposed_times
         first, then = (then, first) if _is_wide(centered) else (first, then)
-        return ImplicitOperator(backend, short, lambda block: then(first(block)))
+        return ImplicitOperator(backend, short, lambda block: then(first(block))), 0.0
 
     backend.require_memory(
         24 * short**2, f"PCA in {short:,} dimensions", "Ask for fewer components."
     )
+    if whole := centered.whole_gram():
+        return DenseOperator(backend, whole[0]), whole[1]
     gram = backend.full((short, short), 0.0)
     for block in _tall_blocks(centered, dtype, 4096):
         gram += block.T @ block
-    return DenseOperator(backend, gram)
+    return DenseOperator(backend, gram), 0.0
 
 
 def _by_svd(centered: CenteredRows, wanted: int | float, total: float) -> tuple[np.ndarray, Array]:

@@ -45,7 +45,7 @@ class Rows(ABC):
     @cached_property
     def magnitude(self) -> float:
         """The largest absolute value; not finite if any value is not."""
-        return max(abs(float(self.values.max())), abs(float(self.values.min())))
+        return float(np.abs(self.values.data).max(initial=0))
 
     @cached_property
     def origin(self) -> np.ndarray:
@@ -129,6 +129,14 @@ class DenseRows(Rows):
     def row_entries(self) -> int:
         return self.shape[1]
 
+    @cached_property
+    def magnitude(self) -> float:
+        def extremes(span: slice) -> Array:
+            return self.backend.xp.stack([self.values[span].max(), self.values[span].min()])
+
+        parts = self.backend.map_rows(extremes, len(self), 8 * self.shape[1])
+        return float(abs(self.backend.xp.concat(parts)).max())
+
     def _select(self, index: Index) -> Array:
         return self.values[
             index if isinstance(index, slice) else self.backend.asarray(index, "int64")
@@ -193,9 +201,15 @@ class DenseRows(Rows):
         return sums
 
     def patch_grams(self, centers: Rows, index: np.ndarray, neighbors: np.ndarray) -> Array:
-        gaps = self._widen(self._select(neighbors))
-        gaps -= centers.dense(index)[:, None, :]
-        return gaps @ self.backend.xp.matrix_transpose(gaps)
+        backend = self.backend
+
+        def grams(span: slice) -> Array:
+            gaps = self._widen(self._select(neighbors[span]))
+            gaps -= centers.dense(index[span])[:, None, :]
+            return gaps @ backend.xp.matrix_transpose(gaps)
+
+        entries = 8 * neighbors.shape[1] * self.shape[1]
+        return backend.xp.concat(backend.map_rows(grams, len(index), entries))
 
 
 class SparseRows(Rows):
@@ -274,11 +288,20 @@ class SparseRows(Rows):
         return self.backend.asarray(sums)
 
     def patch_grams(self, centers: Rows, index: np.ndarray, neighbors: np.ndarray) -> Array:
-        gaps, size = self._gaps(centers, index, neighbors).tocoo(), neighbors.shape[1]
+        size = neighbors.shape[1]
+        parts = HOST.map_rows(
+            lambda span: self._block_grams(self._gaps(centers, index[span], neighbors[span]), size),
+            len(index),
+            size * self.row_entries,
+        )
+        return self.backend.asarray(np.concatenate(parts))
+
+    def _block_grams(self, offsets: sparse.csr_array, size: int) -> np.ndarray:
+        gaps = offsets.tocoo()
         # With columns of its own for each patch, one product gives a block per patch.
         own = gaps.row.astype(np.int64) // size * self.shape[1] + gaps.col
         used, columns = np.unique(own, return_inverse=True)
-        apart = sparse.csr_array((gaps.data, (gaps.row, columns)), (neighbors.size, len(used) + 1))
-        blocks, grams = (apart @ apart.T).tocoo(), np.zeros((neighbors.size, size))
+        apart = sparse.csr_array((gaps.data, (gaps.row, columns)), (gaps.shape[0], len(used) + 1))
+        blocks, grams = (apart @ apart.T).tocoo(), np.zeros((gaps.shape[0], size))
         grams[blocks.row, blocks.col % size] = blocks.data
-        return self.backend.asarray(grams.reshape(-1, size, size))
+        return grams.reshape(-1, size, size)

@@ -94,12 +94,14 @@ class Unmixer:
 
     def _update(self, rows: np.ndarray) -> np.ndarray:
         backend, directions = self._backend, self._backend.asarray(rows)
-        total = backend.full(rows.shape, 0.0)
-        for span in backend.row_spans(self._white.shape[0], 8 * rows.shape[0]):
+
+        def sums(span: slice) -> Array:
             block = self._white[span]
             slope, curvature = self._contrast(backend.xp, directions @ block.T)
-            total += slope @ block - curvature[:, None] * directions
-        update = backend.to_host(total) / self._white.shape[0]
+            return slope @ block - curvature[:, None] * directions
+
+        n_rows = self._white.shape[0]
+        update = backend.to_host(sum(map(sums, backend.row_spans(n_rows, 8 * len(rows))))) / n_rows
         if not np.isfinite(update).all():
             raise ValueError("FastICA overflowed. With whiten=False, X must already be white.")
         return update

@@ -23,7 +23,7 @@ from ..primitives.parameters import (
 )
 from ..primitives.principal_axes import full_rank_axes
 from ..primitives.rows import Rows
-from .autoencoder_layers import ACTIVATIONS, Coder, Recipe, sigmoid
+from .autoencoder_layers import ACTIVATIONS, Coder, Head, Recipe
 from .base import InvertibleReducer
 
 
@@ -77,7 +77,7 @@ class Autoencoder(InvertibleReducer):
         noise: float = 0.0,
         max_epochs: int = 500,
         batch_size: int | None = None,
-        learning_rate: float = 2e-3,
+        learning_rate: float = 3e-3,
         early_stopping: bool = True,
         validation_fraction: float = 0.1,
         n_iter_no_change: int = 10,
@@ -107,12 +107,14 @@ class Autoencoder(InvertibleReducer):
 
         with self._stage("principal axes"):
             encoder, decoder = self._linear_start(rows, recipe)
+            is_logistic, centering = self.loss == "bce", self._centering
+            self._head = Head(centering, None) if is_logistic else Head.with_floors(rows, centering)
         with self._stage("training"), trainer.activate():
             centered, generator = (
                 CenteredRows(rows, self._centering),
                 random_generator(self.random_state),
             )
-            result = train(trainer, centered, self._centering, encoder, decoder, recipe, generator)
+            result = train(trainer, centered, self._head, encoder, decoder, recipe, generator)
         if not result.converged:
             warnings.warn(
                 f"The autoencoder did not level off in {self.max_epochs} epochs. Raise max_epochs.",
@@ -145,14 +147,12 @@ class Autoencoder(InvertibleReducer):
             )
         if self.loss == "bce":
             _check_probabilities(rows)
-        self._is_logistic = self.loss == "bce"
         n_held_out = min(max(1, round(self.validation_fraction * len(rows))), len(rows) - 1)
         batch_size = (
             min(max(len(rows) // 16, 16), 128) if self.batch_size is None else self.batch_size
         )
         return Recipe(
             widths=[check_count("Each of hidden_layers", width) for width in self.hidden_layers],
-            is_logistic=self._is_logistic,
             noise=check_number("noise", self.noise, 0),
             max_epochs=check_count("max_epochs", self.max_epochs),
             batch_size=check_count("batch_size", batch_size),
@@ -171,7 +171,7 @@ class Autoencoder(InvertibleReducer):
             :, None
         ]
         decoding, offset = axes.components * deviations, np.zeros(rows.shape[1])
-        if recipe.is_logistic:  # the line that the logistic function follows near each mean
+        if self.loss == "bce":  # the line that the logistic function follows near each mean
             mean = np.clip(self._centering.mean, 1e-4, 1 - 1e-4)
             decoding = decoding * self._centering.scale / np.maximum(mean * (1 - mean), 0.1)
             offset = np.log(mean / (1 - mean))
@@ -184,14 +184,11 @@ class Autoencoder(InvertibleReducer):
         return codes * rows.backend.asarray(self._signs)
 
     def _inverse_transform(self, coordinates: Rows) -> Array:
-        backend = coordinates.backend
-        signs, mean, scale = map(
-            backend.asarray, (self._signs, self._centering.mean, self._centering.scale)
-        )
+        backend, signs = coordinates.backend, coordinates.backend.asarray(self._signs)
         output = self._decoder.apply(
             backend, lambda span: coordinates.dense(span) * signs, len(coordinates)
         )
-        return sigmoid(backend.xp, output) if self._is_logistic else output * scale + mean
+        return self._head.rebuild(backend, output)
 
 
 def _training_backend(backend: Backend) -> Backend:

@@ -4,11 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import reduce
 from typing import Any
 
 import numpy as np
 
 from ..backends import Array, Backend
+from ..primitives.centered_rows import Centering
+from ..primitives.rows import Rows
 
 
 def sigmoid(xp: Any, values: Array) -> Array:
@@ -27,7 +30,6 @@ class Recipe:
     """The checked settings of a training run."""
 
     widths: list[int]
-    is_logistic: bool
     noise: float
     max_epochs: int
     batch_size: int
@@ -59,3 +61,30 @@ class Coder:
                 hidden = hidden @ weights + bias
             output[span] = inputs @ linear + offset + hidden
         return output
+
+
+@dataclass
+class Head:
+    """How the decoder's output stands for a row."""
+
+    centering: Centering
+    floors: np.ndarray | None  # None if the output is log-odds
+
+    @classmethod
+    def with_floors(cls, rows: Rows, centering: Centering) -> Head:
+        """Find the columns that pile up at their least value, as counts and pixels do at zero.
+
+        No row is rebuilt below such a floor, so the network spends nothing on hitting it exactly.
+        """
+        backend, xp = rows.backend, rows.backend.xp
+        tiles = list(backend.row_spans(*rows.shape))
+        least = reduce(xp.minimum, (xp.min(rows.dense(span), axis=0) for span in tiles))
+        counts = sum(xp.count_nonzero(rows.dense(span) == least, axis=0) for span in tiles)
+        piles_up = backend.to_host(counts) >= max(10, len(rows) / 10)
+        return cls(centering, np.where(piles_up, backend.to_host(least), -np.inf))
+
+    def rebuild(self, backend: Backend, output: Array) -> Array:
+        if self.floors is None:
+            return sigmoid(backend.xp, output)
+        mean, scale = backend.asarray(self.centering.mean), backend.asarray(self.centering.scale)
+        return backend.xp.maximum(output * scale + mean, backend.asarray(self.floors, "float64"))

@@ -12,9 +12,9 @@ import numpy as np
 import torch
 
 from ..backends import Array, Backend, spans
-from ..primitives.centered_rows import CenteredRows, Centering
+from ..primitives.centered_rows import CenteredRows
 from ..primitives.rows import ALL, SparseRows
-from .autoencoder_layers import Coder, Recipe
+from .autoencoder_layers import Coder, Head, Recipe
 
 PROGRESS = 2e-3  # the share by which the loss must fall to count as progress
 NEGLIGIBLE_LOSS = 1e-5
@@ -65,7 +65,7 @@ class _TrainableCoder:
 def train(
     backend: Backend,
     centered: CenteredRows,
-    centering: Centering,
+    head: Head,
     encoder: Coder,
     decoder: Coder,
     recipe: Recipe,
@@ -75,9 +75,7 @@ def train(
     with torch.inference_mode(False), torch.enable_grad():
         encode = _TrainableCoder(backend, encoder, recipe.widths, generator)
         decode = _TrainableCoder(backend, decoder, recipe.widths[::-1], generator)
-        mean, scale = (
-            backend.asarray(part, "float32") for part in (centering.mean, centering.scale)
-        )
+        compare = _loss_function(backend, head)
         batches = _batch_source(backend, centered, recipe.batch_size)
         noise = torch.Generator(backend.device)
 
@@ -85,12 +83,7 @@ def train(
             inputs = batch
             if recipe.noise:
                 inputs = batch + recipe.noise * torch.empty_like(batch).normal_(generator=noise)
-            output = decode(encode(inputs))
-            if recipe.is_logistic:
-                return torch.nn.functional.binary_cross_entropy_with_logits(
-                    output, batch * scale + mean
-                )
-            return torch.nn.functional.mse_loss(output, batch)
+            return compare(decode(encode(inputs)), batch)
 
         shuffled = generator.permutation(centered.shape[0])
         learned = shuffled[recipe.n_held_out :]
@@ -128,6 +121,28 @@ def train(
                 for group in optimizer.param_groups:
                     group["lr"] /= 2
     return Training(*best, losses, stalled >= recipe.patience)
+
+
+def _loss_function(backend: Backend, head: Head) -> Callable[[Array, Array], Array]:
+    """Compare the decoder's output with a batch of centred rows."""
+    functional, centering = torch.nn.functional, head.centering
+    if head.floors is None:
+        mean, scale = (
+            backend.asarray(part, "float32") for part in (centering.mean, centering.scale)
+        )
+        return lambda output, batch: functional.binary_cross_entropy_with_logits(
+            output, batch * scale + mean
+        )
+    if np.isinf(head.floors).all():
+        return functional.mse_loss
+    floors = backend.asarray((head.floors - centering.mean) / centering.scale, "float32")
+
+    def loss_above_floors(output: Array, batch: Array) -> Array:
+        # Where the row is at its floor, any output below it is right.
+        wanted = torch.where(batch <= floors, torch.minimum(output.detach(), batch), batch)
+        return functional.mse_loss(output, wanted)
+
+    return loss_above_floors
 
 
 def _batch_source(

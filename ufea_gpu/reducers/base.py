@@ -85,7 +85,7 @@ class Reducer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator, 
         if table.shape[0] < 2:
             raise ValueError(f"{type(self).__name__} needs at least 2 rows, but X has 1 sample.")
 
-        flops = self._flops(*table.shape, table.shape[0])
+        flops = self._flops(table.shape[0], table.shape[1], table.shape[0])
         with open_rows(
             table, self.backend, self.device, lambda *_: flops, "X", self._allows_nan
         ) as rows:
@@ -113,7 +113,7 @@ class Reducer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator, 
         except BackendUnavailableError as error:
             warnings.warn(f"Using the fitted model on the CPU instead. {error}", stacklevel=2)
             backend, device = "numpy", None
-        flops = self._flops(*table.shape, self.n_samples_)
+        flops = self._flops(table.shape[0], table.shape[1], self.n_samples_)
         with open_rows(table, backend, device, lambda *_: flops, "X", allow_nan) as rows:
             return _finite(compute(rows), X, rows.dtype)
 

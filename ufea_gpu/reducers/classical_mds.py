@@ -81,6 +81,7 @@ class ClassicalMDS(DistanceReducer):
                 self._scaling = GramEmbedding.fit(gram, k, unit, row_priority(rows), precision)
             coordinates = self._scaling.coordinates()
         self.eigenvalues_ = self._scaling.eigenvalues
+        self._keep_training_rows(rows, metric)
         return self._keep_embedding(coordinates, rows)
 
     def _transform(self, rows: Rows) -> Array:

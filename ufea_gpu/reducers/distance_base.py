@@ -20,14 +20,14 @@ class DistanceReducer(Reducer):
     metric_params: dict | None
 
     def _settle_metric(self, rows: Rows) -> Metric:
-        """Check the shared parameters, and keep what is needed to measure the rows again."""
         why = f"X has {len(rows)} rows"
         self.n_components_ = check_count("n_components", self.n_components, 1, len(rows), why)
-        metric = Metric(self.metric, self.metric_params, rows)
+        return Metric(self.metric, self.metric_params, rows)
+
+    def _keep_training_rows(self, rows: Rows, metric: Metric) -> None:
         self._reference = metric.reference(rows, np.arange(len(rows)))
         # A precomputed table is as large as all else together, so it is shared, not copied.
         self._table = rows.host() if metric.is_precomputed else self._reference.table
-        return metric
 
     def _training_distances(self) -> Distances:
         check_is_fitted(self)

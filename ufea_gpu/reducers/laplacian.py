@@ -59,6 +59,8 @@ class LaplacianEigenmaps(GraphReducer):
     array([1., 1., 1.])
     """
 
+    _kernel: HeatKernel | None
+
     def __init__(
         self,
         n_components: int = 2,

@@ -9,12 +9,21 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from ..backends import Array
+from ..primitives.distances import Distances, Metric
 from ..primitives.embeddings import row_priority
 from ..primitives.inputs import first_cell
 from ..primitives.orientation import axis_signs
 from ..primitives.parameters import check_count, check_flag, check_number, check_option
 from ..primitives.rows import Rows
-from ..primitives.stress import OrdinalStress, Stress, minimize_stress, pair_weights, place_points
+from ..primitives.stress import (
+    Objective,
+    OrdinalStress,
+    Stress,
+    minimize_stress,
+    pair_weights,
+    place_points,
+    rescaled,
+)
 from .distance_base import DistanceReducer
 from .graph_base import SAME_ROW
 from .mds_inputs import Starts, checked_pair_weights
@@ -60,11 +69,9 @@ class MDS(DistanceReducer):
 
     Examples
     --------
-    >>> nan = float("nan")
-    >>> table = [[0, 3, 4, 5], [3, 0, 5, 4], [4, 5, 0, nan], [5, 4, nan, 0]]
-    >>> points = MDS(metric="precomputed").fit_transform(table)
-    >>> round(float(np.linalg.norm(points[2] - points[3])), 2)
-    3.0
+    >>> from sklearn.datasets import load_iris
+    >>> round(MDS(normalized_stress=True).fit(load_iris().data).stress_, 3)
+    0.033
     """
 
     def __init__(
@@ -114,25 +121,12 @@ class MDS(DistanceReducer):
 
     def _fit(self, rows: Rows, init: Any = None) -> np.ndarray:
         self._check_parameters(rows)
-        backend, metric, k = rows.backend, self._settle_metric(rows), self.n_components_
-        with self._stage("distances"):
-            distances = metric.among(rows)
-            targets, self._unit = distances.matrix(), distances.unit()
-            if self._unit != 1:
-                targets /= self._unit
-            weights = pair_weights(
-                backend, targets, self._is_sammon, checked_pair_weights(self.weights, rows)
-            )
-        with self._stage("start"):
-            starts = Starts(rows, metric, targets, weights, k, self._unit, self.random_state)
-            first = starts.first(self.init if init is None else init)
+        metric = self._settle_metric(rows)
+        stress, first, starts = self._set_up(rows, metric, self.init if init is None else init)
         with self._stage("descent"):
-            stress = (Stress if self.metric_mds else OrdinalStress)(backend, targets, weights, k)
             best = minimize_stress(stress, first, self.max_iter, self.eps)
-            for _ in range(self.n_init - 1):
-                other = minimize_stress(
-                    stress, stress.rescaled(starts.random()), self.max_iter, self.eps
-                )
+            for start in starts:
+                other = minimize_stress(stress, start, self.max_iter, self.eps)
                 best = other if other.stress < best.stress * (1 - 1e-9) else best
         if not best.converged:
             warnings.warn(
@@ -144,11 +138,28 @@ class MDS(DistanceReducer):
         points = best.points - best.points.mean(axis=0)
         points, self._monotone = points * axis_signs(points, row_priority(rows)), None
         if isinstance(stress, OrdinalStress):
-            points = stress.rescaled(points)
+            points = rescaled(stress, points)
             self._monotone = stress.fitted_map(points)
         self._points, self.n_iter_ = points, best.n_iter
         self.stress_ = self._reported(best.stress, stress)
+        self._keep_training_rows(rows, metric)
         return self._keep_embedding(points * self._unit, rows)
+
+    def _set_up(
+        self, rows: Rows, metric: Metric, init: Any
+    ) -> tuple[Objective, np.ndarray, list[np.ndarray]]:
+        """Return the stress to minimise, the first start, and the other starts."""
+        backend, k = rows.backend, self.n_components_
+        starts = Starts(rows, metric, init, k, self.random_state)
+        with self._stage("distances"):
+            targets, self._unit = _scaled_matrix(metric.among(rows))
+            given = checked_pair_weights(self.weights, rows)
+            stress = Stress(
+                backend, targets, pair_weights(backend, targets, self._is_sammon, given), k
+            )
+        with self._stage("starts"):
+            first, *others = starts.draw(stress, self._unit, self.n_init)
+        return stress if self.metric_mds else OrdinalStress(stress), first, others
 
     def _check_parameters(self, rows: Rows) -> None:
         check_flag("metric_mds", self.metric_mds)
@@ -166,11 +177,11 @@ class MDS(DistanceReducer):
             "Fit on a sample of the rows and transform the rest, or use ClassicalMDS.",
         )
 
-    def _reported(self, value: float, stress: Stress) -> float:
+    def _reported(self, value: float, stress: Objective) -> float:
         if self.normalized_stress == "auto" and self.metric_mds:
             return value / stress.total if self._is_sammon else value * self._unit * self._unit
         if self.normalized_stress:
-            return float(np.sqrt(value / stress.spread(stress.backend.asarray(self._points))[0]))
+            return float(np.sqrt(value / stress.spread(self._points)))
         return value * self._unit * (1 if self._is_sammon else self._unit)
 
     def _transform(self, rows: Rows) -> Array:
@@ -200,3 +211,10 @@ class MDS(DistanceReducer):
                     backend, loops, targets, weights, anchors, nearest[new]
                 )
         return placed * self._unit
+
+
+def _scaled_matrix(distances: Distances) -> tuple[Array, float]:
+    matrix, unit = distances.matrix(), distances.unit()
+    if unit != 1:
+        matrix /= unit
+    return matrix, unit

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -24,6 +23,7 @@ from ..primitives.operators import TriangularOperator
 from ..primitives.parameters import check_option, random_generator
 from ..primitives.paths import Geodesics
 from ..primitives.rows import ALL, DenseRows, Rows
+from ..primitives.stress import Stress, rescaled
 
 DETOUR_NEIGHBORS = 30
 
@@ -43,66 +43,60 @@ def checked_pair_weights(weights: Any, rows: Rows) -> Array | None:
 
 
 class Starts:
-    """Configurations to descend from, in the targets' unit. Copies of a row start together."""
+    """Configurations to descend from. Copies of a row start together."""
 
-    def __init__(
-        self,
-        rows: Rows,
-        metric: Metric,
-        targets: Array,
-        weights: Array | None,
-        k: int,
-        unit: float,
-        random_state: Any,
-    ) -> None:
-        self._rows, self._metric, self._targets, self._weights = rows, metric, targets, weights
-        self._k, self._unit, self._generator = k, unit, random_generator(random_state)
-        self._filled = self._complete_distances()
+    def __init__(self, rows: Rows, metric: Metric, init: Any, k: int, random_state: Any) -> None:
+        self._rows, self._metric, self._k = rows, metric, k
+        self._generator = random_generator(random_state)
+        self._given, self._is_random = None, isinstance(init, str) and init == "random"
+        if not isinstance(init, str):
+            self._given = _checked_start(init, (len(rows), k))
+            return
+        check_option("init", init, ("classical_mds", "random"))
+        if metric.is_euclidean and not self._is_random:  # before the distances fill the memory
+            self._given = LinearEmbedding.fit(rows, k)[1]
 
-    def first(self, init: Any) -> np.ndarray:
-        if isinstance(init, str):
-            check_option("init", init, ("classical_mds", "random"))
-            return self._classical() if init == "classical_mds" else self.random()
-        start = read_rows(init, HOST, "init")
-        if start.shape != (len(self._rows), self._k) or all_rows_equal(start):
-            raise ValueError(
-                f"init must have the shape {(len(self._rows), self._k)} and rows that differ, but "
-                f"its shape is {start.shape}."
+    def draw(self, stress: Stress, unit: float, count: int) -> list[np.ndarray]:
+        """Make the start that was asked for and then random ones, in the targets' unit."""
+        backend, size, starts = stress.backend, len(self._rows), []
+        complete = _complete_distances(stress)  # which also checks that the known pairs connect
+        if self._given is not None:
+            starts.append(self._given / unit)
+        elif not self._is_random:
+            gram = TriangularOperator(backend, size, inner_products(complete, 1.0))
+            starts.append(GramEmbedding.fit(gram, self._k).coordinates())
+        if len(starts) < count:
+            # Drawn in the order of the distinct rows, so that a shuffle only shuffles the result.
+            table = (
+                DenseRows(backend, stress.targets) if self._metric.is_precomputed else self._rows
             )
-        return start.copied_tile(ALL, ALL) / self._unit
+            position = distinct_rows(table).position
+            draws = self._generator.normal(size=(count - len(starts), position.max() + 1, self._k))
+            starts += [rescaled(stress, draw[position]) for draw in draws]
+        return starts
 
-    def random(self) -> np.ndarray:
-        """Draw in the order of the distinct rows, so that shuffling only shuffles the result."""
-        points = self._generator.normal(size=(self._position.max() + 1, self._k))
-        return points[self._position] * float(self._rows.backend.xp.mean(self._targets))
 
-    @cached_property
-    def _position(self) -> np.ndarray:
-        rows = self._rows
-        return distinct_rows(
-            DenseRows(rows.backend, self._targets) if self._metric.is_precomputed else rows
-        ).position
+def _checked_start(init: Any, shape: tuple[int, int]) -> np.ndarray:
+    start = read_rows(init, HOST, "init")
+    if start.shape != shape:
+        raise ValueError(f"init must have the shape {shape}, not {start.shape}.")
+    if all_rows_equal(start):
+        raise ValueError("init puts every row at the same point, from which none can move.")
+    return start.copied_tile(ALL, ALL)
 
-    def _classical(self) -> np.ndarray:
-        rows = self._rows
-        if self._metric.is_euclidean:
-            return LinearEmbedding.fit(rows, self._k)[1] / self._unit
-        gram = TriangularOperator(rows.backend, len(rows), inner_products(self._filled, 1.0))
-        return GramEmbedding.fit(gram, self._k).coordinates()
 
-    def _complete_distances(self) -> Tiles:
-        """Stand in for each pair that weighs nothing with the shortest detour by known pairs."""
-        backend, xp, size = self._rows.backend, self._rows.backend.xp, len(self._rows)
-        table = DenseRows(backend, self._targets)
-        if self._weights is None or int(xp.count_nonzero(self._weights)) >= size * (size - 1):
-            return table.copied_tile
-        known = xp.where(self._weights > 0, self._targets, np.inf)
-        distances = Precomputed(DenseRows(backend, known), None, True, False)
-        graph = neighbors_among(distances, min(DETOUR_NEIGHBORS, size - 1))
-        detours = Geodesics(undirected(join_pieces(graph, distances, False)[0]), backend, size)
+def _complete_distances(stress: Stress) -> Tiles:
+    """Stand in for each pair that weighs nothing with the shortest detour by known pairs."""
+    backend, xp, size = stress.backend, stress.backend.xp, len(stress.targets)
+    if stress.weights is None or int(xp.count_nonzero(stress.weights)) == size * (size - 1):
+        return DenseRows(backend, stress.targets).copied_tile
+    known = xp.where(stress.weights > 0, stress.targets, np.inf)
+    distances = Precomputed(DenseRows(backend, known), None, True, False)
+    graph = neighbors_among(distances, min(DETOUR_NEIGHBORS, size - 1))
+    detours = Geodesics(undirected(join_pieces(graph, distances, False)[0]), backend, size)
 
-        def tiles(down: slice, across: slice) -> Array:
-            tile = known[down, across]
-            return xp.where(xp.isinf(tile), detours.tile(down, across), tile)
+    def tiles(down: slice, across: slice) -> Array:
+        tile = known[down, across]
+        return xp.where(xp.isinf(tile), detours.tile(down, across), tile)
 
-        return tiles
+    return tiles

@@ -6,8 +6,11 @@ import numpy as np
 
 from ..base import Array
 from ..loops import Csr, Loops, Recurrence
-from . import differences, paths, smallest, sparse_product, stress
-from ..threads import in_parallel
+from ..threads import in_parallel, parallel_map, thread_count
+from . import differences, lanes, pairs, paths, smallest, sparse_product, stress, triangular_product
+
+BANDS = 16  # fixed, so that sums do not depend on the number of threads
+FUSED_MOST_VECTORS = 32  # beyond this, BLAS is faster
 
 
 class CompiledLoops(Loops):
@@ -36,7 +39,7 @@ class CompiledLoops(Loops):
     def shortest_paths(self, graph: Csr, sources: np.ndarray, n_targets: int) -> Array:
         distances = np.empty((len(sources), n_targets))
         args = (*map(self._view, graph.arrays), sources.astype(np.int64), distances)
-        n_groups = -(-len(sources) // paths.LANES)
+        n_groups = -(-len(sources) // paths.GROUP)
         in_parallel(paths.search_groups, args, n_groups, len(sources) * graph.host.nnz)
         return self.backend.asarray(distances)
 
@@ -48,7 +51,8 @@ class CompiledLoops(Loops):
             self._view(targets),
             None if weights is None else self._view(weights),
             self._view(points),
-            self._view(anchors.T),
+            lanes.padded_rows(self._view(anchors).T),
+            None,
             totals,
             gradient,
         )
@@ -66,3 +70,57 @@ class CompiledLoops(Loops):
         args = (*map(self._view, matrix.arrays), self._view(block), *terms, result)
         in_parallel(sparse_product.csr_matmul, args, n_rows, matrix.host.nnz * width)
         return self.backend.asarray(result)
+
+    def pair_stress(
+        self, targets: Array, weights: Array | None, points: Array
+    ) -> tuple[float, Array]:
+        """Visit each pair once, reading only the lower triangles."""
+        tables = self._view(targets), None if weights is None else self._view(weights)
+        here = self._view(points)
+        axes = lanes.padded_rows(here.T)
+        totals, gradient = np.empty(len(here)), np.empty(here.shape)
+        reactions = lanes.aligned_zeros(BANDS * axes.size).reshape(BANDS, *axes.shape)
+        args = (*tables, here, axes, reactions, totals, gradient)
+        in_parallel(stress.stress_bands, args, BANDS, 2 * here.size * len(here))
+        gradient += reactions.sum(axis=0).T[: len(here)]
+        return float(totals.sum()), self.backend.asarray(2 * gradient)
+
+    def pair_lengths(self, points: Array, listed: Array) -> Array:
+        lengths = np.empty(len(listed))
+        args = (self._view(points), self._view(listed), lengths)
+        in_parallel(pairs.pair_lengths, args, len(listed), 4 * len(listed) * points.shape[1])
+        return self.backend.asarray(lengths)
+
+    def pair_pulls(self, points: Array, listed: Array, strengths: Array) -> Array:
+        pulls = np.zeros((BANDS, *points.shape))
+        args = (self._view(points), self._view(listed), self._view(strengths), pulls)
+        in_parallel(pairs.pair_pulls, args, BANDS, 4 * len(listed) * points.shape[1])
+        return self.backend.asarray(pulls.sum(axis=0))
+
+    def chebyshev(
+        self, factors: list[Csr], block: Array, scale: float, shift: float, degree: int
+    ) -> Array:
+        """Give each thread its own columns, which stay in its cache and need no waiting."""
+        groups = lanes.in_groups(self.backend.to_host(block))
+        if len(groups) < thread_count() // 2:
+            return super().chebyshev(factors, block, scale, shift, degree)
+        arrays = tuple(tuple(map(self._view, factor.arrays)) for factor in factors)
+        filtered = parallel_map(
+            lambda group: sparse_product.chebyshev(arrays, group, scale, shift, degree),
+            list(groups),
+            degree * len(groups) * factors[0].host.nnz,
+        )
+        return self.backend.asarray(lanes.from_groups(np.array(filtered), block.shape[1]))
+
+    def triangular_product(self, panels: list[Array], block: Array) -> Array:
+        if block.shape[1] > FUSED_MOST_VECTORS:
+            return super().triangular_product(panels, block)
+        groups = lanes.in_groups(self.backend.to_host(block))
+        total = np.zeros_like(groups)
+        for share in parallel_map(
+            lambda panel: triangular_product.panel_product(self._view(panel), groups),
+            panels,
+            len(block) ** 2,
+        ):
+            total[:, : share.shape[1]] += share
+        return self.backend.asarray(lanes.from_groups(total, block.shape[1]))

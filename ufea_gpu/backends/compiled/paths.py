@@ -1,41 +1,17 @@
 """Shortest paths from groups of sources, one source per vector lane.
 
 A group shares one work queue. That is cheap when its sources lie close together, because their
-distances to a vertex then fall in the same few visits.
+distances to a vertex then fall in the same few visits. In a deep graph, vertices wait until an
+advancing limit passes them, which cuts the visits on a swiss roll from five to about one.
 """
 
-from typing import Any
-
 import numpy as np
-from llvmlite import ir
-from numba import njit, types
-from numba.extending import intrinsic
+from numba import njit
 
-LANES = 16
+from .lanes import LANES, aligned_zeros, any_below, load, minimum, store
 
-
-@intrinsic
-def _relax(typing_context: Any, reached: Any, tail: Any, head: Any, length: Any) -> Any:
-    """Lower ``reached[head]`` to ``reached[tail] + length``, and say if any lane fell.
-
-    LLVM does not vectorise the plain loop well, so this spells out the vector type.
-    """
-
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        vector, index = ir.VectorType(ir.DoubleType(), LANES), ir.IntType(32)
-        data = context.make_array(signature.args[0])(context, builder, args[0]).data
-        rows = builder.bitcast(data, vector.as_pointer())
-        tail_row, head_row = builder.gep(rows, [args[1]]), builder.gep(rows, [args[2]])
-        first_lane = builder.insert_element(vector(None), args[3], index(0))
-        lengths = builder.shuffle_vector(first_lane, first_lane, ir.VectorType(index, LANES)(None))
-        offer = builder.fadd(builder.load(tail_row, align=8), lengths)
-        known = builder.load(head_row, align=8)
-        fell = builder.fcmp_ordered("<", offer, known)
-        builder.store(builder.select(fell, offer, known), head_row, align=8)
-        mask = ir.IntType(LANES)
-        return builder.icmp_unsigned("!=", builder.bitcast(fell, mask), mask(0))
-
-    return types.boolean(reached, types.int64, types.int64, types.float64), generate
+GROUP = 2 * LANES
+FREE_ROUNDS = 20  # a shallow graph is done by then, and waiting would only slow it
 
 
 @njit(nogil=True, cache=True)
@@ -49,17 +25,13 @@ def search_groups(
     stop: int,
 ) -> None:
     n_vertices = len(indptr) - 1
-    storage = np.empty((n_vertices + 1) * LANES)
-    padding = -np.int64(storage.ctypes.data) % 64 // 8  # rows start on cache lines
-    reached = storage[padding : padding + n_vertices * LANES].reshape(n_vertices, LANES)
-    frontier, next_frontier = (
-        np.empty(n_vertices + 1, np.uint32),
-        np.empty(n_vertices + 1, np.uint32),
-    )
+    reached = aligned_zeros(n_vertices * GROUP).reshape(n_vertices, GROUP)
+    frontier, upcoming = np.empty(n_vertices + 1, np.uint32), np.empty(n_vertices + 1, np.uint32)
     is_queued = np.zeros(n_vertices, np.bool_)
+    stride = 0.6 * lengths.sum() / max(len(lengths), 1)
 
     for group in range(start, stop):
-        members = sources[group * LANES : (group + 1) * LANES]
+        members = sources[group * GROUP : (group + 1) * GROUP]
         reached[:] = np.inf
         size = 0
         for lane, source in enumerate(members):
@@ -68,22 +40,38 @@ def search_groups(
             size += not is_queued[source]
             is_queued[source] = True
 
+        n_rounds, limit = 0, np.inf
         while size:
-            next_size = np.uint64(0)
+            n_upcoming, least = 0, np.inf
             for tail in frontier[:size]:
+                distance = min(reached[tail, 0], reached[tail, len(members) - 1])
+                least = min(least, distance)
+                if limit < distance < np.inf:
+                    upcoming[np.uint64(n_upcoming)] = tail
+                    n_upcoming += 1
+                    continue
                 is_queued[tail] = False
+                low, high = load(reached, tail * GROUP), load(reached, tail * GROUP + LANES)
                 for edge in range(np.uint64(indptr[tail]), np.uint64(indptr[tail + 1])):
-                    head = np.uint32(indices[edge])
-                    fell = _relax(reached, tail, head, lengths[edge])
+                    head, length = np.uint32(indices[edge]), lengths[edge]
+                    at = head * GROUP
+                    low_offer, high_offer = low + length, high + length
+                    low_known, high_known = load(reached, at), load(reached, at + LANES)
+                    store(reached, at, minimum(low_offer, low_known))
+                    store(reached, at + LANES, minimum(high_offer, high_known))
                     # Whether a distance fell cannot be predicted, so nothing branches on it.
-                    next_frontier[next_size] = head
-                    next_size += np.uint64(fell & ~is_queued[head])
+                    fell = any_below(low_offer, low_known) | any_below(high_offer, high_known)
+                    upcoming[np.uint64(n_upcoming)] = head
+                    n_upcoming += fell & ~is_queued[head]
                     is_queued[head] |= fell
-            frontier, next_frontier, size = next_frontier, frontier, np.int64(next_size)
+            frontier, upcoming, size = upcoming, frontier, n_upcoming
+            n_rounds += 1
+            if n_rounds >= FREE_ROUNDS:
+                limit = (least if n_rounds == FREE_ROUNDS else max(least, limit)) + stride
 
-        for begin in range(0, distances.shape[1], 64):
+        for begin in range(0, distances.shape[1], 128):
             for lane in range(len(members)):
-                row = distances[group * LANES + lane, begin : begin + 64]
-                column = reached[begin : begin + 64, lane]
+                row = distances[group * GROUP + lane, begin : begin + 128]
+                column = reached[begin : begin + 128, lane]
                 for i in range(len(row)):
                     row[i] = column[i]

@@ -6,7 +6,7 @@ from numba import njit
 RUN = 64  # entries compared with a row's limit in one vectorised test
 
 
-@njit(nogil=True, cache=True)
+@njit(inline="always")
 def _replace_top(
     values: np.ndarray, indices: np.ndarray, row: int, value: float, index: int
 ) -> None:

@@ -1,48 +1,9 @@
 """CSR times a row-major dense block."""
 
-from typing import Any
-
 import numpy as np
-from llvmlite import ir
-from numba import njit, types
-from numba.core import cgutils
-from numba.extending import intrinsic
+from numba import njit
 
-LANES = 8
-
-
-@intrinsic
-def _sum_lanes(
-    typing_context: Any, indices: Any, data: Any, begin: Any, end: Any, block: Any, column: Any
-) -> Any:
-    """Sum ``data[i] * block[indices[i], column : column + LANES]`` over ``begin <= i < end``.
-
-    The explicit vector keeps the sums in registers, which the plain loops do not.
-    """
-
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        rows, weights, dense = (
-            context.make_array(signature.args[i])(context, builder, args[i]) for i in (0, 1, 4)
-        )
-        vector, index = ir.VectorType(ir.DoubleType(), LANES), ir.IntType(32)
-        width = builder.extract_value(dense.shape, 1)
-        origin = builder.gep(dense.data, [args[5]])
-        total = cgutils.alloca_once_value(builder, vector(None))
-        with cgutils.for_range(builder, args[3], start=args[2]) as loop:
-            row = builder.sext(builder.load(builder.gep(rows.data, [loop.index])), width.type)
-            entries = builder.bitcast(
-                builder.gep(origin, [builder.mul(row, width)]), vector.as_pointer()
-            )
-            weight = builder.load(builder.gep(weights.data, [loop.index]))
-            spread = builder.insert_element(vector(None), weight, index(0))
-            spread = builder.shuffle_vector(spread, spread, ir.VectorType(index, LANES)(None))
-            term = builder.fmul(spread, builder.load(entries, align=8), flags=["contract"])
-            builder.store(builder.fadd(builder.load(total), term, flags=["contract"]), total)
-        lanes = [builder.extract_element(builder.load(total), index(i)) for i in range(LANES)]
-        return context.make_tuple(builder, signature.return_type, lanes)
-
-    sums = types.UniTuple(types.float64, LANES)
-    return sums(indices, data, types.int64, types.int64, block, types.int64), generate
+from .lanes import LANES, aligned_zeros, load, spread, store
 
 
 @njit(nogil=True, cache=True, fastmath={"contract"})
@@ -59,20 +20,45 @@ def csr_matmul(
     stop: int,
 ) -> None:
     width = block.shape[1]
-    whole = width - width % LANES
-    for row in range(np.uint64(start), np.uint64(stop)):
-        begin, end = indptr[row], indptr[row + np.uint64(1)]
+    whole, zero = width - width % LANES, spread(0.0)
+    for row in range(start, stop):
+        begin, end = np.uint64(indptr[row]), np.uint64(indptr[row + 1])
         for first in range(0, whole, LANES):
-            sums = _sum_lanes(indices, data, begin, end, block, first)
-            for lane in range(LANES):
-                total, column = sums[lane], np.uint64(first + lane)
-                if current is not None:
-                    total = scale * total + shift * current[row, column] - result[row, column]
-                result[row, column] = total
-        for last in range(whole, width):
+            sums, at = zero, row * width + first
+            for stored in range(begin, end):
+                sums += data[stored] * load(block, indices[stored] * width + first)
+            if current is not None:
+                sums = scale * sums + shift * load(current, at) - load(result, at)
+            store(result, at, sums)
+        for column in range(whole, width):
             total = 0.0
             for stored in range(begin, end):
-                total += data[stored] * block[indices[stored], last]
+                total += data[stored] * block[indices[stored], column]
             if current is not None:
-                total = scale * total + shift * current[row, last] - result[row, last]
-            result[row, last] = total
+                total = scale * total + shift * current[row, column] - result[row, column]
+            result[row, column] = total
+
+
+@njit(nogil=True, cache=True)
+def chebyshev(
+    factors: tuple, current: np.ndarray, scale: float, shift: float, degree: int
+) -> np.ndarray:
+    """Run the whole recurrence on eight columns, overwriting them. Factors are CSR arrays."""
+    size = len(current)
+    work = aligned_zeros(len(factors) * size * LANES).reshape(len(factors), size, LANES)
+    previous = work[-1]
+    for step in range(degree):
+        image, times = current, 2.0 if step else 1.0
+        for number, (indptr, indices, data) in enumerate(factors):
+            is_last = number == len(factors) - 1
+            result = previous if is_last else work[number]
+            for row in range(size):
+                sums, at = spread(0.0), row * LANES
+                for stored in range(np.uint64(indptr[row]), np.uint64(indptr[row + 1])):
+                    sums += data[stored] * load(image, indices[stored] * LANES)
+                if is_last:
+                    sums = times * (scale * sums + shift * load(current, at)) - load(result, at)
+                store(result, at, sums)
+            image = result
+        previous, current = current, previous
+    return current

@@ -1,46 +1,80 @@
-"""The stress of points against anchors, with its gradient."""
+"""Stress and its gradient. Anchors come as axes: one row for each, padded to whole lanes."""
 
 import numpy as np
 from numba import njit
 
-RUN = 512  # anchors handled at a time, so that the scratch stays in the first-level cache
+from .lanes import LANES, aligned_zeros, inverse_root, load, spread, store
+
+_kernel = njit(nogil=True, cache=True)
 
 
-@njit(nogil=True, cache=True, fastmath={"reassoc", "contract", "nsz"}, error_model="numpy")
+@_kernel
 def stress_step(
     targets: np.ndarray,
     weights: np.ndarray | None,
     points: np.ndarray,
     anchor_axes: np.ndarray,
+    reactions: np.ndarray | None,
     totals: np.ndarray,
     gradient: np.ndarray,
     start: int,
     stop: int,
 ) -> None:
-    n_axes, n_anchors = anchor_axes.shape
-    scratch = np.empty(RUN)
+    """With ``reactions``, visit only earlier anchors, and add each pair's pull on those there."""
+    (n_axes, stride), n_anchors = anchor_axes.shape, targets.shape[1]
+    pulls, last = aligned_zeros(n_axes * LANES).reshape(n_axes, LANES), np.empty((2, LANES))
     for row in range(start, stop):
-        total = 0.0
-        gradient[row] = 0.0
-        for begin in range(0, n_anchors, RUN):
-            wanted = targets[row, begin : begin + RUN]
-            if weights is not None:
-                importance = weights[row, begin : begin + RUN]
-            scratch[:] = 0.0
+        n_visited = n_anchors if reactions is None else row
+        whole, total, point = n_visited - n_visited % LANES, spread(0.0), points[row]
+        pulls[:] = last[:] = 0.0
+        for lane in range(n_visited - whole):  # the last few, with no weight in the spare lanes
+            last[0, lane] = targets[row, whole + lane]
+            last[1, lane] = 1.0 if weights is None else weights[row, whole + lane]
+
+        for first in range(0, n_visited, LANES):
+            if first == whole:
+                wanted, weight = load(last, 0), load(last, LANES)
+            else:
+                at = row * n_anchors + first
+                wanted, weight = (
+                    load(targets, at),
+                    spread(1.0) if weights is None else load(weights, at),
+                )
+            squared = spread(0.0)
             for axis in range(n_axes):
-                position, others = points[row, axis], anchor_axes[axis, begin : begin + RUN]
-                for i in range(len(others)):
-                    scratch[i] += (position - others[i]) * (position - others[i])
-            for i in range(len(wanted)):
-                distance = np.sqrt(scratch[i])
-                excess = distance - wanted[i]
-                weighted = excess if weights is None else importance[i] * excess
-                total += weighted * excess
-                scratch[i] = weighted / distance if distance > 0 else 0.0
+                gap = point[axis] - load(anchor_axes, axis * stride + first)
+                squared += gap * gap
+            inverse = inverse_root(squared)
+            excess = squared * inverse - wanted
+            total += weight * excess * excess
+            strength = weight * excess * inverse
             for axis in range(n_axes):
-                position, others = points[row, axis], anchor_axes[axis, begin : begin + RUN]
-                pull = 0.0
-                for i in range(len(others)):
-                    pull += scratch[i] * (position - others[i])
-                gradient[row, axis] += pull
-        totals[row] = total
+                at = axis * stride + first
+                force = strength * (point[axis] - load(anchor_axes, at))
+                store(pulls, axis * LANES, load(pulls, axis * LANES) + force)
+                if reactions is not None:
+                    store(reactions, at, load(reactions, at) - force)
+
+        store(last, 0, total)
+        totals[row] = last[0].sum()
+        for axis in range(n_axes):
+            gradient[row, axis] = pulls[axis].sum()
+
+
+@_kernel
+def stress_bands(
+    targets: np.ndarray,
+    weights: np.ndarray | None,
+    points: np.ndarray,
+    axes: np.ndarray,
+    reactions: np.ndarray,
+    totals: np.ndarray,
+    gradient: np.ndarray,
+    start: int,
+    stop: int,
+) -> None:
+    """Cut the lower triangle into bands of equal area, each with reactions of its own."""
+    for band in range(start, stop):
+        first = round(len(points) * np.sqrt(band / len(reactions)))
+        last = round(len(points) * np.sqrt((band + 1) / len(reactions)))
+        stress_step(targets, weights, points, axes, reactions[band], totals, gradient, first, last)

@@ -54,7 +54,9 @@ class _PowerSums(Distances):
         return self._sums(numbers, listed, self.shape[1])
 
     def _sums(self, index: np.ndarray, listed: Array, pairs_per_query: int) -> Array:
-        seconds = 3e-9 * self.shape[0] * pairs_per_query * self.rows.shape[1]
+        seconds = self.shape[0] * (
+            4e-9 * pairs_per_query * self.rows.shape[1] + 1e-8 * self.shape[1]
+        )
         loops = self.backend.loops(max(self.shape), seconds)
         return self.rows.difference_sums(loops, self.queries, index, listed, self.power)
 

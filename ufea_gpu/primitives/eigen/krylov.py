@@ -12,7 +12,7 @@ from .problem import Approximation, Problem
 
 def block_width(k: int) -> int:
     """More vectors than wanted, so that every copy of a repeated eigenvalue is found."""
-    return k + max(2, k // 8)
+    return -(-(k + max(2, k // 8)) // 8) * 8  # and whole vector registers cost no more
 
 
 def krylov_steps(problem: Problem) -> Iterator[Approximation]:

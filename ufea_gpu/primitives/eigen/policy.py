@@ -100,7 +100,7 @@ def _iterate(problem: Problem, can_rescue: bool) -> tuple[Approximation, str]:
         isinstance(operator, SparseOperator)
         and not problem.top
         # Polynomials and inverses keep clear of an excluded vector only if it is a null vector.
-        and problem.excluded_image <= 1e-9 * abs(operator.matrix).max()
+        and problem.norm <= 1e-9 * abs(operator.matrix).max()
     ):
         iteration = SubspaceIteration(problem, operator)
         return _until_finished(problem, iteration, MOST_STEPS), iteration.name

@@ -10,7 +10,7 @@ from ...backends import Array
 from ..operators import Operator
 
 EPS = float(np.finfo(np.float64).eps)
-ANGLE = 1e-8  # the error allowed in the eigenvectors, where rounding permits it
+ANGLE = 1e-7  # the error allowed in the eigenvectors, where rounding permits it
 ROUNDING_RESIDUAL = 2000 * EPS  # times the operator's norm: no solver can promise less
 REPEATED = 1e-9  # eigenvalues that differ by less than this share are one, repeated
 
@@ -30,11 +30,11 @@ class Problem:
         self.operator, self.k, self.top = operator, k, top
         self.backend, self.xp = operator.backend, operator.backend.xp
         self.dimension = operator.size - (excluded is not None)
-        self.norm = self.excluded_image = 0.0  # the norm grows as products reveal more of it
+        self.norm = 0.0  # it grows as products reveal more
         self.excluded = None
         if excluded is not None:
             self.excluded = excluded[:, None] / self.xp.sqrt(self.xp.sum(excluded * excluded))
-            self.norm = self.excluded_image = float(self.lengths(operator @ self.excluded)[0])
+            self.norm = float(self.lengths(operator @ self.excluded)[0])
         self._shortfall = np.inf
 
     @property

@@ -13,7 +13,7 @@ from itertools import islice
 
 import numpy as np
 
-from ...backends import Array, Recurrence
+from ...backends import Array
 from ..operators import SparseOperator
 from .factorization import factorization_seconds, shifted_inverse
 from .krylov import krylov_steps
@@ -35,7 +35,7 @@ class SubspaceIteration:
         upper = problem.norm = max(problem.norm, _upper_bound(operator))
         affordable = factorization_seconds(operator)
         inverse: Callable[[np.ndarray], np.ndarray] | None = None
-        found = self._extract(problem.start(self._width))
+        found, most_needed = self._extract(problem.start(self._width)), 0.0
         while True:
             yield found
             cut = self._cut(found.values, upper)
@@ -47,10 +47,10 @@ class SubspaceIteration:
                 self.name = "shift-invert"
                 block = backend.asarray(inverse(backend.to_host(found.vectors)))
             else:
-                operator.expect_products(needed * self._width)
+                most_needed = max(needed, most_needed)
                 safe = GROWTH / _rate(operator.lower_bound, cut, upper)
                 degree = math.ceil(min(max(needed, 4), safe, MOST_DEGREE))
-                block = _chebyshev(operator, found.vectors, cut, upper, degree)
+                block = operator.damp(found.vectors, cut, upper, degree, most_needed)
             found = self._extract(block)
 
     def _extract(self, block: Array) -> Approximation:
@@ -86,19 +86,6 @@ class SubspaceIteration:
 def _rate(value: float, cut: float, upper: float) -> float:
     """The log of how much each degree amplifies a value below the damped range."""
     return 2 * math.asinh(math.sqrt(max((cut - value) / (upper - cut), 1e-30)))
-
-
-def _chebyshev(
-    operator: SparseOperator, block: Array, cut: float, upper: float, degree: int
-) -> Array:
-    """Apply the Chebyshev polynomial that stays within 1 on the range from cut to upper."""
-    scale, shift = 2 / (upper - cut), -(upper + cut) / (upper - cut)
-    previous = operator.backend.contiguous(block + 0.0)
-    current = operator.product(previous, Recurrence(scale, shift, previous, previous * 0.0))
-    for _ in range(degree - 1):
-        step = Recurrence(2 * scale, 2 * shift, current, previous)
-        previous, current = current, operator.product(current, step)
-    return current
 
 
 def _upper_bound(operator: SparseOperator) -> float:

@@ -1,16 +1,18 @@
 """The stress of a configuration of points, and its minimisation."""
 
-from .minimize import Solution, minimize_stress
+from .minimize import Objective, Solution, minimize_stress, rescaled
 from .monotone import MonotoneMap, OrdinalStress
 from .objective import Stress, pair_weights
 from .placement import place_points
 
 __all__ = [
     "MonotoneMap",
+    "Objective",
     "OrdinalStress",
     "Solution",
     "Stress",
     "minimize_stress",
     "pair_weights",
     "place_points",
+    "rescaled",
 ]

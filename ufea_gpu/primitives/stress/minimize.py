@@ -1,15 +1,23 @@
-"""L-BFGS on stress. Its first step is SMACOF's, and it needs about a fifth as many."""
+"""L-BFGS on stress. Its first step is SMACOF's, and it needs about a fifth as many.
+
+SciPy's L-BFGS-B takes no preconditioner, and wakes BLAS threads that halve the kernels' speed.
+"""
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from collections import deque
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
-from scipy.optimize import minimize
 
+from .monotone import OrdinalStress
 from .objective import Stress
 
-PATIENCE = 3  # a single short step of L-BFGS does not show that it has converged
+Objective: TypeAlias = Stress | OrdinalStress
+
+HISTORY = 10
+PATIENCE = 3  # a single short step does not show convergence
+SHORTEST_STEP = 1e-4
 
 
 class Solution(NamedTuple):
@@ -19,39 +27,60 @@ class Solution(NamedTuple):
     converged: bool
 
 
-def minimize_stress(stress: Stress, start: np.ndarray, max_iter: int, eps: float) -> Solution:
+class _Secant(NamedTuple):
+    move: np.ndarray
+    change: np.ndarray  # of the gradient
+    curvature: float
+
+
+def rescaled(stress: Objective, points: np.ndarray) -> np.ndarray:
+    """Centre the points and match their spread to the targets'."""
+    return (points - points.mean(axis=0)) * np.sqrt(stress.total / stress.spread(points))
+
+
+def minimize_stress(stress: Objective, start: np.ndarray, max_iter: int, eps: float) -> Solution:
     """Descend until the last few steps together gain less than ``eps`` of the squared targets."""
-    first_value, first_gradient = stress(start)
-    # In these variables the Guttman transform is a gradient step, at first of length 1.
-    curvature = np.sqrt(2 * stress.row_weights)[:, None]
-    length = float(np.linalg.norm(first_gradient / curvature))
-    if length**2 <= 1e-24 * stress.total:
-        return Solution(start, first_value, 1, True)
-    stride = length / curvature
+    guttman = 0.5 / stress.row_weights[:, None]  # the gradient step that is a Guttman transform
+    secants: deque[_Secant] = deque(maxlen=HISTORY)
+    points, (value, gradient) = start, stress(start)
+    values = [value]
+    for iteration in range(1, max_iter + 1):
+        direction = _direction(gradient, secants, guttman)
+        slope, step = _dot(direction, gradient), 1.0
+        if slope >= -1e-28 * stress.total:
+            return Solution(points, value, iteration, True)
+        while True:
+            new_value, new_gradient = stress(points + step * direction)
+            if new_value <= value + 1e-4 * step * slope or step < SHORTEST_STEP:
+                break
+            step /= 3
+        if new_value < value:
+            move, change = step * direction, new_gradient - gradient
+            if (curvature := _dot(move, change)) > 0:
+                secants.append(_Secant(move, change, curvature))
+            points, value, gradient = points + move, new_value, new_gradient
+        else:  # a kink, or rounding: a plain step will tell
+            secants.clear()
+        values.append(value)
+        if len(values) > PATIENCE and values[-1 - PATIENCE] - value <= eps * stress.total:
+            return Solution(points, value, iteration, True)
+    return Solution(points, value, max_iter, False)
 
-    def evaluate(move: np.ndarray) -> tuple[float, np.ndarray]:
-        value, gradient = (
-            stress(start + stride * move.reshape(start.shape))
-            if move.any()
-            else (first_value, first_gradient)
-        )
-        return value / length**2, (gradient * stride).ravel() / length**2
 
-    history = [first_value]
+def _direction(gradient: np.ndarray, secants: deque[_Secant], guttman: np.ndarray) -> np.ndarray:
+    """Nocedal's two-loop recursion."""
+    direction, shares = -gradient, []
+    for move, change, curvature in reversed(secants):
+        shares.append(_dot(move, direction) / curvature)
+        direction -= shares[-1] * change
+    direction *= guttman
+    if secants:
+        _, change, curvature = secants[-1]
+        direction *= curvature / _dot(change, guttman * change)
+    for (move, change, curvature), share in zip(secants, reversed(shares), strict=True):
+        direction += (share - _dot(change, direction) / curvature) * move
+    return direction
 
-    def has_levelled() -> bool:
-        return len(history) > PATIENCE and history[-1 - PATIENCE] - history[-1] < eps * stress.total
 
-    def record(intermediate_result: Any) -> None:
-        history.append(intermediate_result.fun * length**2)
-        if has_levelled():
-            raise StopIteration
-
-    limits = {"maxiter": max_iter, "maxfun": 25 * max_iter, "ftol": 0, "gtol": 0}
-    result = minimize(
-        evaluate, np.zeros(start.size), method="L-BFGS-B", jac=True, callback=record, options=limits
-    )
-    # Stopping short of the limit otherwise means that rounding allows no further descent.
-    converged = has_levelled() or result.nit < max_iter
-    points = start + stride * result.x.reshape(start.shape)
-    return Solution(points, history[-1], max(result.nit, 1), converged)
+def _dot(left: np.ndarray, right: np.ndarray) -> float:
+    return float(np.einsum("ij,ij", left, right))  # not BLAS, whose threads would linger

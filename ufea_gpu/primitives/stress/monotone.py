@@ -31,77 +31,101 @@ class MonotoneMap:
         return outputs[knot] + slope[knot] * (tile - inputs[knot])
 
 
-class OrdinalStress(Stress):
+class OrdinalStress:
     """The square of Kruskal's stress-1, times the total of the squared dissimilarities.
 
     Tied dissimilarities may get different distances at no cost (Kruskal's primary approach).
-    The matrix of targets is overwritten at each call.
+    Pairs are sorted once and kept as a list, so the matrices can be freed.
     """
 
-    def __init__(
-        self, backend: Backend, targets: Array, weights: Array | None, n_axes: int
-    ) -> None:
-        super().__init__(backend, targets, weights, n_axes)
-        xp, size = backend.xp, targets.shape[0]
-        self._flat = xp.reshape(targets, (-1,))
-        counted = backend.arange(0, size)[:, None] > backend.arange(0, size)
-        pairs = xp.nonzero(
-            xp.reshape(counted if weights is None else counted & (weights > 0), (-1,))
-        )[0]
-        self._pairs = pairs = pairs[xp.argsort(self._flat[pairs], stable=True)]
+    def __init__(self, metric: Stress) -> None:
+        self.backend = backend = metric.backend
+        self.row_weights, self.total, self._loops = metric.row_weights, metric.total, metric.loops
+        xp, self._pairs = backend.xp, _ranked_pairs(backend, metric.targets, metric.weights)
+        self._weights = (
+            None if metric.weights is None else _entries(backend, metric.weights, self._pairs)
+        )
 
-        ranked = self._flat[pairs]
-        self._knots = np.unique(np.linspace(0, len(pairs) - 1, KNOTS).astype(np.int64))
+        ranked = _entries(backend, metric.targets, self._pairs)
+        self._knots = np.unique(np.linspace(0, len(ranked) - 1, KNOTS).astype(np.int64))
         self._knot_inputs = backend.to_host(ranked[backend.asarray(self._knots)])
-        is_new = backend.full(len(pairs) + 1, True, "bool")
-        is_new[1:-1] = ranked[1:] > ranked[:-1] * (1 + TIE)
+        is_new = backend.full(len(ranked) + 1, True, "bool")
+        for span in backend.row_spans(len(ranked) - 1, 16):
+            later = slice(span.start + 1, span.stop + 1)
+            is_new[later] = ranked[later] > ranked[span] * (1 + TIE)
         self._tied = xp.nonzero(~(is_new[:-1] & is_new[1:]))[0]
         self._tie_group = xp.cumulative_sum(backend.asarray(is_new[self._tied], "int64"))
 
     def __call__(self, points: np.ndarray) -> tuple[float, np.ndarray]:
-        backend = self.backend
-        here = backend.asarray(points)
-        self._write_disparities(*self._regress(here))
-        misfit, misfit_gradient = self._misfit(here)
-        spread, spread_gradient = self.spread(here)
-        gradient = (misfit_gradient - misfit / spread * spread_gradient) * (self.total / spread)
-        return misfit / spread * self.total, backend.to_host(gradient)
+        backend, here = self.backend, self.backend.asarray(points)
+        distances = self._distances(here)
+        excess = backend.repeat(*monotone_blocks(backend, distances, self._weights))
+        backend.xp.subtract(distances, excess, out=excess)
+        spread = self._sum_of_squares(distances)
+        share = self._sum_of_squares(excess) / spread
+
+        distances[distances == 0] = np.inf  # points that coincide pull in no direction
+        strengths = excess
+        strengths /= distances
+        strengths -= share
+        if self._weights is not None:
+            strengths *= self._weights
+        pulls = self._loops.pair_pulls(here, self._pairs, strengths)
+        return share * self.total, backend.to_host(pulls) * (2 * self.total / spread)
+
+    def spread(self, points: np.ndarray) -> float:
+        return self._sum_of_squares(self._distances(self.backend.asarray(points)))
 
     def fitted_map(self, points: np.ndarray) -> MonotoneMap:
-        levels, lengths = self._regress(self.backend.asarray(points))
+        distances = self._distances(self.backend.asarray(points))
+        levels, lengths = monotone_blocks(self.backend, distances, self._weights)
         outputs = levels[np.searchsorted(np.cumsum(lengths), self._knots, side="right")]
         # Tied knots merge, and the curve starts at the origin.
         is_new = np.diff(self._knot_inputs, prepend=0) > TIE * self._knot_inputs
-        group, counts = np.cumsum(is_new), np.bincount(np.cumsum(is_new))
-        means = np.bincount(group, outputs)[1:] / counts[1:]
+        group = np.cumsum(is_new)
+        means = np.bincount(group, outputs)[1:] / np.bincount(group)[1:]
         return MonotoneMap(np.r_[0, self._knot_inputs[is_new]], np.r_[0, means])
 
-    def _regress(self, points: Array) -> tuple[np.ndarray, np.ndarray]:
-        backend, xp, size = self.backend, self.backend.xp, points.shape[0]
-        for span in backend.row_spans(size, 16 * size):
-            listed = xp.broadcast_to(
-                backend.arange(0, span.stop), (span.stop - span.start, span.stop)
-            )
-            self.targets[span, : span.stop] = self.loops.difference_sums(
-                points[span], points, listed, 2
-            )
-        distances = self._flat[self._pairs]
-        xp.sqrt(distances, out=distances)
-        if self._tied.shape[0]:
-            tied = distances[self._tied]
-            keys = tied / (2 * xp.max(distances)) + self._tie_group
-            order = xp.argsort(keys, stable=backend.on_gpu)
-            distances[self._tied], self._pairs[self._tied] = (
-                tied[order],
-                self._pairs[self._tied[order]],
-            )
-        weights = None if self.weights is None else xp.reshape(self.weights, (-1,))[self._pairs]
-        return monotone_blocks(backend, distances, weights)
+    def _sum_of_squares(self, values: Array) -> float:
+        weighted = values if self._weights is None else values * self._weights
+        return float(self.backend.xp.einsum("i,i->", values, weighted))
 
-    def _write_disparities(self, levels: np.ndarray, lengths: np.ndarray) -> None:
-        backend, xp, size = self.backend, self.backend.xp, self.targets.shape[0]
-        self._flat[self._pairs] = backend.repeat(levels, lengths)
-        for span in backend.row_spans(size, 16 * size):
-            self.targets[: span.start, span] = self.targets[span, : span.start].T + 0.0
-            lower = xp.tril(self.targets[span, span], k=-1)
-            self.targets[span, span] = lower + lower.T
+    def _distances(self, points: Array) -> Array:
+        """Measure the pairs, and put those whose dissimilarities tie in order of distance."""
+        xp, distances = self.backend.xp, self._loops.pair_lengths(points, self._pairs)
+        if len(self._tied):
+            keys = distances[self._tied] / (2 * xp.max(distances)) + self._tie_group
+            moved = self._tied[xp.argsort(keys, stable=True)]
+            for column in (distances, self._pairs, self._weights):
+                if column is not None:
+                    column[self._tied] = column[moved]
+        return distances
+
+
+def _ranked_pairs(backend: Backend, targets: Array, weights: Array | None) -> Array:
+    """List the pairs that weigh anything, the least dissimilar first."""
+    xp, size, parts = backend.xp, len(targets), []
+    for span in backend.row_spans(size, 16 * size):
+        is_lower = backend.arange(span.start, span.stop)[:, None] > backend.arange(0, size)
+        tile = (
+            targets[span] if weights is None else xp.where(weights[span] > 0, targets[span], np.inf)
+        )
+        parts.append(tile[is_lower])
+    values = xp.concat(parts)
+    parts.clear()
+    pairs = xp.argsort(values, stable=False)[: int(xp.count_nonzero(xp.isfinite(values)))]
+
+    row_starts = backend.arange(0, size) * backend.arange(-1, size - 1) // 2
+    for span in backend.row_spans(len(pairs), 16):
+        row = backend.asarray(
+            xp.sqrt(2 * backend.asarray(pairs[span], "float64") + 0.25) + 0.5, "int64"
+        )
+        pairs[span] = (row << 32) | (pairs[span] - row_starts[row])
+    return pairs
+
+
+def _entries(backend: Backend, matrix: Array, pairs: Array) -> Array:
+    entries = backend.empty(len(pairs))
+    for span in backend.row_spans(len(pairs), 16):
+        entries[span] = matrix[pairs[span] >> 32, pairs[span] & 0xFFFFFFFF]
+    return entries

@@ -43,27 +43,19 @@ class Stress:
         else:
             weights[backend.arange(0, size), backend.arange(0, size)] = 0.0
             self.row_weights = backend.to_host(xp.sum(weights, axis=1))
-        self.total = self._misfit(backend.full((size, 1), 0.0))[0]  # of the squared targets
+        self.total = self(np.zeros((size, 1)))[0]  # of the squared targets
 
     def __call__(self, points: np.ndarray) -> tuple[float, np.ndarray]:
         """Return the stress and its gradient."""
-        stress, gradient = self._misfit(self.backend.asarray(points))
+        stress, gradient = self.loops.pair_stress(
+            self.targets, self.weights, self.backend.asarray(points)
+        )
         return stress, self.backend.to_host(gradient)
 
-    def spread(self, points: Array) -> tuple[float, Array]:
-        """Sum the weighted squared distances over pairs, and give the gradient of that."""
-        xp = self.backend.xp
-        points = points - xp.mean(points, axis=0)
-        pull = self.backend.asarray(self.row_weights[:, None]) * points
+    def spread(self, points: np.ndarray) -> float:
+        """Sum the weighted squared distances over pairs."""
+        points = points - points.mean(axis=0)
+        pull = self.row_weights[:, None] * points
         if self.weights is not None:
-            pull -= self.weights @ points
-        return float(xp.sum(pull * points)), 2 * pull
-
-    def rescaled(self, points: np.ndarray) -> np.ndarray:
-        """Centre the points and match their spread to the targets'."""
-        spread = self.spread(self.backend.asarray(points))[0]
-        return (points - points.mean(axis=0)) * np.sqrt(self.total / spread)
-
-    def _misfit(self, points: Array) -> tuple[float, Array]:
-        by_row, half_gradient = self.loops.stress_step(self.targets, self.weights, points, points)
-        return float(self.backend.xp.sum(by_row)) / 2, 2 * half_gradient
+            pull -= self.backend.to_host(self.weights @ self.backend.asarray(points))
+        return float(np.sum(pull * points))

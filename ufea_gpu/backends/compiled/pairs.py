@@ -1,0 +1,35 @@
+"""Lists of pairs of points, each packed as ``first << 32 | second``."""
+
+import numpy as np
+from numba import njit
+
+
+@njit(nogil=True, cache=True)
+def pair_lengths(
+    points: np.ndarray, pairs: np.ndarray, lengths: np.ndarray, start: int, stop: int
+) -> None:
+    for place in range(np.uint64(start), np.uint64(stop)):
+        first, second, squared = np.uint32(pairs[place] >> 32), np.uint32(pairs[place]), 0.0
+        for axis in range(points.shape[1]):
+            squared += (points[first, axis] - points[second, axis]) ** 2
+        lengths[place] = np.sqrt(squared)
+
+
+@njit(nogil=True, cache=True)
+def pair_pulls(
+    points: np.ndarray,
+    pairs: np.ndarray,
+    strengths: np.ndarray,
+    pulls: np.ndarray,
+    start: int,
+    stop: int,
+) -> None:
+    """Cut the list into as many bands as ``pulls`` has layers, and sum each into its own."""
+    for band in range(start, stop):
+        begin, end = len(pairs) * band // len(pulls), len(pairs) * (band + 1) // len(pulls)
+        for place in range(np.uint64(begin), np.uint64(end)):
+            first, second = np.uint32(pairs[place] >> 32), np.uint32(pairs[place])
+            for axis in range(points.shape[1]):
+                force = strengths[place] * (points[first, axis] - points[second, axis])
+                pulls[band, first, axis] += force
+                pulls[band, second, axis] -= force

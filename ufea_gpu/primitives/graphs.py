@@ -65,6 +65,8 @@ def join_pieces(
         # As in Borůvka's algorithm. The largest piece need not search: another will find it.
         searching = np.flatnonzero(is_closed & (piece != np.bincount(piece).argmax()))
         links = nearest(distances, 1, searching, piece)
+        if not links.nnz:  # a sparse table may store a distance only in the largest piece's row
+            links = nearest(distances, 1, np.flatnonzero(is_closed), piece)
         if not links.nnz:
             raise ValueError(
                 f"The known distances split the rows into {piece.max() + 1} groups with no "

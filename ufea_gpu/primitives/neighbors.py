@@ -15,7 +15,7 @@ from scipy import sparse
 from scipy.spatial import KDTree
 
 from ..backends import Array, spans, thread_count
-from .distances import Distances, Euclidean, Metric, Reference, Screen
+from .distances import Distances, Euclidean, Metric, Reference, Screen, check_square
 from .inputs import open_rows, read_rows
 from .parameters import check_count
 from .rows import DenseRows, Index
@@ -82,8 +82,12 @@ def knn_graph(
             new = read_rows(queries, rows.backend, "queries")
             if new.shape[1] != rows.shape[1]:
                 raise ValueError(f"queries has {new.shape[1]} columns, but X has {rows.shape[1]}.")
+            if measure.is_precomputed:
+                check_square(rows, "distances")
             graph = nearest(Reference(measure, rows.values, None, True).distances_from(new), k)
-    return _first_of_each_row(graph, k).astype(rows.dtype)
+    graph = _first_of_each_row(graph, k)
+    graph.data = graph.data.astype(rows.dtype)  # the graph's own astype would sort each row
+    return graph
 
 
 def neighbors_among(distances: Distances, k: int, radius: float | None = None) -> sparse.csr_array:

@@ -11,7 +11,7 @@ from ..inputs import rows_on
 from ..rows import Rows
 from .base import Distances, Screen
 from .geometric import Cosine, Euclidean, Manhattan
-from .precomputed import Precomputed, check_not_negative, check_symmetric
+from .precomputed import Precomputed, check_not_negative, check_square, check_symmetric
 from .scipy_metrics import ScipyMetric, fitted_parameters
 
 __all__ = [
@@ -21,17 +21,16 @@ __all__ = [
     "Reference",
     "Screen",
     "check_not_negative",
+    "check_square",
     "check_symmetric",
 ]
 
 _NATIVE: dict[str, type[Euclidean | Manhattan]] = {
     "euclidean": Euclidean,
-    "l2": Euclidean,
     "cosine": Cosine,
-    "manhattan": Manhattan,
     "cityblock": Manhattan,
-    "l1": Manhattan,
 }
+_SCIPY_NAMES = {"l1": "cityblock", "l2": "euclidean", "manhattan": "cityblock"}
 
 
 class Metric:
@@ -43,6 +42,8 @@ class Metric:
         parameters = dict(parameters or {})
         if name == "minkowski" and parameters in ({}, {"p": 1}, {"p": 2}):
             name = "manhattan" if parameters.pop("p", 2) == 1 else "euclidean"
+        if isinstance(name, str):
+            name = _SCIPY_NAMES.get(name, name)
         self.is_precomputed = name == "precomputed"
         if self.is_precomputed and parameters:
             raise ValueError("metric='precomputed' takes no metric_params.")

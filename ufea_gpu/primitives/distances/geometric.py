@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from functools import cached_property
 from typing import Self
@@ -14,6 +15,7 @@ from .base import Distances, Screen
 
 # A squared distance this small beside the squared lengths has lost too many digits.
 CANCELLATION = 1e-4
+FARTHEST_QUERY = 2.0**480  # in units: the squares of any farther one could overflow
 
 
 class _PowerSums(Distances):
@@ -23,6 +25,8 @@ class _PowerSums(Distances):
 
     def __init__(self, queries: Rows, rows: Rows) -> None:
         self._unit = safe_unit(rows.magnitude)
+        if queries.magnitude > FARTHEST_QUERY * self._unit:
+            self._unit = 2.0 ** math.frexp(queries.magnitude / FARTHEST_QUERY)[1]
         scaled = rows.divided(self._unit)
         super().__init__(scaled if queries is rows else queries.divided(self._unit), scaled)
 
@@ -79,7 +83,11 @@ class Euclidean(_PowerSums):
     def squared_tile(self, index: Index, columns: slice, factor: float) -> Array:
         """Compute ``factor`` times the squared distances."""
         sums = self._product_sums(index, columns)
-        sums *= factor * self._unit * self._unit
+        if self._unit != 1:  # one at a time, since zero times an overflowed factor is NaN
+            sums *= self._unit
+            sums *= factor
+            factor = self._unit
+        sums *= factor
         return sums
 
     def screen(self, dtype: str) -> Screen:
@@ -113,6 +121,7 @@ class Euclidean(_PowerSums):
             own = lifted.dense(index)
         else:
             own = self.queries.take(index).lifted(self.rows.origin, lifted.dtype).dense()
+            own = self.backend.asarray(own, lifted.dtype)  # sparse queries come as float64
         left = own * -2.0
         left[:, -2] = own[:, -1] * shrink
         left[:, -1] = shrink

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 from typing import Any
 
-from ..backends import Array
+from array_api_compat import is_array_api_obj
+
+from ..backends import Array, backend_of
 from .distances.precomputed import check_square
 from .inputs import allocate_like, like_input, open_rows, read_rows
 
@@ -26,8 +28,8 @@ def double_center(
 ) -> Array:
     """Subtract a square matrix's row and column means, and add back its overall mean.
 
-    It works a tile at a time, so ``out=matrix`` needs no second n x n matrix. For eigenpairs
-    alone, ``eigenpairs(matrix, k, orthogonal_to=ones)`` centres without writing anything.
+    It works a tile at a time, so a row-major ``out=matrix`` needs no second n x n matrix. For
+    eigenpairs alone, ``eigenpairs(matrix, k, orthogonal_to=ones)`` centres without writing.
 
     Parameters
     ----------
@@ -56,7 +58,9 @@ def double_center(
             raise ValueError(f"new_rows has {rows.shape[1]} columns, but matrix has {size} rows.")
         if out is None:
             out = allocate_like(data, rows.shape, rows.dtype, "A centred matrix")
-        elif tuple(out.shape) != rows.shape or rows.dtype not in str(out.dtype):
+        elif not (
+            is_array_api_obj(out) and out.shape == rows.shape and rows.dtype in str(out.dtype)
+        ):
             raise ValueError(f"out must be a {rows.dtype} array of shape {rows.shape}.")
 
         sums = sum(
@@ -64,5 +68,7 @@ def double_center(
             for span in chosen.row_spans(size, size)
         )
         for span in chosen.row_spans(*rows.shape):
-            out[span] = like_input(center_rows(xp, rows.dense(span), sums / size), out, rows.dtype)
+            tile = center_rows(xp, rows.dense(span), sums / size)
+            with backend_of(out).activate():
+                out[span] = like_input(tile, out, rows.dtype)
         return out

@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from ..backends import Array, spans
+from ..backends import Array, backend_of, spans
 from .distances import Euclidean
 from .distances.base import panel_height
 from .inputs import allocate_like, like_input, open_rows, read_rows
@@ -16,6 +16,7 @@ from .parameters import check_number, check_option
 from .rows import Rows
 
 KERNELS = ("linear", "poly", "polynomial", "rbf", "sigmoid", "cosine")
+BOUNDED = ("rbf", "sigmoid", "cosine")
 
 Tiles: TypeAlias = Callable[[slice, slice], Array]  # rows, columns -> a new float64 array
 
@@ -73,7 +74,11 @@ class Kernel:
             tile *= self.gamma
             tile += self.coef0
             tile = xp.tanh(tile, out=tile) if self.name == "sigmoid" else _power(tile, self.degree)
-        if not bool(xp.isfinite(xp.sum(tile))):
+        return self.finite(xp, tile)
+
+    def finite(self, xp: Any, tile: Array) -> Array:
+        """Pass on a tile of values, unless one of them is NaN or infinite."""
+        if not bool(xp.isfinite(xp.sum(tile, dtype=xp.float64))):
             raise ValueError(
                 f"The {self.name} kernel is not finite on these rows: it overflows, or raises a "
                 "negative number to a fractional degree. Standardise the columns, or change "
@@ -132,8 +137,13 @@ def kernel_matrix(
         rows = queries if Y is None else read_rows(Y, chosen, "Y")
         if rows.shape[1] != queries.shape[1]:
             raise ValueError(f"Y has {rows.shape[1]} columns, but X has {queries.shape[1]}.")
-        tiles = Kernel.checked(kernel, gamma, degree, coef0, rows.shape[1]).tiles(queries, rows)
+        function = Kernel.checked(kernel, gamma, degree, coef0, rows.shape[1])
+        tiles = function.tiles(queries, rows)
         matrix = allocate_like(X, (len(queries), len(rows)), queries.dtype, "A kernel matrix")
         for span in spans(len(queries), panel_height(chosen, *rows.shape)):
-            matrix[span] = like_input(tiles(span, slice(0, len(rows))), X, queries.dtype)
+            tile = tiles(span, slice(0, len(rows)))
+            if queries.dtype == "float32" and kernel not in BOUNDED:
+                tile = function.finite(chosen.xp, chosen.asarray(tile, "float32"))
+            with backend_of(X).activate():
+                matrix[span] = like_input(tile, X, queries.dtype)
         return matrix

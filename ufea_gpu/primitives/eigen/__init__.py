@@ -15,6 +15,7 @@ from ..orientation import axis_signs
 from ..parameters import check_count, check_option
 from ..rows import Rows, SparseRows, safe_unit
 from .policy import Eigenpairs, count_for_share, solve, solve_share
+from .problem import Problem
 
 __all__ = ["Eigenpairs", "count_for_share", "eigenpairs", "solve", "solve_share"]
 
@@ -65,9 +66,10 @@ def eigenpairs(
     if callable(matrix):
         chosen = select_backend(backend, device, None)
         with chosen.activate():
-            found = _solve_checked(_implicit(matrix, size, chosen), k, which, orthogonal_to)
+            operator, unit = _rescaled(_implicit(matrix, size, chosen))
+            found = _solve_checked(operator, k, which, orthogonal_to)
             data = None if isinstance(matrix, LinearOperator) else found.vectors
-            return _handed_back(found, 1.0, data, "float64")
+            return _handed_back(found, unit, data, "float64")
     with open_rows(matrix, backend, device, lambda n, d: 300.0 * n * d, "matrix") as rows:
         check_symmetric(rows, "coefficients")
         unit = safe_unit(rows.magnitude)
@@ -86,6 +88,8 @@ def _stored(rows: Rows) -> Operator:
 
 def _implicit(matrix: Any, size: int | None, backend: Backend) -> Operator:
     on_host = isinstance(matrix, LinearOperator)
+    if on_host and matrix.shape[0] != matrix.shape[1]:
+        raise ValueError(f"The matrix must be square, but its shape is {matrix.shape}.")
     size = check_count("size", matrix.shape[0] if on_host else size, why="the matrix's row count")
 
     def apply(block: Array) -> Array:
@@ -100,12 +104,21 @@ def _implicit(matrix: Any, size: int | None, backend: Backend) -> Operator:
     return ImplicitOperator(backend, size, apply)
 
 
+def _rescaled(operator: Operator) -> tuple[Operator, float]:
+    """Divide an operator by a unit, gauged from one product, so that squares stay in range."""
+    probe = Problem(operator, 1, True, None).start(1)
+    unit = safe_unit(float(abs(operator @ probe).max()))
+    if unit == 1:
+        return operator, unit
+    return ImplicitOperator(operator.backend, operator.size, lambda x: operator @ x / unit), unit
+
+
 def _solve_checked(operator: Operator, k: int, which: str, orthogonal_to: Any) -> Eigenpairs:
     backend, excluded = operator.backend, None
     if orthogonal_to is not None:
         excluded = backend.asarray(orthogonal_to, "float64")
-        largest = float(backend.xp.max(backend.xp.abs(excluded)))
-        if tuple(excluded.shape) != (operator.size,) or not 0 < largest < np.inf:
+        largest = float(abs(excluded).max()) if excluded.shape == (operator.size,) else 0.0
+        if not 0 < largest < np.inf:
             raise ValueError(f"orthogonal_to must be {operator.size} finite numbers, not all zero.")
         excluded = excluded / largest
     most = operator.size - (excluded is not None)

@@ -32,17 +32,18 @@ def factorization_seconds(operator: SparseOperator) -> float:
 def shifted_inverse(
     operator: SparseOperator, norm: float, null_vector: np.ndarray | None
 ) -> Callable[[np.ndarray], np.ndarray] | None:
-    """Invert the operator at a point just below zero; None if it has eigenvalues below that."""
+    """Invert the operator just below its spectrum: at zero or its lower bound, the higher first."""
     identity = sparse.eye_array(operator.size, format="csr")
     if not isinstance(operator, SquaredOperator):
-        try:
-            factors = _factorize(operator.matrix + 64 * EPS * norm * identity, 0.0)
-        except RuntimeError:  # an exactly zero pivot
-            return None
-        is_definite = operator.semidefinite or (
-            np.array_equal(factors.perm_r, factors.perm_c) and factors.U.diagonal().min() > 0
-        )
-        return factors.solve if is_definite else None
+        bound = operator.lower_bound
+        for shift in [bound] if bound >= 0 else [0.0, bound]:
+            try:
+                factors = _factorize(operator.matrix + (64 * EPS * norm - shift) * identity, 0.0)
+            except RuntimeError:  # an exactly zero pivot
+                continue
+            if operator.semidefinite or _is_definite(factors):
+                return factors.solve
+        return None
 
     # The factor fills in far less than its square would, and has the root of its condition.
     factors = _factorize(operator.matrix + 64 * EPS * np.sqrt(norm) * identity, 0.01)
@@ -56,6 +57,10 @@ def shifted_inverse(
         return factors.solve(halfway - left_null * (left_null.T @ halfway))
 
     return solve
+
+
+def _is_definite(factors: SuperLU) -> bool:
+    return np.array_equal(factors.perm_r, factors.perm_c) and factors.U.diagonal().min() > 0
 
 
 def _factorize(matrix: sparse.csr_array, pivot_threshold: float) -> SuperLU:

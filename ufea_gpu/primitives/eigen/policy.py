@@ -62,8 +62,12 @@ def solve(
             ConvergenceWarning,
             stacklevel=2,
         )
-    vectors = settle_repeats(backend, found.vectors, problem.repeats(found.values), k, priority)
-    return Eigenpairs(found.values[:k], vectors, found.residuals[:k], solver, problem.norm)
+    repeats = problem.repeats(found.values)
+    values, residuals = found.values[:k], found.residuals[:k]
+    vectors = settle_repeats(backend, found.vectors, repeats, k, priority)
+    if len(repeats) < repeats[-1].stop:  # some vectors were mixed, and their residuals with them
+        residuals = problem.lengths(problem.apply(vectors) - vectors * backend.asarray(values))
+    return Eigenpairs(values, vectors, residuals, solver, problem.norm)
 
 
 def solve_share(

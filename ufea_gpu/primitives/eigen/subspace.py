@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterator
-from itertools import islice
+from itertools import count, islice
 
 import numpy as np
 
@@ -21,6 +21,8 @@ from .problem import ANGLE, Approximation, Problem
 
 GROWTH = math.log(1e8)  # the most that one round may amplify a direction
 MOST_DEGREE = 2000
+STALLED = 0.3  # a polynomial that grows by less than this gains under 5% a round
+MOST_BLIND_INVERSES = 250  # rounds; a shift that was guessed may lie far below the spectrum
 
 
 class SubspaceIteration:
@@ -36,18 +38,25 @@ class SubspaceIteration:
         affordable = factorization_seconds(operator)
         inverse: Callable[[np.ndarray], np.ndarray] | None = None
         found, most_needed = self._extract(problem.start(self._width)), 0.0
-        while True:
+        for round_number in count():
             yield found
+            if found.values[-1] > upper:  # the estimate was low, so the top was amplified
+                upper = _with_margin(found.values[-1], found.residuals[-1], operator.lower_bound)
             cut = self._cut(found.values, upper)
             needed = self._degree_needed(found, cut, upper)
             if inverse is None and needed * self._step_seconds() > affordable:
                 null = None if problem.excluded is None else backend.to_host(problem.excluded)
-                inverse, affordable = shifted_inverse(operator, upper, null), np.inf
+                inverse, affordable = shifted_inverse(operator, problem.norm, null), np.inf
+            if round_number == MOST_BLIND_INVERSES and not operator.semidefinite:
+                inverse, self.name = None, "chebyshev"
             if inverse is not None:
                 self.name = "shift-invert"
                 block = backend.asarray(inverse(backend.to_host(found.vectors)))
             else:
                 most_needed = max(needed, most_needed)
+                if MOST_DEGREE * _rate(found.values[0], cut, upper) < STALLED:
+                    # One repeated eigenvalue fills the block, so damp what lies well above it.
+                    cut += (upper - cut) * (GROWTH / (2 * MOST_DEGREE)) ** 2
                 safe = GROWTH / _rate(operator.lower_bound, cut, upper)
                 degree = math.ceil(min(max(needed, 4), safe, MOST_DEGREE))
                 block = operator.damp(found.vectors, cut, upper, degree, most_needed)
@@ -91,7 +100,10 @@ def _rate(value: float, cut: float, upper: float) -> float:
 def _upper_bound(operator: SparseOperator) -> float:
     """Estimate the top of the spectrum, with a margin. Gershgorin's bound is far too loose."""
     for found in islice(krylov_steps(Problem(operator, 1, True, None)), 50):
-        extent = found.values[0] - operator.lower_bound
-        if found.residuals[0] < 0.02 * extent:
+        if found.residuals[0] < 0.02 * (found.values[0] - operator.lower_bound):
             break
-    return float(found.values[0] + found.residuals[0] + 0.03 * extent) or 1.0
+    return _with_margin(found.values[0], found.residuals[0], operator.lower_bound)
+
+
+def _with_margin(value: float, residual: float, lower: float) -> float:
+    return float(value + residual + 0.03 * (value - lower)) or 1.0

@@ -1,0 +1,191 @@
+"""Each solver is the one that runs, so no dense rescue can hide its faults, and is right."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy import sparse
+from scipy.sparse.linalg import matrix_power
+from sklearn.exceptions import ConvergenceWarning
+
+from ufea_gpu.primitives import Eigenpairs, eigenpairs
+from ufea_gpu.primitives.eigen import policy, solve, solve_share, subspace
+from ufea_gpu.primitives.operators import DenseOperator, SquaredOperator
+from ufea_gpu.primitives.orientation import axis_signs
+
+from .spectra import assert_as_eigh, path_laplacian, random_laplacian, with_spectrum
+
+SIZE = 250  # just too large for a dense solve of up to four pairs
+SPECTRA = {
+    "decaying": lambda n: 0.8 ** np.arange(n),
+    "indefinite": lambda n: np.r_[-50, -40, 3, 2, 1.5, 1, np.linspace(-0.1, 0.1, n - 6)],
+    "negative": lambda n: (
+        -1 - 0.8 ** np.arange(n)[::-1] - (np.arange(n) > 3) * np.linspace(1, 2, n)
+    ),
+    "low-rank": lambda n: np.r_[5, 2, np.zeros(n - 2)],
+    "zero": np.zeros,
+    "identity": np.ones,
+    "repeated": lambda n: np.r_[7, 7, 7, 3, 3, np.linspace(0, 1, n - 5)],
+    "many-repeats": lambda n: np.r_[np.full(20, 7), np.linspace(0, 1, n - 20)],
+    "near-identity": lambda n: 1 + 1e-5 * 0.5 ** np.arange(n),
+    "nearer-identity": lambda n: 1 + 1e-9 * 0.5 ** np.arange(n),
+    "wide-range": lambda n: np.r_[1e4, 0.5 ** np.arange(n - 1)],
+}
+
+
+@pytest.fixture
+def no_rescue(monkeypatch):
+    monkeypatch.setattr(policy, "DENSE_RESCUE_SIZE", 0)
+
+
+@pytest.fixture(params=["chebyshev", "shift-invert"])
+def sparse_solver(request, monkeypatch, no_rescue):
+    """Make factorising look impossible, or free."""
+    seconds = np.inf if request.param == "chebyshev" else 0.0
+    monkeypatch.setattr(subspace, "factorization_seconds", lambda operator: seconds)
+    return request.param
+
+
+@pytest.mark.parametrize(("solver", "size"), [("dense", 40), ("krylov", SIZE)])
+@pytest.mark.parametrize("name", SPECTRA)
+def test_both_ends_of_hard_spectra(on, rng, no_rescue, name, solver, size):
+    matrix = with_spectrum(rng, SPECTRA[name](size))
+    for which, signed in [("top", matrix), ("bottom", -matrix)]:
+        found = eigenpairs(signed, 4, which, **on)
+        assert found.solver == solver
+        assert_as_eigh(found, signed, 4, which)
+
+
+@pytest.mark.parametrize("k", [1, 4])
+def test_krylov_restarts_on_a_flat_spectrum(on, small_tiles, rng, no_rescue, k):
+    matrix, excluded = with_spectrum(rng, rng.random(SIZE)), rng.normal(size=SIZE)
+    found = eigenpairs(matrix, k, orthogonal_to=excluded, **on)
+    assert found.solver == "krylov"
+    assert_as_eigh(found, matrix, k, orthogonal_to=excluded)
+
+
+def test_the_numba_routes(with_numba, rng, sparse_solver):
+    matrix, graph = with_spectrum(rng, SPECTRA["decaying"](263)), random_laplacian(rng, 263)
+    assert_as_eigh(eigenpairs(matrix, 3, **with_numba), matrix, 3)
+    assert_as_eigh(eigenpairs(graph, 3, "bottom", **with_numba), graph, 3, "bottom")
+
+
+@pytest.mark.parametrize("excluded", [None, np.ones(SIZE)], ids=["all", "not-constant"])
+def test_the_bottom_of_a_laplacian(on, rng, sparse_solver, excluded):
+    matrix = random_laplacian(rng, SIZE)
+    found = eigenpairs(matrix, 3, "bottom", orthogonal_to=excluded, **on)
+    assert found.solver == sparse_solver
+    assert_as_eigh(found, matrix, 3, "bottom", excluded)
+
+
+SPARSE = {
+    "path": lambda rng: path_laplacian(SIZE),
+    "path-raised": lambda rng: path_laplacian(SIZE) + 5 * sparse.eye_array(SIZE),
+    "path-lowered": lambda rng: path_laplacian(SIZE) - 5 * sparse.eye_array(SIZE),
+    "loose-bound": lambda rng: matrix_power(path_laplacian(SIZE) + sparse.eye_array(SIZE), 2),
+    "indefinite": lambda rng: random_laplacian(rng, SIZE) * sparse.csr_array(1 - np.eye(SIZE)),
+    "two-pieces": lambda rng: sparse.block_diag([random_laplacian(rng, SIZE // 2)] * 2),
+    "many-pieces": lambda rng: sparse.block_diag([path_laplacian(5)] * (SIZE // 5)),
+    "diagonal": lambda rng: sparse.diags_array(rng.permutation(SIZE) - 2.0),
+    "low-rank": lambda rng: sparse.diags_array(np.r_[-1.0, 2, np.zeros(SIZE - 2)]),
+    "zero": lambda rng: sparse.csr_array((SIZE, SIZE)),
+    "identity": lambda rng: sparse.eye_array(SIZE),
+    "minus-identity": lambda rng: -sparse.eye_array(SIZE),
+    "near-identity": lambda rng: sparse.eye_array(SIZE) + 1e-6 * random_laplacian(rng, SIZE),
+}
+
+
+@pytest.mark.parametrize("name", SPARSE)
+def test_the_bottom_of_hard_sparse_spectra(rng, sparse_solver, name):
+    matrix = SPARSE[name](rng)
+    assert_as_eigh(eigenpairs(matrix, 4, "bottom"), matrix, 4, "bottom")
+
+
+@pytest.mark.parametrize("shift", [5, -5])
+def test_the_inverse_is_taken_where_the_spectrum_starts(no_rescue, shift):
+    found = eigenpairs(path_laplacian(4000) + shift * sparse.eye_array(4000), 2, "bottom")
+    assert found.solver == "shift-invert"
+    waves = np.cos(np.pi * np.outer(np.arange(4000) + 0.5, [0, 1]) / 4000)
+    assert np.linalg.norm(found.vectors - waves / np.linalg.norm(waves, axis=0)) < 1e-6
+
+
+def test_an_inverse_far_below_the_spectrum_is_given_up(no_rescue, monkeypatch):
+    monkeypatch.setattr(subspace, "factorization_seconds", lambda operator: 0.0)
+    matrix = SPARSE["loose-bound"](None) + 4 * sparse.eye_array(SIZE)
+    found = eigenpairs(matrix, 2, "bottom")
+    assert found.solver == "chebyshev"
+    assert_as_eigh(found, matrix, 2, "bottom")
+
+
+def test_the_top_of_the_spectrum_may_be_underestimated(rng, monkeypatch, sparse_solver):
+    matrix = random_laplacian(rng, SIZE)
+    second = np.linalg.eigvalsh(matrix.toarray())[-2]
+    monkeypatch.setattr(subspace, "_upper_bound", lambda operator: 0.9 * second)
+    assert_as_eigh(eigenpairs(matrix, 3, "bottom"), matrix, 3, "bottom")
+
+
+def test_a_thin_graph_is_factorised_and_a_thick_one_is_not(rng):
+    found = eigenpairs(path_laplacian(4000), 3, "bottom")
+    assert found.solver == "shift-invert"
+    assert_allclose(found.values, 2 - 2 * np.cos(np.pi * np.arange(3) / 4000), atol=1e-15)
+    assert eigenpairs(random_laplacian(rng, 4000), 3, "bottom").solver == "chebyshev"
+
+
+def test_an_excluded_vector_that_is_not_a_null_vector_needs_krylov(on, rng, no_rescue):
+    matrix, excluded = random_laplacian(rng, SIZE), rng.normal(size=SIZE)
+    found = eigenpairs(matrix, 2, "bottom", orthogonal_to=excluded, **on)
+    assert found.solver == "krylov"
+    assert_as_eigh(found, matrix, 2, "bottom", excluded)
+
+
+def test_a_squared_operator_as_lle_makes(backend, rng, sparse_solver):
+    weights = sparse.random_array((SIZE, SIZE), density=0.04, rng=rng) + sparse.eye_array(SIZE, k=1)
+    factor = sparse.csr_array(sparse.eye_array(SIZE) - weights / weights.sum(axis=1)[:, None])
+    with backend.activate():
+        found = solve(SquaredOperator(backend, factor), 2, False, backend.full(SIZE, 1.0))
+    vectors = backend.to_host(found.vectors)
+    found = Eigenpairs(found.values, vectors * axis_signs(vectors), *found[2:])
+    assert found.solver == sparse_solver
+    assert_as_eigh(found, factor.T @ factor, 2, "bottom", np.ones(SIZE))
+
+
+@pytest.mark.parametrize("which", ["top", "bottom"])
+def test_a_stalled_iteration_is_rescued_or_else_reported(on, monkeypatch, which):
+    matrix = path_laplacian(SIZE)
+    monkeypatch.setattr(policy, "MOST_STEPS", 1)
+    rescued = eigenpairs(matrix, 2, which, **on)
+    assert rescued.solver == "dense"
+    assert_as_eigh(rescued, matrix, 2, which)
+
+    monkeypatch.setattr(policy, "DENSE_RESCUE_SIZE", SIZE - 1)
+    with pytest.warns(ConvergenceWarning, match="eigensolver stopped with a residual of"):
+        found = eigenpairs(matrix, 2, which, **on)
+    misfit = matrix @ found.vectors - found.vectors * found.values
+    assert_allclose(found.residuals, np.linalg.norm(misfit, axis=0))
+
+
+def test_a_function_that_is_not_symmetric_is_not_passed_as_solved(rng):
+    matrix = rng.normal(size=(9, 9))
+    with pytest.warns(ConvergenceWarning, match="The dense eigensolver"):
+        eigenpairs(lambda block: matrix @ block, 2, size=9)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_random_spectra(no_rescue, seed):
+    rng = np.random.default_rng(seed)
+    values = rng.standard_t(3, SIZE + rng.integers(30)).round(rng.integers(4)) + rng.choice([0, 50])
+    matrix, k, which = with_spectrum(rng, values), rng.integers(1, 5), ["top", "bottom"][seed % 2]
+    excluded = rng.normal(size=len(values)) if seed % 3 == 0 else None
+    found = eigenpairs(matrix, k, which, orthogonal_to=excluded)
+    assert_as_eigh(found, matrix, k, which, excluded)
+
+
+@pytest.mark.parametrize(("size", "share"), [(50, 0.5), (1100, 0.3), (1100, 0.9)])
+def test_a_share_takes_the_fewest_pairs_that_reach_it(backend, size, share):
+    values = 0.95 ** np.arange(size)
+    with backend.activate():
+        found = solve_share(
+            DenseOperator(backend, backend.asarray(np.diag(values))), share, values.sum()
+        )
+    count = np.count_nonzero(values.cumsum() <= share * values.sum()) + 1
+    assert_allclose(found.values, values[:count], rtol=1e-12)
+    assert tuple(found.vectors.shape) == (size, count)

@@ -1,0 +1,31 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy.optimize import isotonic_regression
+
+from ufea_gpu.primitives.stress import isotonic
+
+SEQUENCES = {
+    "noise": lambda rng, n: rng.random(n),
+    "noisy-rise": lambda rng, n: np.linspace(0, 9, n) + rng.random(n),
+    "rising": lambda rng, n: np.arange(n) + 1.0,
+    "falling": lambda rng, n: n - np.arange(n) + 0.0,
+    "late-drop": lambda rng, n: np.r_[np.arange(n - 1) + 1.0, 1e-3],
+    "ties-and-zeros": lambda rng, n: np.r_[np.zeros(n // 2), rng.integers(1, 4, n - n // 2)],
+    "huge": lambda rng, n: 1e30 * rng.random(n).cumsum() * rng.uniform(1, 2, n),
+    "tiny": lambda rng, n: 1e-200 * rng.random(n).cumsum() * rng.uniform(1, 2, n),
+}
+
+
+@pytest.mark.parametrize("is_weighted", [False, True])
+@pytest.mark.parametrize("length", [1, 2, 3001])
+@pytest.mark.parametrize("name", SEQUENCES)
+def test_matches_scipy(backend, rng, monkeypatch, name, length, is_weighted):
+    monkeypatch.setattr(isotonic, "CHUNK", 500)
+    values = SEQUENCES[name](rng, length)
+    weights = 10 ** rng.uniform(-2, 2, length) if is_weighted else None
+    with backend.activate():
+        sent = [part if part is None else backend.asarray(part) for part in (values, weights)]
+        fit = backend.to_host(backend.repeat(*isotonic.monotone_blocks(backend, *sent)))
+    expected = isotonic_regression(values, weights=weights).x
+    assert_allclose(fit, expected, rtol=0, atol=1e-10 * values.max(), strict=True)

@@ -40,6 +40,7 @@ def tensor_backend(stand_in, torch, monkeypatch):
     backend.label = "cuda:0"
     stream = SimpleNamespace(cuda_stream=77)
     monkeypatch.setattr(torch.cuda, "current_stream", lambda device: stream)
+    monkeypatch.setattr(backend, "free_memory", lambda: stand_in.free_bytes)
     monkeypatch.setattr(torch.Tensor, "data_ptr", lambda self: stand_in.expose(self, self.numpy()))
     return backend
 

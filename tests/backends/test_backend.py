@@ -150,3 +150,22 @@ def test_autocast_does_not_reach_an_active_backend(torch):
         with backend.activate():
             assert (square @ square).dtype == torch.float32
         assert (square @ square).dtype == torch.bfloat16
+
+
+@pytest.mark.parametrize("counts", [[2, 0, 0, 3, 1], [0, 4, 0], [0], []])
+def test_repeat(backend, counts):
+    values, counts = np.arange(len(counts)) + 0.5, np.array(counts, int)
+    with backend.activate():
+        found = backend.repeat(values, counts)
+    assert backend_of(found).name == backend.name
+    assert_array_equal(backend.to_host(found), np.repeat(values, counts), strict=True)
+
+
+@pytest.mark.parametrize(
+    ("n_rows", "row_entries", "stops"),
+    [(0, 5, []), (7, 0, [7]), (7, 3 * 10**6, [3, 6, 7]), (3, 10**9, [1, 2, 3])],
+)
+def test_map_rows_gives_each_tile_in_order(backend, monkeypatch, n_rows, row_entries, stops):
+    monkeypatch.setattr(backend, "tile_entries", lambda: 10**7)
+    tiles = backend.map_rows(lambda span: span, n_rows, row_entries)
+    assert tiles == [slice(start, stop) for start, stop in zip([0, *stops], stops, strict=False)]

@@ -9,7 +9,7 @@ import pytest
 from threadpoolctl import threadpool_limits
 
 from ufea_gpu.backends import threads
-from ufea_gpu.backends.threads import in_parallel
+from ufea_gpu.backends.threads import in_parallel, parallel_map
 
 MUCH_WORK = 100 * threads.WORK_PER_CHUNK
 PATIENCE = 60  # seconds; reached only if a test is about to fail
@@ -113,3 +113,27 @@ def test_a_forked_child_gets_threads_of_its_own(three_cores):
     child.start()
     child.join(2 * PATIENCE)
     assert child.exitcode == 0
+
+
+@pytest.mark.parametrize("work", [0, MUCH_WORK])
+@pytest.mark.parametrize("n_items", [0, 1, 50])
+def test_results_keep_the_order_of_their_items(three_cores, n_items, work):
+    assert parallel_map(str, range(n_items), work) == [str(item) for item in range(n_items)]
+
+
+def test_a_map_inside_a_map_does_not_wait_for_a_free_thread(three_cores):
+    def total(count):
+        return sum(parallel_map(abs, range(count), MUCH_WORK))
+
+    assert parallel_map(total, range(9), MUCH_WORK) == [sum(range(count)) for count in range(9)]
+
+
+def test_every_thread_has_the_error_state_of_the_caller(three_cores):
+    barrier = threading.Barrier(3, timeout=PATIENCE)
+
+    def state(item):
+        barrier.wait()
+        return np.geterr()["divide"]
+
+    with np.errstate(divide="ignore"):
+        assert parallel_map(state, range(3), MUCH_WORK) == ["ignore"] * 3

@@ -93,7 +93,7 @@ class Backend(ABC):
         if not self.on_gpu:
             return self.asarray(np.repeat(values, counts))
         ends = np.cumsum(counts)
-        places = self.arange(0, int(ends[-1]))
+        places = self.arange(0, int(counts.sum()))
         return self.asarray(values)[self.xp.searchsorted(self.asarray(ends), places, side="right")]
 
     def free_memory(self) -> int:

@@ -1,0 +1,54 @@
+"""After its first rounds, the numba search makes vertices wait. That must change no length."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+from scipy import sparse
+from scipy.sparse import csgraph
+
+from ufea_gpu.backends import Csr, threads
+from ufea_gpu.backends.compiled.paths import FREE_ROUNDS
+
+pytestmark = pytest.mark.parametrize("loops", ["numba-numpy"], indirect=True)
+
+SIZE = 600
+LENGTHS = {
+    "even": lambda rng, n: np.ones(n),
+    "uniform": lambda rng, n: rng.random(n),
+    "some-zero": lambda rng, n: rng.random(n) * (rng.random(n) < 0.5),
+    "all-zero": lambda rng, n: np.zeros(n),
+    "wide-range": lambda rng, n: 10 ** rng.uniform(-20, 20, n),
+    "some-infinite": lambda rng, n: np.where(rng.random(n) < 0.01, np.inf, rng.random(n)),
+    "tiny": lambda rng, n: 1e-300 * rng.random(n),
+}
+
+
+def band(rng, lengths, steps, cut=None):
+    """Link each vertex to those a few steps on, but never across the cut."""
+    tails = np.repeat(np.arange(SIZE), len(steps))
+    heads = tails + np.tile(steps, SIZE)
+    kept = (heads >= 0) & (heads < SIZE) & ((tails < (cut or 0)) == (heads < (cut or 0)))
+    return sparse.csr_array((lengths(rng, kept.sum()), (tails[kept], heads[kept])), (SIZE, SIZE))
+
+
+def assert_as_dijkstra(loops, graph, sources, n_targets=SIZE):
+    found = loops.shortest_paths(Csr(graph, loops.backend), np.array(sources), n_targets)
+    assert_array_equal(found, csgraph.dijkstra(graph, indices=sources)[:, :n_targets], strict=True)
+
+
+@pytest.mark.parametrize("cut", [None, 250], ids=["whole", "two-pieces"])
+@pytest.mark.parametrize("steps", [(1, 2, 3), (-3, -1, 1, 2)], ids=["one-way", "both-ways"])
+@pytest.mark.parametrize("name", LENGTHS)
+def test_near_and_far_apart_sources(loops, rng, name, steps, cut):
+    graph = band(rng, LENGTHS[name], steps, cut)
+    hops = csgraph.dijkstra(graph, indices=0, unweighted=True)
+    assert hops[np.isfinite(hops)].max() > 2 * FREE_ROUNDS
+    for sources in ([0], range(17), [SIZE - 1, 0, 300, SIZE - 1], rng.integers(SIZE, size=47)):
+        assert_as_dijkstra(loops, graph, list(sources))
+
+
+@pytest.mark.parametrize("n_targets", [1, 128, 129, SIZE - 1])
+def test_fewer_targets_on_several_threads(loops, rng, monkeypatch, n_targets):
+    monkeypatch.setattr(threads, "_threads_for", lambda work, n_items: 3)
+    graph = band(rng, LENGTHS["uniform"], (-2, -1, 1, 2))
+    assert_as_dijkstra(loops, graph, rng.permutation(SIZE)[:81], n_targets)

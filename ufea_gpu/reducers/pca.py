@@ -5,8 +5,11 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
+from sklearn.utils.validation import check_is_fitted, validate_data
 
 from ..backends import Array
+from ..primitives.inputs import as_table
+from ..primitives.likelihood import PrincipalGaussian
 from ..primitives.parameters import check_count_or_share, check_flag
 from ..primitives.principal_axes import full_rank_axes, principal_axes
 from ..primitives.rows import Rows
@@ -83,8 +86,8 @@ class PCA(InvertibleReducer):
         self.singular_values_ = sizes * unit
         self.explained_variance_ = self.singular_values_**2 / degrees
         self.explained_variance_ratio_ = sizes**2 / axes.total_squares
-        left_out = max(axes.total_squares - np.sum(sizes**2), 0) * unit * unit / degrees
-        self.noise_variance_ = float(left_out / (most - count)) if count < most else 0.0
+        self._gaussian = PrincipalGaussian.fit(axes, count, rows)
+        self.noise_variance_ = float(self._gaussian.noise * unit * unit)
 
     def _transform(self, rows: Rows) -> Array:
         scores = self._axes.project(rows, self.n_components_)
@@ -94,3 +97,24 @@ class PCA(InvertibleReducer):
     def _inverse_transform(self, coordinates: Rows) -> Array:
         components = self._axes.components[: self.n_components_]
         return self._axes.centering.restore(coordinates, components / self._factors[:, None])
+
+    def get_covariance(self) -> np.ndarray:
+        """Return the columns' covariance under probabilistic PCA, in their original units."""
+        check_is_fitted(self)
+        return self._gaussian.covariance()
+
+    def get_precision(self) -> np.ndarray:
+        """Return the inverse of ``get_covariance()``."""
+        check_is_fitted(self)
+        return self._gaussian.precision()
+
+    def score_samples(self, X: Any) -> Array:
+        """Return each row's log-likelihood under probabilistic PCA, whatever ``whiten`` is."""
+        check_is_fitted(self)
+        table = as_table(X)
+        validate_data(self, X, reset=False, skip_check_array=True)
+        return self._apply(self._gaussian.log_density, table, X)
+
+    def score(self, X: Any, y: Any = None) -> float:
+        """Return the rows' mean log-likelihood, by which a grid search can choose a model."""
+        return float(self.score_samples(X).mean())

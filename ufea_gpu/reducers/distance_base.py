@@ -13,9 +13,10 @@ from ..primitives.inputs import send_rows
 from ..primitives.parameters import check_count
 from ..primitives.rows import Rows
 from .base import Reducer
+from .on_request import OnRequestMixin
 
 
-class DistanceReducer(Reducer):
+class DistanceReducer(OnRequestMixin, Reducer):
     metric: Any
     metric_params: dict | None
 

@@ -17,9 +17,10 @@ from ..primitives.parameters import check_number
 from ..primitives.paths import Geodesics, geodesics_through
 from ..primitives.rows import Rows, safe_unit
 from .graph_base import GraphReducer
+from .on_request import OnRequestMixin
 
 
-class Isomap(GraphReducer):
+class Isomap(OnRequestMixin, GraphReducer):
     """Unroll a manifold by keeping the distances measured along it.
 
     Parameters
@@ -76,19 +77,16 @@ class Isomap(GraphReducer):
         if radius is not None and self.n_neighbors is not None:
             raise ValueError("Both n_neighbors and radius are provided. Set one of them to None.")
         metric = Metric(self.metric, self.metric_params, rows)
-        size = self._find_vertices(rows)
-        k = self._settle_components(size)
-        TriangularOperator.require_memory(rows.backend, size, "Isomap")
+        self._settle_components(self._find_vertices(rows))
+        TriangularOperator.require_memory(rows.backend, len(self._kept), "Isomap")
 
         self._graph = undirected(self._link_vertices(rows, metric, radius=radius))
+        size, unit = self._graph.shape[0], safe_unit(self._graph.max())
         with self._stage("shortest paths"):
-            geodesics, unit = (
-                Geodesics(self._graph, rows.backend, size),
-                safe_unit(self._graph.max()),
-            )
+            geodesics = Geodesics(self._graph, rows.backend, size)
             gram = TriangularOperator(rows.backend, size, inner_products(geodesics.tile, unit))
         with self._stage("eigenpairs"):
-            self._scaling = GramEmbedding.fit(gram, k, unit)
+            self._scaling = GramEmbedding.fit(gram, self.n_components_, unit)
         self.eigenvalues_ = self._scaling.eigenvalues
         return self._keep_embedding(self._scaling.coordinates()[self._position], rows)
 
@@ -104,7 +102,8 @@ class Isomap(GraphReducer):
     def dist_matrix_(self) -> np.ndarray:
         """The training rows' geodesic distances, computed on request."""
         check_is_fitted(self)
-        return shortest_paths(self._graph, self._position)[:, self._position]
+        geodesics = shortest_paths(self._graph, self._position)[:, self._position]
+        return geodesics.astype(self.embedding_.dtype, copy=False)
 
     def reconstruction_error(self) -> float:
         """Measure, per row, what the kept axes miss of the centred geodesic kernel."""

@@ -1,0 +1,111 @@
+"""The autoencoder against PCA, which it starts from and must not fall behind."""
+
+import numpy as np
+import pytest
+from sklearn.datasets import load_digits
+from sklearn.decomposition import PCA
+from sklearn.exceptions import ConvergenceWarning
+
+from tests.reducers.support import assert_close, assert_same_axes, bent_sheet, cloud, on
+from tests.requirements import require_module
+from ufea_gpu import Autoencoder
+
+require_module("torch")
+
+# Where CuPy is the stand-in, torch has no GPU to train on.
+pytestmark = pytest.mark.filterwarnings("ignore:Training the autoencoder on the CPU")
+may_stop_early = pytest.mark.filterwarnings("ignore:The autoencoder did not level off")
+
+
+def rebuilt(model, X):
+    return model.inverse_transform(model.transform(X))
+
+
+def error(model, X):
+    return np.mean((rebuilt(model, X) - X) ** 2)
+
+
+def test_before_it_learns_it_is_whitened_pca(backend):
+    X, pca = cloud(100), PCA(2).fit(cloud(100))
+    model = Autoencoder(learning_rate=1e-14, **on(backend))
+    scores = pca.transform(X)
+    assert_same_axes(model.fit_transform(X), scores / scores.std(axis=0), 1e-6)
+    assert_close(rebuilt(model, X), rebuilt(pca, X), 1e-6)
+
+
+@may_stop_early
+def test_it_learns_a_bent_sheet_on_every_backend(backend):
+    X, new = bent_sheet(400)[0], bent_sheet(100, seed=1)[0]
+    model = Autoencoder(hidden_layers=(32,), max_epochs=40, **on(backend)).fit(X)
+    assert error(model, new) < 0.2 * error(PCA(2).fit(X), new)
+
+
+@may_stop_early
+@pytest.mark.parametrize("hidden_layers", [(64,), (32, 16)], ids=["shallow", "deep"])
+@pytest.mark.parametrize("activation", ["relu", "tanh", "sigmoid"])
+def test_the_kept_network_has_the_best_loss_of_the_curve(activation, hidden_layers):
+    X = bent_sheet(200)[0]
+    model = Autoencoder(
+        hidden_layers=hidden_layers, activation=activation, early_stopping=False, max_epochs=30
+    ).fit(X)
+    variance = X.var(axis=0).mean()
+    assert model.loss_curve_[0] == pytest.approx(error(PCA(2).fit(X), X) / variance, rel=1e-4)
+    assert model.best_loss_ == min(model.loss_curve_) < model.loss_curve_[0]
+    assert model.best_loss_ == pytest.approx(error(model, X) / variance, rel=1e-3)
+
+
+@may_stop_early
+def test_bce_is_the_cross_entropy_of_the_rebuilt_rows():
+    X = load_digits().data[:400] / 16
+    model = Autoencoder(4, loss="bce", early_stopping=False, max_epochs=15).fit(X)
+    chances = rebuilt(model, X).clip(1e-12, 1 - 1e-12)
+    entropy = -np.mean(X * np.log(chances) + (1 - X) * np.log1p(-chances))
+    assert model.best_loss_ == pytest.approx(entropy, rel=1e-4)
+    assert error(model, X) < error(PCA(4).fit(X), X)
+
+
+def test_bce_names_a_value_that_is_no_probability():
+    X = np.random.default_rng(0).uniform(size=(30, 4))
+    X[7, 2] = 1.5
+    with pytest.raises(ValueError, match=r"row 7, column 2 is 1\.5"):
+        Autoencoder(loss="bce").fit(X)
+
+
+@may_stop_early
+def test_training_with_noise_removes_noise():
+    X, clean = np.split(load_digits().data[:1000], [800])
+    deviation = np.sqrt(X.var(axis=0).mean())
+    noisy = clean + deviation * np.random.default_rng(0).normal(size=clean.shape)
+    plain, denoising = (Autoencoder(24, noise=size, max_epochs=20).fit(X) for size in (0, 1))
+    missed = [np.mean((rebuilt(model, noisy) - clean) ** 2) for model in (plain, denoising)]
+    assert missed[1] < 0.8 * missed[0]
+
+
+def test_it_stops_when_there_is_nothing_to_learn():
+    flat = cloud(100, 2) @ cloud(2, 6)
+    model = Autoencoder(n_iter_no_change=4).fit(flat)
+    assert (model.n_iter_, len(model.loss_curve_)) == (4, 5)
+    assert_close(rebuilt(model, flat), flat, 1e-5)
+
+
+def test_running_out_of_epochs_warns():
+    with pytest.warns(ConvergenceWarning, match="2 epochs"):
+        model = Autoencoder(max_epochs=2).fit(cloud(50))
+    assert model.n_iter_ == 2
+
+
+@may_stop_early
+@pytest.mark.parametrize("k", [2, 16])
+def test_it_beats_pca_on_held_out_mnist(data_dir, k):
+    with np.load(data_dir / "mnist.npz") as mnist:
+        X, new = mnist["X_train"][:5000], mnist["X_test"][:2000]
+    assert error(Autoencoder(k, max_epochs=6).fit(X), new) < 0.9 * error(PCA(k).fit(X), new)
+
+
+@pytest.mark.parametrize("name", ["leukemia_golub", "colon_alon", "srbct_khan"])
+def test_it_is_no_worse_than_pca_on_held_out_genes(data_dir, name):
+    with np.load(data_dir / "genes" / f"{name}.npz") as genes:
+        X, new = np.delete(genes["X"], np.s_[::4], axis=0), genes["X"][::4]
+    pca = PCA(5, svd_solver="full").fit(X)
+    # If training gains nothing, the two are the same map, apart from rounding.
+    assert error(Autoencoder(5).fit(X), new) <= error(pca, new) * (1 + 1e-9)

@@ -1,0 +1,101 @@
+"""FastICA against known sources, and against scikit-learn from the same start."""
+
+import numpy as np
+import pytest
+from sklearn import decomposition
+from sklearn.exceptions import ConvergenceWarning
+
+from tests.reducers.support import assert_close, assert_same_axes, on
+from ufea_gpu import FastICA
+
+ALGORITHMS = ["parallel", "deflation"]
+CONTRASTS = ["logcosh", "exp", "cube"]
+
+
+def mixture(n_rows=3000, n_columns=4):
+    """Mix three flat-tailed sources and a heavy-tailed one; return the mixture and the sources."""
+    rng, time = np.random.default_rng(0), np.arange(n_rows)
+    waves = np.sin(time / 7), np.sign(np.sin(time / 17.3 + 1))
+    sources = np.column_stack([*waves, rng.uniform(size=n_rows), rng.laplace(size=n_rows)])
+    sources = (sources - sources.mean(axis=0)) / sources.std(axis=0)
+    return sources @ rng.normal(size=(4, n_columns)) + 5, sources
+
+
+def correlations(found, sources):
+    return np.abs(np.corrcoef(found.T, sources.T)[: found.shape[1], found.shape[1] :])
+
+
+def assert_recovers(found, sources):
+    assert found.shape == sources.shape
+    assert correlations(found, sources).max(axis=0).min() > 0.99
+
+
+@pytest.mark.parametrize("fun", CONTRASTS)
+@pytest.mark.parametrize("algorithm", ALGORITHMS)
+def test_recovers_known_sources_in_old_and_new_rows(backend, algorithm, fun):
+    X, sources = mixture(4000)
+    ica = FastICA(algorithm=algorithm, fun=fun, **on(backend))
+    assert_recovers(ica.fit_transform(X[:3000]), sources[:3000])
+    assert_recovers(ica.transform(X[3000:]), sources[3000:])
+
+
+@pytest.mark.parametrize("algorithm", ALGORITHMS)
+def test_recovers_the_sources_from_any_seed(algorithm):
+    X, sources = mixture()
+    for seed in range(30):
+        assert_recovers(FastICA(algorithm=algorithm, random_state=seed).fit_transform(X), sources)
+
+
+def test_recovers_few_sources_from_many_noisy_columns(backend):
+    X, sources = mixture(1500, 300)
+    X += 0.3 * np.random.default_rng(1).normal(size=X.shape)
+    assert_recovers(FastICA(4, **on(backend)).fit_transform(X), sources)
+
+
+@pytest.mark.parametrize("fun", CONTRASTS)
+@pytest.mark.parametrize("algorithm", ALGORITHMS)
+def test_on_white_rows_it_ends_where_scikit_learn_does(backend, algorithm, fun):
+    white = decomposition.PCA(whiten=True).fit_transform(mixture()[0])
+    start = np.random.default_rng(1).normal(size=(4, 4))
+    options = {"algorithm": algorithm, "fun": fun, "whiten": False, "w_init": start, "tol": 1e-13}
+    expected = decomposition.FastICA(**options).fit_transform(white)
+    assert_same_axes(FastICA(**options, **on(backend)).fit_transform(white), expected, 1e-5)
+
+
+@pytest.mark.parametrize(("whiten", "square"), [("unit-variance", 3000), ("arbitrary-variance", 1)])
+def test_the_attributes_describe_both_maps(backend, whiten, square):
+    X = mixture(n_columns=6)[0]
+    ica = FastICA(whiten=whiten, **on(backend))
+    found, centered = ica.fit_transform(X), X - X.mean(axis=0)
+    assert_close(found.T @ found, square * np.eye(4), 1e-9)
+    assert_close(ica.mean_, X.mean(axis=0), 1e-12)
+    assert_close(centered @ ica.components_.T, found, 1e-9)
+    assert_close(ica.mixing_, np.linalg.pinv(ica.components_), 1e-9)
+    assert_close(ica.whitening_ @ centered.T @ centered @ ica.whitening_.T, np.eye(4), 1e-9)
+    assert_close(ica.inverse_transform(found), X, 1e-9)
+
+
+def test_fewer_sources_rebuild_what_pca_does(backend):
+    X = mixture()[0]
+    ica, pca = FastICA(2, **on(backend)), decomposition.PCA(2)
+    expected = pca.inverse_transform(pca.fit_transform(X))
+    assert_close(ica.inverse_transform(ica.fit_transform(X)), expected, 1e-9)
+
+
+def test_sources_are_ordered_by_the_variance_they_explain(backend):
+    sources = mixture()[1]
+    found = FastICA(**on(backend)).fit_transform(sources * [2, 8, 1, 4])
+    assert correlations(found, sources).argmax(axis=1).tolist() == [1, 3, 0, 2]
+
+
+@pytest.mark.parametrize("algorithm", ALGORITHMS)
+def test_running_out_of_iterations_warns(algorithm):
+    with pytest.warns(ConvergenceWarning, match="2 iterations"):
+        ica = FastICA(algorithm=algorithm, max_iter=2).fit(mixture()[0])
+    assert ica.n_iter_ == 2
+
+
+@pytest.mark.parametrize("start", [np.eye(3), np.ones((4, 4))], ids=["shape", "rank"])
+def test_a_bad_start_is_refused(start):
+    with pytest.raises(ValueError, match=r"invertible matrix of shape \(4, 4\)"):
+        FastICA(w_init=start).fit(mixture()[0])

@@ -1,0 +1,103 @@
+"""Laplacian eigenmaps against a dense generalised eigensolve."""
+
+import numpy as np
+import pytest
+from scipy import linalg, sparse
+from scipy.spatial.distance import cdist
+from sklearn.manifold import SpectralEmbedding
+from sklearn.metrics.pairwise import rbf_kernel
+
+from tests.reducers.support import (
+    assert_close,
+    assert_same_axes,
+    bent_sheet,
+    both_solvers,
+    largest_angle,
+    nearest,
+    on,
+)
+from ufea_gpu import LaplacianEigenmaps
+
+
+def neighbor_weights(queries, rows, k, sigma, metric="euclidean"):
+    neighbors, lengths = nearest(queries, rows, k, metric)
+    weights = np.zeros((len(queries), len(rows)))
+    np.put_along_axis(weights, neighbors, np.exp(-((lengths / sigma) ** 2) / 2), axis=1)
+    return weights
+
+
+def affinities(X, k, sigma, metric="euclidean"):
+    weights = neighbor_weights(X, X, k, sigma, metric)
+    return (weights + weights.T) / 2
+
+
+def smoothest(weights, count):
+    degrees = np.diag(weights.sum(axis=1))
+    return linalg.eigh(degrees - weights, degrees, subset_by_index=(1, count))
+
+
+def standardized(axes, fitted):
+    return (axes - fitted.mean(axis=0)) / fitted.std(axis=0)
+
+
+def assert_solves(model, weights):
+    values, vectors = smoothest(weights, model.n_components)
+    assert_close(model.affinity_matrix_.toarray(), weights, 1e-9)
+    assert_close(model.eigenvalues_, values, 1e-8)
+    assert_same_axes(model.embedding_, standardized(vectors, vectors), 1e-5)
+
+
+@both_solvers
+@pytest.mark.parametrize(
+    ("options", "sigma"), [({"sigma": 0.3}, 0.3), ({"affinity": "connectivity"}, np.inf)], ids=str
+)
+def test_matches_a_dense_generalised_eigensolve(backend, options, sigma, n_rows):
+    X = bent_sheet(n_rows)[0]
+    model = LaplacianEigenmaps(3, n_neighbors=8, **options, **on(backend)).fit(X)
+    assert_solves(model, affinities(X, 8, sigma))
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "cityblock", "precomputed"])
+def test_the_default_width_is_the_median_reach_of_ten_neighbours(backend, metric):
+    X, measured_by = bent_sheet(90)[0], "euclidean" if metric == "precomputed" else metric
+    model = LaplacianEigenmaps(metric=metric, **on(backend))
+    model.fit(cdist(X, X) if metric == "precomputed" else X)
+    sigma = np.median(nearest(X, X, 10, measured_by)[1][:, -1])
+    assert model.sigma_ == pytest.approx(sigma)
+    assert_solves(model, affinities(X, 10, sigma, measured_by))
+
+
+def test_silvermans_width(backend):
+    X = bent_sheet(90)[0]
+    model = LaplacianEigenmaps(sigma="silverman", **on(backend)).fit(X)
+    to_others = cdist(X, X)[~np.eye(90, dtype=bool)].reshape(90, 89)
+    sigma = 1.06 * 90**-0.2 * np.median(np.median(to_others, axis=1)) / np.sqrt(2)
+    assert model.sigma_ == pytest.approx(sigma)
+    assert_solves(model, affinities(X, 10, sigma))
+
+
+@both_solvers
+@pytest.mark.parametrize("container", [np.asarray, sparse.csr_array])
+def test_a_precomputed_affinity_is_used_as_given(backend, container, n_rows):
+    weights = affinities(bent_sheet(n_rows)[0], 8, 0.3) + np.eye(n_rows)
+    model = LaplacianEigenmaps(3, affinity="precomputed", **on(backend)).fit(container(weights))
+    assert_solves(model, weights)
+    assert_close(model.transform(container(weights)), model.embedding_, 1e-5)
+
+
+def test_without_a_diagonal_it_matches_spectral_embedding(backend):
+    weights = rbf_kernel(bent_sheet(90)[0], gamma=4) - np.eye(90)
+    expected = SpectralEmbedding(affinity="precomputed", random_state=0).fit_transform(weights)
+    found = LaplacianEigenmaps(affinity="precomputed", **on(backend)).fit_transform(weights)
+    assert largest_angle(found, expected - expected.mean(axis=0)) < 1e-4
+
+
+@pytest.mark.parametrize(("affinity", "sigma"), [("heat", 0.3), ("connectivity", np.inf)])
+def test_new_rows_are_placed_by_the_nystrom_extension(backend, affinity, sigma):
+    X, new = bent_sheet(90)[0], bent_sheet(9, seed=1)[0]
+    values, vectors = smoothest(affinities(X, 10, sigma), 2)
+    weights = neighbor_weights(new, X, 10, sigma)
+    extended = weights @ vectors / weights.sum(axis=1, keepdims=True) / (1 - values)
+    model = LaplacianEigenmaps(affinity=affinity, sigma=0.3, **on(backend)).fit(X)
+    found = np.r_[model.embedding_, model.transform(new)]
+    assert_same_axes(found, standardized(np.r_[vectors, extended], vectors), 1e-8)

@@ -8,6 +8,7 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse import csgraph
 
+from ..backends import spans
 from .distances import Distances, check_not_negative, check_symmetric
 from .rows import Rows
 
@@ -15,6 +16,7 @@ from .rows import Rows
 # each would take an axis for itself. A width that the user chose is honoured for longer.
 LIGHTEST_BY_RULE = 1e-4
 LIGHTEST = 1e-8
+SPREAD_SAMPLE = 1000
 
 
 @dataclass
@@ -45,12 +47,17 @@ class HeatKernel:
 
 
 def silverman_width(distances: Distances) -> float:
-    """Apply Silverman's rule to the spread of the rows, which all pairs' distances give."""
-    xp, unit, size = distances.backend.xp, distances.unit(), distances.shape[0]
-    squares = sum(xp.sum((tile / unit) ** 2) for _, tile in distances.panels())
-    if not np.isfinite(float(squares)):
+    """Apply Silverman's rule to a spread that outliers do not move: median distance / sqrt 2."""
+    backend, size = distances.backend, distances.shape[0]
+    sample = np.arange(0, size, -(-size // SPREAD_SAMPLE))
+    medians = []
+    for span in spans(len(sample), distances.panel_height()):
+        ranked = backend.xp.sort(distances.tile(sample[span], slice(0, size)), axis=1)
+        medians.append(backend.to_host(ranked[:, size // 2]))
+    width = 1.06 * size**-0.2 * float(np.median(np.concatenate(medians))) / np.sqrt(2)
+    if not np.isfinite(width):
         raise ValueError("sigma='silverman' needs every distance, not a sparse graph. Use 'auto'.")
-    return 1.06 * size**-0.2 * unit * float(np.sqrt(float(squares) / (2 * size * (size - 1))))
+    return width
 
 
 def checked_affinities(rows: Rows, is_training: bool) -> sparse.csr_array:

@@ -6,8 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
+from scipy.sparse import csgraph
 
+from .distances import Distances
 from .rows import Rows, safe_unit
+
+COINCIDENT = 1e-13  # of a usual distance
 
 
 class Distinct(NamedTuple):
@@ -44,6 +48,17 @@ def distinct_rows(rows: Rows) -> Distinct:
     position = np.empty(len(rows), np.int64)
     position[kept] = np.arange(len(kept))
     return Distinct(kept, position[first_copy])
+
+
+def coincident_rows(graph: sparse.csr_array, distances: Distances) -> Distinct:
+    """Group the rows that a neighbour graph links at a distance of zero, to rounding."""
+    size = graph.shape[0]
+    sample = distances.backend.to_host(distances.tile(np.array([size // 2]), slice(0, size)))
+    is_zero = graph.data <= COINCIDENT * np.median(sample[np.isfinite(sample)])
+    links = sparse.csr_array((is_zero, graph.indices, graph.indptr), graph.shape, copy=True)
+    links.eliminate_zeros()
+    position = csgraph.connected_components(links, directed=False)[1]
+    return Distinct(np.unique(position, return_index=True)[1], position)
 
 
 def all_rows_equal(rows: Rows) -> bool:

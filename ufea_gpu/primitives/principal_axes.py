@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -75,10 +76,12 @@ def full_rank_axes(
     if n_components is None:
         axes = principal_axes(rows, None, standardize)
         return axes, axes.rank
-    wanted = check_count("n_components", n_components, 1, None)
-    axes = principal_axes(rows, min(wanted, *rows.shape), standardize)
+    is_count = isinstance(n_components, Integral) and n_components >= 1
+    axes = principal_axes(
+        rows, min(int(n_components), *rows.shape) if is_count else None, standardize
+    )
     why = "the rank of X once centred; other directions have no variance"
-    return axes, check_count("n_components", wanted, 1, axes.rank, why)
+    return axes, check_count("n_components", n_components, 1, axes.rank, why)
 
 
 def _is_wide(centered: CenteredRows) -> bool:

@@ -163,7 +163,7 @@ class Autoencoder(InvertibleReducer):
 
     def _linear_start(self, rows: Rows, recipe: Recipe) -> tuple[Coder, Coder]:
         """Settle the centring, and make PCA's encoder and decoder for rows of unit mean square."""
-        axes, k = full_rank_axes(rows, check_count("n_components", self.n_components))
+        axes, k = full_rank_axes(rows, self.n_components)
         typical = np.sqrt(axes.total_squares / np.prod(rows.shape))
         self._centering = replace(axes.centering, scale=axes.centering.scale * typical)
         self.n_components_ = k

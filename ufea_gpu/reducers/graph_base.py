@@ -8,8 +8,8 @@ import numpy as np
 from scipy import sparse
 
 from ..backends import Array, Csr
-from ..primitives.distances import Metric
-from ..primitives.distinct import distinct_rows
+from ..primitives.distances import Distances, Metric
+from ..primitives.distinct import coincident_rows, distinct_rows
 from ..primitives.graphs import join_pieces, locality_order, renumbered
 from ..primitives.neighbors import neighbors_among, neighbors_of_new_rows
 from ..primitives.orientation import axis_signs
@@ -49,15 +49,14 @@ class GraphReducer(Reducer):
         directed: bool = False,
     ) -> sparse.csr_array:
         """Link each vertex to its neighbours, and join the pieces if there are several."""
-        size, k = len(self._kept), self.n_neighbors
-        k = min(max(DEFAULT_NEIGHBORS, fewest), size - 1) if k is None else k
-        why = f"for this method and n_components, on {size} distinct rows"
-        k = check_count("n_neighbors", k, fewest, size - 1, why)
-        self.n_neighbors_, self._radius = k if radius is None else None, radius
-
         with self._stage("neighbours"):
-            distances = metric.among(rows, sparse_is_graph=True).subset(self._kept)
-            graph = neighbors_among(distances, k, radius)
+            among_all = metric.among(rows, sparse_is_graph=True)
+            while True:
+                k, distances = self._neighbor_count(fewest), among_all.subset(self._kept)
+                graph = neighbors_among(distances, k, radius)
+                if metric.is_euclidean or not self._merge_coincident(graph, distances):
+                    break
+            self.n_neighbors_, self._radius = k if radius is None else None, radius
             # Each vertex's farthest neighbour, before any links are added.
             self._usual_reach = float(np.median(graph.max(axis=1).toarray()))
             graph, self.n_pieces_ = join_pieces(graph, distances, directed)
@@ -72,6 +71,23 @@ class GraphReducer(Reducer):
             self._position = np.argsort(order)[self._position]
         self._reference = metric.reference(rows, self._kept, sparse_is_graph=True)
         return graph
+
+    def _neighbor_count(self, fewest: int) -> int:
+        size, k = len(self._kept), self.n_neighbors
+        k = min(max(DEFAULT_NEIGHBORS, fewest), size - 1) if k is None else k
+        why = f"for this method and n_components, on {size} distinct rows"
+        return check_count("n_neighbors", k, fewest, size - 1, why)
+
+    def _merge_coincident(self, graph: sparse.csr_array, distances: Distances) -> bool:
+        """Merge rows that differ but are no distance apart, such as parallel ones under cosine."""
+        kept, position = coincident_rows(graph, distances)
+        if len(kept) == len(self._kept):
+            return False
+        if len(kept) == 1:
+            raise ValueError("X has no variance under this metric: all its distances are zero.")
+        self._kept, self._position = self._kept[kept], position[self._position]
+        self._settle_components(len(kept) - 1)
+        return True
 
     def _links_of(self, rows: Rows) -> sparse.csr_array:
         """Link new rows to the vertices, nearest first."""

@@ -36,7 +36,7 @@ class LaplacianEigenmaps(GraphReducer):
         counts the other as a neighbour. With "precomputed", X is the matrix W.
     sigma : "auto", "silverman" or float
         "auto" is the median distance to the farthest neighbour. "silverman" is
-        ``1.06 * n ** -0.2`` times the rows' root-mean-square distance from their centre.
+        ``1.06 * n ** -0.2`` times the rows' spread, taken as their median distance over root 2.
     metric : str or callable
         "euclidean", "cosine", "manhattan", "precomputed", or any that SciPy's ``cdist`` takes.
     metric_params : dict, optional

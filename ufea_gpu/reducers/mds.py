@@ -52,7 +52,7 @@ class MDS(DistanceReducer):
     max_iter : int
     eps : float
         Stop when three steps lower the stress by less than this share of the squared
-        dissimilarities.
+        dissimilarities, or by less still when the fit is nearly perfect.
     normalized_stress : "auto" or bool
         Report stress-1. "auto" does so for non-metric MDS.
     backend, device, random_state, verbose

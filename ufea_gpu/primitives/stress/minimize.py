@@ -62,7 +62,9 @@ def minimize_stress(stress: Objective, start: np.ndarray, max_iter: int, eps: fl
         else:  # a kink, or rounding: a plain step will tell
             secants.clear()
         values.append(value)
-        if len(values) > PATIENCE and values[-1 - PATIENCE] - value <= eps * stress.total:
+        # A nearly perfect fit has a stress near zero, so there the bar drops with it.
+        negligible = eps * min(stress.total, 10 * np.sqrt(value * stress.total))
+        if len(values) > PATIENCE and values[-1 - PATIENCE] - value <= negligible:
             return Solution(points, value, iteration, True)
     return Solution(points, value, max_iter, False)
 

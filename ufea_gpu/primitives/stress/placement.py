@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import warnings
+from typing import Any
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
@@ -51,33 +52,33 @@ def _descend(
     anchors: Array,
     start: Array,
 ) -> tuple[Array, Array]:
-    """Take Barzilai-Borwein steps, or after an overshoot a Guttman step, which cannot rise.
+    """Run BFGS on every row at once, from a Guttman step.
 
     Each row has its own step and its own end, so that its batch does not affect it.
     """
-    xp, count = backend.xp, targets.shape[0]
+    xp, (count, n_axes) = backend.xp, start.shape
     totals = (
         backend.full(count, float(len(anchors))) if weights is None else xp.sum(weights, axis=1)
     )
-    safe = 1 / totals
+    inverse = backend.eye(n_axes) / totals[:, None, None]  # of each row's Hessian
     tolerance = SMALLEST_STEP**2 * xp.sum(anchors * anchors) / len(anchors)
-    points, rate = start + 0.0, safe
+    points, step = start + 0.0, backend.full(count, 1.0)
     stress, gradient = loops.stress_step(targets, weights, points, anchors)
-    is_moving = backend.full(count, True, "bool")
     for _ in range(MOST_STEPS):
-        move = -(rate * is_moving)[:, None] * gradient
+        move = -step[:, None] * (inverse @ gradient[:, :, None])[:, :, 0]
+        is_moving = xp.sum(move * move, axis=1) > tolerance
+        if not bool(xp.any(is_moving)):
+            return points, stress
         new_stress, new_gradient = loops.stress_step(targets, weights, points + move, anchors)
-        is_kept = (new_stress <= stress * (1 + 1e-13)) | (rate == safe)
-        bend = xp.sum(move * (new_gradient - gradient), axis=1)
-        longer = xp.sum(move * move, axis=1) / xp.where(bend > 0, bend, 1.0)
-        longer = xp.where(bend > 0, xp.maximum(longer, safe), 2 * rate)
-        rate = xp.where(is_kept, longer, xp.maximum(rate / 4, safe))
+        is_kept = is_moving & (new_stress <= stress * (1 + 1e-14))
+        change = new_gradient - gradient
+        bend = xp.sum(move * change, axis=1)
+        is_convex = is_kept & (bend > 0)
+        inverse += _bfgs_update(xp, inverse, move, change, xp.where(is_convex, bend, np.inf))
+        step = xp.where(is_convex, 1.0, xp.where(is_kept, 2 * step, step * is_moving / 4))
         points += move * is_kept[:, None]
         stress = xp.where(is_kept, new_stress, stress)
         gradient = xp.where(is_kept[:, None], new_gradient, gradient)
-        is_moving &= xp.sum(gradient * gradient, axis=1) * safe**2 > tolerance
-        if not bool(xp.any(is_moving)):
-            return points, stress
     warnings.warn(
         f"{int(xp.count_nonzero(is_moving))} new rows were still moving after {MOST_STEPS} steps, "
         "so their positions may be inexact. Fewer components converge sooner.",
@@ -85,3 +86,11 @@ def _descend(
         stacklevel=2,
     )
     return points, stress
+
+
+def _bfgs_update(xp: Any, inverse: Array, move: Array, change: Array, bend: Array) -> Array:
+    """Make each inverse Hessian map the gradient's change to the move; an infinite bend skips."""
+    mapped, scaled = (inverse @ change[:, :, None])[:, :, 0], move / bend[:, None]
+    stretch = 1 + xp.sum(change * mapped, axis=1) / bend
+    half = (0.5 * stretch[:, None] * move - mapped)[:, :, None] * scaled[:, None, :]
+    return half + xp.matrix_transpose(half)

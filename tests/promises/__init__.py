@@ -1,0 +1,1 @@
+"""What holds for every reducer: the promises, hard input and invariances."""

@@ -103,6 +103,7 @@ def test_impossible_components(variant, k):
         ("kernel-pca", {"gamma": -1}, "gamma must be"),
         ("mds", {"init": np.ones((3, 2))}, r"init must have the shape \(30, 2\)"),
         ("mds", {"weights": "kruskal"}, "weights must be one of"),
+        ("mds", {"metric": False}, "Pass metric_mds=False"),
         ("ica", {"fun": "tanh"}, "fun must be one of"),
         ("pca", {"whiten": "yes"}, "whiten must be one of"),
         ("pca", {"random_state": "seed"}, "random_state must be"),

@@ -76,7 +76,7 @@ def full_rank_axes(
     if n_components is None:
         axes = principal_axes(rows, None, standardize)
         return axes, axes.rank
-    is_count = isinstance(n_components, Integral) and n_components >= 1
+    is_count = isinstance(n_components, Integral) and int(n_components) >= 1
     axes = principal_axes(
         rows, min(int(n_components), *rows.shape) if is_count else None, standardize
     )

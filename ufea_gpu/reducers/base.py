@@ -71,9 +71,12 @@ class Reducer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator, 
     def transform(self, X: Any) -> Array:
         """Place rows, each regardless of the others. A training row gets its fitted position."""
         check_is_fitted(self)
-        table = as_table(X)
-        validate_data(self, X, reset=False, skip_check_array=True)
-        return self._apply(self._transform, table, X, self._allows_nan)
+
+        def place(rows: Rows) -> Array:
+            validate_data(self, X, reset=False, skip_check_array=True)
+            return self._transform(rows)
+
+        return self._apply(place, as_table(X), X, self._allows_nan)
 
     def _fit_whole(self, X: Any, wants_coordinates: bool, **options: Any) -> Array:
         draft = copy.copy(self)
@@ -142,6 +145,7 @@ class Reducer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator, 
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
         tags.input_tags.pairwise = self._is_pairwise
+        tags.input_tags.positive_only = self._is_pairwise and not hasattr(self, "kernel")
         tags.input_tags.allow_nan = self._allows_nan
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags

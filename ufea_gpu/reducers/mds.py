@@ -122,11 +122,13 @@ class MDS(DistanceReducer):
     def _fit(self, rows: Rows, init: Any = None) -> np.ndarray:
         self._check_parameters(rows)
         metric = self._settle_metric(rows)
-        stress, first, starts = self._set_up(rows, metric, self.init if init is None else init)
+        init = self.init if init is None else init
+        is_rough = not (isinstance(init, str) and init == "classical_mds")
+        stress, first, starts = self._set_up(rows, metric, init)
         with self._stage("descent"):
-            best = minimize_stress(stress, first, self.max_iter, self.eps)
+            best = minimize_stress(stress, first, self.max_iter, self.eps, is_rough)
             for start in starts:
-                other = minimize_stress(stress, start, self.max_iter, self.eps)
+                other = minimize_stress(stress, start, self.max_iter, self.eps, is_rough=True)
                 best = other if other.stress < best.stress * (1 - 1e-9) else best
         if not best.converged:
             warnings.warn(
@@ -162,6 +164,8 @@ class MDS(DistanceReducer):
         return stress if self.metric_mds else OrdinalStress(stress), first, others
 
     def _check_parameters(self, rows: Rows) -> None:
+        if isinstance(self.metric, bool):
+            raise ValueError(f"metric names a distance. Pass metric_mds={self.metric} instead.")
         check_flag("metric_mds", self.metric_mds)
         check_count("n_init", self.n_init)
         check_count("max_iter", self.max_iter)

@@ -18,6 +18,7 @@ Objective: TypeAlias = Stress | OrdinalStress
 HISTORY = 10
 PATIENCE = 3  # a single short step does not show convergence
 SHORTEST_STEP = 1e-4
+MOST_PLAIN_STEPS = 300
 
 
 class Solution(NamedTuple):
@@ -38,13 +39,21 @@ def rescaled(stress: Objective, points: np.ndarray) -> np.ndarray:
     return (points - points.mean(axis=0)) * np.sqrt(stress.total / stress.spread(points))
 
 
-def minimize_stress(stress: Objective, start: np.ndarray, max_iter: int, eps: float) -> Solution:
-    """Descend until the last few steps together gain less than ``eps`` of the squared targets."""
+def minimize_stress(
+    stress: Objective, start: np.ndarray, max_iter: int, eps: float, is_rough: bool
+) -> Solution:
+    """Descend until the last few steps together gain less than ``eps`` of the squared targets.
+
+    From a rough start, long steps leap into worse minima, so SMACOF's short ones go first.
+    """
     guttman = 0.5 / stress.row_weights[:, None]  # the gradient step that is a Guttman transform
+    is_plain = is_rough and isinstance(stress, Stress)
     secants: deque[_Secant] = deque(maxlen=HISTORY)
     points, (value, gradient) = start, stress(start)
     values = [value]
     for iteration in range(1, max_iter + 1):
+        if is_plain:
+            secants.clear()
         direction = _direction(gradient, secants, guttman)
         slope, step = _dot(direction, gradient), 1.0
         if slope >= -1e-28 * stress.total:
@@ -64,7 +73,9 @@ def minimize_stress(stress: Objective, start: np.ndarray, max_iter: int, eps: fl
         values.append(value)
         # A nearly perfect fit has a stress near zero, so there the bar drops with it.
         negligible = eps * min(stress.total, 10 * np.sqrt(value * stress.total))
-        if len(values) > PATIENCE and values[-1 - PATIENCE] - value <= negligible:
+        if is_plain:
+            is_plain = iteration < MOST_PLAIN_STEPS and values[-2] - value > eps * stress.total / 2
+        elif len(values) > PATIENCE and values[-1 - PATIENCE] - value <= negligible:
             return Solution(points, value, iteration, True)
     return Solution(points, value, max_iter, False)
 

@@ -20,6 +20,9 @@ def pytest_addoption(parser):
 
 
 def pytest_configure(config):
+    if n_workers := config.getoption("numprocesses", None):
+        # The workers inherit this. Threads that spin on shared cores are many times slower.
+        os.environ.setdefault("OMP_NUM_THREADS", str(max(1, os.cpu_count() // n_workers)))
     if config.getoption("--require-gpu"):
         problems = {gpu_problem("cupy"), gpu_problem("torch")} - {None}
         if problems:

@@ -1,5 +1,8 @@
 """Eight unsupervised reducers on shared CPU and CUDA primitives."""
 
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
 from . import primitives
 from .backends import BackendUnavailableError
 from .primitives.embeddings import EmptyAxesWarning
@@ -17,6 +20,12 @@ from .reducers import (
 )
 from .reducers.graph_base import SplitGraphWarning
 
+if TYPE_CHECKING:
+    from . import metrics, plot, text
+    from .comparison import compare
+    from .dimension import suggest_n_components
+    from .storage import load, save
+
 __version__ = "0.1.0"
 
 __all__ = [
@@ -33,5 +42,34 @@ __all__ = [
     "LaplacianEigenmaps",
     "LocallyLinearEmbedding",
     "SplitGraphWarning",
+    "compare",
+    "load",
+    "metrics",
+    "plot",
     "primitives",
+    "save",
+    "suggest_n_components",
+    "text",
 ]
+
+# These bring in pandas, matplotlib and more, so each is imported when it is first used.
+_MODULE_OF = {
+    "compare": "comparison",
+    "load": "storage",
+    "metrics": "metrics",
+    "plot": "plot",
+    "save": "storage",
+    "suggest_n_components": "dimension",
+    "text": "text",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULE_OF:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    module = import_module(f".{_MODULE_OF[name]}", __name__)
+    return module if name == _MODULE_OF[name] else getattr(module, name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

@@ -1,0 +1,5 @@
+"""Tables as people have them: reading them, telling their columns apart, and writing results.
+
+``read_table`` turns a file into a ``Table``, ``choose_columns`` finds its features and label, and
+``write_table`` writes a result. ``TableModel`` is what the command saves.
+"""

@@ -1,0 +1,51 @@
+"""A table of distances or similarities between its own rows."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from .dataset import Dataset, choose_columns
+from .numbers import trim
+from .table import Table, listed
+
+
+def choose_distances(table: Table, label: str | None, ignore: Sequence[str]) -> Dataset:
+    """Put the columns in the rows' order, and complete a table that gives one triangle."""
+    # Distances may well count up, so only the corner cell marks a column of IDs.
+    corner = [0] if table.has_names and len(table.names) > len(table.numbers) else []
+    table = replace(table, is_array=True, id_columns=table.id_columns or corner)
+    dataset = choose_columns(table, label, ignore)
+    # A triangle without its diagonal has one empty column.
+    empty = [j for j, why in dataset.set_aside.items() if why == "empty" and table.header[j]]
+    features = sorted(dataset.features + empty)
+    if len(features) != len(table.numbers):
+        raise ValueError(
+            f"A precomputed table must be square, but this has {len(table.numbers):,} rows and "
+            f"{len(features):,} numeric columns."
+        )
+    if table.has_names and table.id_columns:
+        features = _in_order_of_rows(table, features)
+    set_aside = {j: why for j, why in dataset.set_aside.items() if j not in empty}
+    dataset = Dataset(table, features, set_aside, dataset.label)
+    distances = np.where(np.isnan(dataset.X), dataset.X.T, dataset.X)
+    np.fill_diagonal(distances, np.nan_to_num(distances.diagonal()))
+    dataset.X = distances
+    return dataset
+
+
+def _in_order_of_rows(table: Table, features: list[int]) -> list[int]:
+    row_names = trim(table.text(table.id_columns[0])).to_pylist()
+    position = {table.names[j]: j for j in features}
+    if set(row_names) == set(position):
+        return [position[name] for name in row_names]
+    # Names that are only spelled apart, as R's Hook.of.Holland is, leave the order as it stands.
+    pairs = zip(row_names, features, strict=True)
+    if any(position.get(name, j) != j for name, j in pairs):
+        unmatched = sorted(set(row_names) ^ set(position))
+        raise ValueError(
+            f"The rows and columns must have the same names, unlike {listed(unmatched)}."
+        )
+    return features

@@ -1,0 +1,136 @@
+"""Finding the rectangle of a table among the rows of a text file or a sheet."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from itertools import islice
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from .numbers import NUMBER, matches, trim
+from .table import counted, listed
+
+MOST_TITLE_ROWS = 100
+FOOTNOTE = re.compile(r"[#*].*|.*[\s:].*", re.DOTALL)  # prose, as opposed to a bare ID
+TOTALS = re.compile(r"((grand|sub) ?)?(totals?|sum|mean|average):?", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Grid:
+    """A rectangle of text. Cutting or turning it touches only ``index``."""
+
+    cells: pa.Array
+    index: np.ndarray  # for each row and column, a position in cells
+    lines: np.ndarray  # each row's number in the file, from 1
+    unit: str  # what the user calls a row of this file
+    notes: list[str]
+
+    def take(self, index: np.ndarray) -> pa.Array:
+        return self.cells.take(index.ravel())
+
+    def place(self, row: int) -> str:
+        return f"{self.unit} {self.lines[row]}"
+
+
+class _Rows:
+    """Rows of any length, end to end."""
+
+    def __init__(self, rows: Iterable[list[str]]) -> None:
+        rows, kind = iter(rows), pa.large_list(pa.large_string())
+        batches = iter(lambda: list(islice(rows, 500)), [])  # few Python strings live at once
+        lists = pa.chunked_array([pa.array(batch, kind) for batch in batches], kind)
+        lists = lists.combine_chunks()
+        offsets = lists.offsets.to_numpy()
+        self.cells, self.starts, self.lengths = lists.flatten(), offsets[:-1], np.diff(offsets)
+        filled = np.flatnonzero(pc.binary_length(trim(self.cells)).to_numpy())
+        if not len(filled):
+            raise ValueError("The file is empty.")
+        n_before = np.searchsorted(filled, offsets)
+        self.n_filled = np.diff(n_before)
+        self.extents = filled[n_before[1:] - 1] - self.starts + 1  # up to the last filled cell
+
+    def __getitem__(self, row: int) -> pa.Array:
+        return trim(self.cells.slice(self.starts[row], self.lengths[row]))
+
+    def first_text(self, row: int) -> str:
+        return next(filter(None, self[row].to_pylist()))
+
+    def is_all_words(self, row: int) -> bool:
+        return not matches(self[row], NUMBER).any()
+
+
+def find_grid(all_rows: Iterable[list[str]], unit: str) -> Grid:
+    """Leave out empty rows, a title, totals and footnotes. Refuse rows of uneven length."""
+    rows = _Rows(all_rows)
+    filled = np.flatnonzero(rows.n_filled)
+    start = _count_title_rows(rows, filled)
+    stop = len(filled) - _count_foot_rows(rows, filled[start:])
+    kept, notes = filled[start:stop], []
+    for where, skipped in [("above", filled[:start]), ("below", filled[stop:])]:
+        if texts := [f"{unit} {row + 1} ({rows.first_text(row)[:40]!r})" for row in skipped]:
+            notes.append(f"Skipped {where} the table: {listed(texts, 3, str)}.")
+
+    lengths, extents = rows.lengths[kept], rows.extents[kept]
+    usual = int(np.bincount(lengths[1:] if len(kept) > 2 else lengths[-1:]).argmax())
+    needed = min(usual, extents.max())
+    # R writes no cell above its row names.
+    lacks_corner = lengths[0] == needed - 1 and rows.is_all_words(kept[0])
+    is_ragged = (extents > usual) | (lengths < needed)
+    is_ragged[0] &= not lacks_corner
+    if is_ragged.any():
+        row = is_ragged.argmax()
+        raise ValueError(
+            f"{unit} {kept[row] + 1} has {counted(lengths[row], 'cell')}, but most have {usual:,}. "
+            "Give every row a cell for each column, and quote text that holds the delimiter."
+        )
+    columns, empty_cell = np.arange(usual), len(rows.cells)
+    index = np.where(columns < lengths[:, None], rows.starts[kept, None] + columns, empty_cell)
+    if lacks_corner:
+        index[0] = np.roll(index[0], 1)
+    cells = pa.concat_arrays([rows.cells, pa.array([""], pa.large_string())])
+    return Grid(cells, index, kept + 1, unit, notes)
+
+
+def _count_title_rows(rows: _Rows, filled: np.ndarray) -> int:
+    width = int(np.median(rows.n_filled[filled][-1000:]) + 0.5)
+    head = filled[:MOST_TITLE_ROWS]
+    n_filled = rows.n_filled[head]
+    # The header of row names and one column has a single cell, but it is the last.
+    is_full = n_filled > max(1, width / 2)
+    is_full |= (width <= 2) & (rows.extents[head] >= rows.extents[filled[-1]])
+    is_full &= [not rows.first_text(row).startswith("# ") for row in head]
+    start = int(is_full.argmax())
+    if not rows.is_all_words(head[start]):
+        # With no header to end the title, a sparse row that has a number may be data.
+        return next((i for i in range(start) if not _is_prose(rows, head[i])), start)
+    while start + 1 < len(head) and rows.is_all_words(head[start + 1]):
+        is_cut_differently = rows.lengths[head[start]] != rows.lengths[head[start + 1]]
+        if n_filled[start] >= n_filled[start + 1] and not is_cut_differently:
+            break
+        start += 1
+    return start
+
+
+def _is_prose(rows: _Rows, row: int) -> bool:
+    is_short = rows.lengths[row] < np.median(rows.lengths[rows.n_filled > 0])
+    starts_with_word = not matches(pa.array([rows.first_text(row)]), NUMBER)[0]
+    is_comment = rows.first_text(row).startswith("#")
+    return starts_with_word and (is_short or is_comment or rows.is_all_words(row))
+
+
+def _count_foot_rows(rows: _Rows, filled: np.ndarray) -> int:
+    count = 0
+    for row in filled[:1:-1]:
+        text = rows.first_text(row)
+        is_sparse = rows.n_filled[row] == 1 or rows.lengths[row] < rows.lengths[filled[1]]
+        is_footnote = is_sparse and rows.is_all_words(row) and FOOTNOTE.fullmatch(text)
+        # A word that other rows hold too, such as "average", is a category.
+        is_total = TOTALS.fullmatch(text) and pc.sum(pc.equal(rows.cells, text)).as_py() <= 1
+        if not (is_footnote or is_total):
+            break
+        count += 1
+    return count

@@ -1,0 +1,77 @@
+"""Whether the first row of a grid holds names or data."""
+
+from __future__ import annotations
+
+import numpy as np
+import pyarrow.compute as pc
+
+from .grid import Grid
+from .identifiers import is_id_name
+from .numbers import NUMBER, is_missing, matches, trim
+
+ROWS_EXAMINED = 30
+
+
+def has_header(grid: Grid, expected_names: frozenset[str]) -> bool:
+    """Compare the first row with those below it. Raise an error if it could be either."""
+    index = grid.index[:ROWS_EXAMINED]
+    cells = trim(grid.take(index))
+    is_number = matches(cells, NUMBER).reshape(index.shape)
+    is_word = ~is_number & ~is_missing(cells).reshape(index.shape)
+    first = cells[: index.shape[1]].to_pylist()
+    words = [first[j] for j in np.flatnonzero(is_word[0])]
+    if any(word in expected_names or is_id_name(word) for word in words):
+        below = set(cells[index.shape[1] :].to_pylist())
+        if not below.issuperset(words):  # "case" and "no" are also labels
+            return True
+    if len(index) == 1:
+        return not is_number.any()
+
+    is_numeric = is_number[1:].sum(axis=0) > is_word[1:].sum(axis=0)
+    is_name = is_word[0] & is_numeric
+    if not is_number[0].any() and words:
+        return bool(is_name.any() or not is_numeric.any())
+    if is_name.sum() > is_number[0].sum():
+        return True
+
+    text = np.array(cells.to_pylist(), object).reshape(index.shape)
+    heads_text = any(_heads_column(text[:, j]) for j in np.flatnonzero(is_word[0] & ~is_numeric))
+    has_corner = not first[0] and _holds_row_names(text[1:, 0])
+    hints = int(is_name.any() or heads_text or has_corner)
+    hints += _count_hints_in_numbers(grid, is_number)
+    if hints == 1:
+        j = int(is_name.argmax() if is_name.any() else is_number[0].argmax())
+        raise ValueError(
+            f"{grid.place(0)} could be a header or data: column {j} holds {first[j]!r}. "
+            "Say which with --header or --no-header."
+        )
+    return hints > 1
+
+
+def _heads_column(column: np.ndarray) -> bool:
+    """Whether a word stands above a few categories and is not one of them."""
+    return column[0] not in column[1:] and len(set(column[1:])) * 4 <= len(column) < ROWS_EXAMINED
+
+
+def _holds_row_names(column: np.ndarray) -> bool:
+    return all(column) and len(set(column)) == len(column) and not any("." in c for c in column)
+
+
+def _count_hints_in_numbers(grid: Grid, is_number: np.ndarray) -> int:
+    """Years, wavelengths and sample numbers have an order or a roundness that data lacks."""
+    columns = np.flatnonzero(is_number[0])
+    cells = pc.replace_substring(trim(grid.take(grid.index[: len(is_number), columns])), ",", ".")
+    is_plain = matches(cells, r"-?\d+\.?\d*([eE][-+]?\d+)?")
+    values = pc.cast(pc.if_else(is_plain, cells, "nan"), "float64").to_numpy()
+    values = values.reshape(len(is_number), len(columns))
+    if len(set(values[0])) < max(3, len(columns)) or not np.isfinite(values[0]).all():
+        return 0
+    steps = np.diff(values, axis=1)
+    is_even = np.isclose(steps, steps[:, :1], atol=0).all(axis=1)
+    is_sorted = ((steps > 0).all(axis=1) | (steps < 0).all(axis=1)) & (len(columns) >= 8)
+    is_whole = ~(values > np.floor(values)).any(axis=1)
+    has_fractions = (values[1:] > np.floor(values[1:])).mean() > 0.75 and len(columns) >= 4
+    stands_out = [flags[0] and not flags[1:].any() for flags in (is_even, is_sorted)]
+    if stands_out[0] and len(columns) >= 4 and values[0, 0] == 0 and values[0, 1] == 1:
+        return 2  # 0, 1, 2, 3 is the header that pandas gives an array
+    return int(any(stands_out) or (is_whole[0] and has_fractions))

@@ -1,0 +1,57 @@
+"""Writing results so that text stays text, in whatever program opens them."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any
+
+import openpyxl
+import pandas as pd
+import pyarrow as pa
+from openpyxl.cell import WriteOnlyCell
+from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE
+
+from .numbers import NUMBER, matches
+
+TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx", ".parquet")
+SHEET_ROWS, SHEET_COLUMNS = 1_048_576, 16_384
+
+
+def write_table(frame: pd.DataFrame, path: Path, suffix: str) -> None:
+    """Write to ``path`` in the format that ``suffix`` names."""
+    if suffix == ".parquet":
+        frame.to_parquet(path, index=False)
+    elif suffix == ".xlsx":
+        _write_workbook(frame, path)
+    else:
+        safe = frame.apply(_defused).set_axis(_defused(frame.columns.to_series()), axis=1)
+        # With this line end, a cell that holds either of its characters is quoted.
+        safe.to_csv(path, sep="\t" if suffix == ".tsv" else ",", index=False, lineterminator="\r\n")
+
+
+def _defused(column: pd.Series) -> pd.Series:
+    """Put an apostrophe before text that a spreadsheet would run as a formula."""
+    if column.dtype.kind in "biuf":
+        return column
+    text = column.astype("string").fillna("")
+    cells = pa.array(text.to_numpy(object), pa.large_string())
+    is_formula = matches(cells, r"(?s)\s*[-+=@].+") & ~matches(cells, rf"\s*{NUMBER}\s*")
+    return text.mask(is_formula, "'" + text)
+
+
+def _write_workbook(frame: pd.DataFrame, path: Path) -> None:
+    if len(frame) >= SHEET_ROWS or frame.shape[1] > SHEET_COLUMNS:
+        raise ValueError("The result is too large for a sheet. Write it as .csv or .parquet.")
+    book = openpyxl.Workbook(write_only=True)
+    sheet = book.create_sheet()
+
+    def as_cell(value: Any) -> Any:
+        if not isinstance(value, str):
+            return None if pd.isna(value) else value
+        cell = WriteOnlyCell(sheet, ILLEGAL_CHARACTERS_RE.sub("\N{REPLACEMENT CHARACTER}", value))
+        cell.data_type = "s"  # openpyxl takes =A1 for a formula, and #N/A for an error
+        return cell
+
+    for row in [frame.columns, *frame.itertuples(index=False, name=None)]:
+        sheet.append([as_cell(value) for value in row])
+    book.save(path)

@@ -1,0 +1,122 @@
+"""Choosing each method's setting and scoring it, with the jobs spread by joblib."""
+
+from __future__ import annotations
+
+import warnings
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from joblib import Parallel, delayed
+from joblib.parallel import get_active_backend
+from tqdm import tqdm
+
+from .fitting import Log
+from .methods import Setting
+from .splits import Split
+from .study import Logs, Study
+
+
+class Outcome(NamedTuple):
+    """A method's result."""
+
+    measures: pd.DataFrame  # a row for each split; without labels, for each row of X
+    curve: pd.Series  # the mean score of each setting, by its place in the grid
+    setting: Setting  # the best of those
+
+
+@dataclass
+class Runner:
+    """Runs stages of jobs, and gathers their logs by method."""
+
+    n_jobs: int | None
+    progress: bool
+    logs: Logs = field(default_factory=lambda: defaultdict(Log))
+
+    def run(self, stage: str, job: Callable[..., tuple[Any, Logs]], inputs: list[tuple]) -> list:
+        streams = get_active_backend()[0].supports_return_generator
+        parallel = Parallel(self.n_jobs, return_as="generator" if streams else "list")
+        results = []
+        with warnings.catch_warnings():  # jobs in threads can leave each other's filters behind
+            done = parallel(delayed(job)(*arguments) for arguments in inputs)
+            for result, logs in tqdm(done, stage, len(inputs), False, disable=not self.progress):
+                results.append(result)
+                for name, log in logs.items():
+                    self.logs[name].add(log)
+        return results
+
+
+def search_with_labels(study: Study, splits: list[Split], runner: Runner) -> dict[str, Outcome]:
+    """Cross-validate, choosing each split's settings on its training rows alone."""
+    assert study.target is not None
+    inner = _inner_scores(study, splits, runner)
+    choices = [
+        {
+            name: [study.methods[name].grid[place]]
+            for name, scores in inner.items()
+            if (place := _best(scores[number])) is not None
+        }
+        for number in range(len(splits))
+    ]
+    inputs = [(s.train, s.test, chosen) for s, chosen in zip(splits, choices, strict=True)]
+    measures = defaultdict(list)
+    for split, found in zip(splits, runner.run("Testing", study.predict, inputs), strict=True):
+        for (name, _), predicted in found.items():
+            measures[name].append(study.target.measures(split.test, predicted))
+
+    outcomes = {}
+    for name, rows in measures.items():
+        curve = inner[name].mean(axis=0)
+        if len(rows) == len(splits) and (place := _best(curve)) is not None:
+            setting = study.methods[name].grid[place]
+            outcomes[name] = Outcome(pd.DataFrame(rows), pd.Series(curve), setting)
+    return outcomes
+
+
+def search_without_labels(study: Study, runner: Runner) -> dict[str, Outcome]:
+    """Give each method its most trustworthy setting."""
+    found = runner.run("Choosing settings", study.trust, [(name,) for name in study.methods])
+    outcomes = {}
+    for (name, method), scores in zip(study.methods.items(), found, strict=True):
+        curve = np.array([np.mean(scores.get(setting, np.nan)) for setting in method.grid])
+        if (place := _best(curve)) is not None:
+            measures = pd.DataFrame({"trustworthiness": scores[method.grid[place]]})
+            outcomes[name] = Outcome(measures, pd.Series(curve), method.grid[place])
+    return outcomes
+
+
+def _inner_scores(study: Study, splits: list[Split], runner: Runner) -> dict[str, np.ndarray]:
+    """Score each method by split and setting; NaN if a fit failed. Equal fits are made once."""
+    assert study.target is not None
+    uses = defaultdict(list)
+    for number, split in enumerate(splits):
+        for train, validation in split.inner:
+            uses[train.tobytes()].append((number, train, validation))
+    grids = {name: method.grid for name, method in study.methods.items()}
+    inputs = [
+        (users[0][1], np.unique(np.concatenate([rows for *_, rows in users])), grids)
+        for users in uses.values()
+    ]
+    found = runner.run("Choosing settings", study.predict, inputs)
+
+    scores = {name: np.zeros((len(splits), len(grid))) for name, grid in grids.items()}
+    for users, (_, held_out, _), predictions in zip(uses.values(), inputs, found, strict=True):
+        for number, _, validation in users:
+            own = np.searchsorted(held_out, validation)
+            for name, grid in grids.items():
+                scores[name][number] += [
+                    study.target.score(validation, predictions[name, setting][own])
+                    if (name, setting) in predictions
+                    else np.nan
+                    for setting in grid
+                ]
+    counts = np.array([[len(split.inner)] for split in splits])
+    return {name: totals / counts for name, totals in scores.items()}
+
+
+def _best(scores: np.ndarray) -> int | None:
+    """Find the highest score; of those equal to rounding, the first, which is the simplest."""
+    return None if np.isnan(scores).all() else int(np.nanargmax(scores.round(12)))

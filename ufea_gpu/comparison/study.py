@@ -1,0 +1,111 @@
+"""The jobs of a comparison. Each is independent of the others, so it can run anywhere."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from .. import metrics
+from ..preparation import Preparation
+from .fitting import Fold, Log, as_array
+from .methods import Method, Setting
+from .model import BestModel
+from .targets import Target, new_predictor
+
+QUALITY_NEIGHBORS = 5
+QUALITY = ("trustworthiness", "continuity", "neighbor_recall", "stress", "residual_variance")
+
+Logs: TypeAlias = dict[str, Log]
+
+
+@dataclass
+class Study:
+    """The rows that are compared on, and all that a job needs to know."""
+
+    X: Any
+    target: Target | None
+    methods: dict[str, Method]
+    standardize: bool
+    backend: str
+    device: Any
+
+    def restricted_to(self, rows: np.ndarray) -> Study:
+        target = self.target and replace(self.target, values=self.target.values[rows])
+        return replace(self, X=self.X[rows], target=target)
+
+    def predict(
+        self, train: np.ndarray, held_out: np.ndarray, settings: dict[str, list[Setting]]
+    ) -> tuple[dict[tuple[str, Setting], np.ndarray], Logs]:
+        """Fit every step on the training rows, and predict the held-out rows' labels."""
+        assert self.target is not None
+        fold, predictions = self._fold(train, held_out), {}
+        logs = {name: Log() for name in settings}
+        for name, log in logs.items():
+            for setting, fitted, placed in fold.embed(self.methods[name], settings[name], log):
+                with log.watch():
+                    predictor = new_predictor(self.target.task, self.target.predictor)
+                    predictor.fit(fitted, fold.labels)
+                    predictions[name, setting] = np.ravel(predictor.predict(placed))
+        return predictions, logs
+
+    def trust(self, name: str) -> tuple[dict[Setting, np.ndarray], Logs]:
+        """Find each row's trustworthiness under each of a method's settings."""
+        fold, method, log, scores = self._fold(), self.methods[name], Log(), {}
+        for setting, fitted, _ in fold.embed(method, method.grid, log):
+            with log.watch():
+                scores[setting] = metrics.trustworthiness_by_row(
+                    fold.train, fitted, self._n_neighbors, "euclidean", self.backend, self.device
+                )
+        return scores, {name: log}
+
+    def describe(
+        self, name: str, setting: Setting, everything: Any
+    ) -> tuple[tuple[dict[str, Any], np.ndarray | None], Logs]:
+        """Score the chosen setting's quality, and place ``everything`` in two dimensions."""
+        log, facts, picture = Log(), {}, None
+        with log.watch():
+            model = self.fit(name, setting)
+            rows = model.preparation.transform(self.X)
+            facts = self._quality(rows, model.coordinates)
+            facts["n_components"] = model.coordinates.shape[1]
+            facts["n_neighbors"] = getattr(model.reducer, "n_neighbors_", setting.n_neighbors)
+            if (setting.n_components or 0) > 2 or (setting.n_components == 1 < rows.shape[1]):
+                with Log().watch():  # failing that, the chosen fit's first axes will do
+                    model = self.fit(name, setting._replace(n_components=2))
+            is_sample = everything.shape[0] > rows.shape[0]
+            picture = (model.transform(everything) if is_sample else model.coordinates)[:, :2]
+            picture = np.pad(picture, [(0, 0), (0, 2 - picture.shape[1])])
+        return (facts, picture), {name: log}
+
+    def fit(self, name: str, setting: Setting) -> BestModel:
+        """Fit one setting on all the rows."""
+        labels = None if self.target is None else self.target.values
+        preparation = Preparation(self.standardize)
+        rows = preparation.fit_transform(self.X)
+        reducer = self.methods[name].build(setting, rows)
+        coordinates = as_array(reducer.fit_transform(rows, labels))
+        return BestModel(preparation, reducer, coordinates)
+
+    @property
+    def _n_neighbors(self) -> int:
+        return min(QUALITY_NEIGHBORS, (self.X.shape[0] - 1) // 2)
+
+    def _quality(self, rows: Any, coordinates: np.ndarray) -> dict[str, Any]:
+        where = {"backend": self.backend, "device": self.device}
+        local = where | {"n_neighbors": self._n_neighbors}
+        return {
+            name: getattr(metrics, name)(rows, coordinates, **options)
+            for name, options in zip(QUALITY, [local] * 3 + [where] * 2, strict=True)
+        }
+
+    def _fold(self, train: Any = slice(None), held_out: np.ndarray | None = None) -> Fold:
+        preparation = Preparation(self.standardize)
+        return Fold(
+            preparation.fit_transform(self.X[train]),
+            None if self.target is None else self.target.values[train],
+            None if held_out is None else preparation.transform(self.X[held_out]),
+            self.backend,
+            self.device,
+        )

@@ -1,0 +1,96 @@
+"""The result in plain sentences."""
+
+from __future__ import annotations
+
+import pandas as pd
+
+from .methods import NO_REDUCTION
+from .splits import Split
+from .study import Study
+
+SCORES = {"accuracy": "accuracy", "r2": "R²", "trustworthiness": "trustworthiness"}
+
+
+def verdict(table: pd.DataFrame, best: str, chance: float | None, beats_chance: bool) -> str:
+    """Say which method won, and how sure that is."""
+    score, row = table.columns[0], table.loc[best]
+    axes = f"{row.n_components} dimension{'s' * int(row.n_components != 1)}"
+    sentences = [
+        f"The highest {SCORES[score]} of any reducer was {_figure(score, row[score])}, "
+        f"from {best} with {axes}."
+    ]
+    if pd.isna(row.margin):
+        sentences.append("A single split cannot show whether any difference is real.")
+    elif chance is not None and not beats_chance:
+        guess = "the commonest class" if score == "accuracy" else "the average"
+        sentences.insert(
+            0,
+            f"No method clearly beats chance: always answering {guess} scores "
+            f"{_figure(score, chance)}.",
+        )
+        sentences.append("Do not choose a method on this evidence.")
+    else:
+        sentences += _standing(table, best)
+        if chance is not None:
+            sentences.append(f"Guessing would score {_figure(score, chance)}.")
+    if failed := list(table.index[table.error.notna()]):
+        sentences.append(f"No result came from {_listed(failed)}; the table says why.")
+    return " ".join(sentences)
+
+
+def protocol(study: Study, splits: list[Split], n_rows: int, has_groups: bool) -> str:
+    """Say how the scores were measured."""
+    used, target = study.X.shape[0], study.target
+    rows = f"{used:,} rows" if used == n_rows else f"a random {used:,} of the {n_rows:,} rows"
+    rows += ", with standardised columns" * study.standardize
+    if target is None:
+        return (
+            f"Each method was fitted on {rows}, and ranked by trustworthiness: how far rows that "
+            "end up close together were close to begin with (1 is perfect, about 0.5 is random)."
+        )
+    predictor = "a support vector machine"
+    if target.predictor is not None:
+        predictor = type(target.predictor).__name__
+    text = (
+        f"Scores are those of {predictor} on held-out rows, averaged over {len(splits)} "
+        f"split{'s' * (len(splits) > 1)} of {rows}. Every step was fitted, and its settings were "
+        "chosen, on the training rows alone."
+    )
+    text += " Rows of one group were never on both sides of a split." * has_groups
+    if target.positive is not None:
+        is_float = isinstance(target.positive, float)
+        text += f" The class {target.positive:{'.0f' * is_float}} counts as positive."
+    return text
+
+
+def _standing(table: pd.DataFrame, best: str) -> list[str]:
+    score, sentences = table.columns[0], []
+    reducers = table[table.error.isna()].drop(NO_REDUCTION, errors="ignore")
+    rivals = [name for name in reducers.index[reducers.tied] if name != best]
+    if rivals:
+        sentences.append(
+            f"It is tied with {_listed(rivals)}: the differences are too small to tell apart "
+            "on this data."
+        )
+    elif len(reducers) > 1 and table.index[0] == best:
+        sentences.append("It is clearly ahead of the other reducers.")
+    if NO_REDUCTION in table.index and pd.isna(table.error[NO_REDUCTION]):
+        figure = _figure(score, table[score][NO_REDUCTION])
+        if not table.tied[best]:
+            sentences.append(f"Using all the columns, with no reduction, is better: {figure}.")
+        elif table.tied[NO_REDUCTION]:
+            sentences.append(
+                f"No clear gain comes from reducing: using all the columns scores {figure}, "
+                "which is a tie."
+            )
+        else:
+            sentences.append(f"Reducing helps: using all the columns scores only {figure}.")
+    return sentences
+
+
+def _figure(score: str, value: float) -> str:
+    return f"{value:.1%}" if score == "accuracy" else f"{value:.3f}"
+
+
+def _listed(names: list[str]) -> str:
+    return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))

@@ -89,7 +89,7 @@ def scree(model: Any, ax: Axes | None = None) -> Axes:
     >>> scree(PCA().fit(np.eye(4)), Figure().subplots()).get_ylabel()
     'Share of variance'
     """
-    shares = getattr(model, "explained_variance_ratio_", None)
+    shares = getattr(model, "explained_variance_ratio_", getattr(model, "variance_shares", None))
     values = getattr(model, "eigenvalues_", model) if shares is None else shares
     if np.ndim(values) != 1:
         raise ValueError(

@@ -26,8 +26,8 @@ from ..reducers import (
 )
 
 NO_REDUCTION = "none"
-COMPONENTS = (2, 4, 8, 16)
-NEIGHBORS = (3, 5, 10, 20)
+COMPONENTS = (2, 4, 8, 16, 32)
+NEIGHBORS = (3, 5, 10, 20, 40)
 
 
 class Setting(NamedTuple):
@@ -86,7 +86,8 @@ def read_methods(
         is_rbf = isinstance(entry, str) and entry == "kernel-pca"
         if isinstance(entry, str):
             check_option("Each method", entry, REDUCERS)
-            estimator = KernelPCA(kernel="rbf") if is_rbf else REDUCERS[entry]()
+            kind: Any = REDUCERS[entry]
+            estimator = kind(kernel="rbf") if is_rbf else kind()
         else:
             estimator = _checked_copy(name, entry)
         for parameter, value in shared.items():

@@ -58,9 +58,9 @@ def compare(
     methods : list of short names or transformers, or dict of name to either, optional
         All of ``REDUCERS`` by default.
     n_components, n_neighbors : int or list of int, optional
-        The values to try: by default 2, 4, 8 and 16 components (2 without labels) and 3, 5, 10
-        and 20 neighbours, as far as the data has room. The default values do not replace one
-        that a transformer of your own was given.
+        The values to try: by default 2, 4, 8, 16 and 32 components (2 without labels) and 3, 5,
+        10, 20 and 40 neighbours, as far as the data has room. The default values do not replace
+        one that a transformer of your own was given.
     standardize : bool
         Give the columns mean 0 and variance 1. Do so if their units differ.
     task : {"auto", "classification", "regression"}
@@ -143,12 +143,14 @@ def compare(
     best, remark = _refit(whole, study, best_name, outcomes[best_name].setting)
     validate_data(best.preparation, X, skip_check_array=True)  # so that it checks column names
     chance, beats_chance = _against_chance(target, splits, outcomes, overlap)
+    counts = [setting.n_components or 0 for setting in contenders[best_name].grid]
+    could_grow = counts[0] < table.n_components[best_name] == counts[-1] < most
     return Comparison(
         table=table,
         task=target.task if target else None,
         score_name=table.columns[0],
         chance=chance,
-        verdict=wording.verdict(table, best_name, chance, beats_chance) + remark,
+        verdict=wording.verdict(table, best_name, chance, beats_chance, could_grow) + remark,
         protocol=wording.protocol(study, splits, n_rows, groups is not None),
         curves=make_curves(contenders, outcomes, table),
         embeddings={name: embeddings[name] for name in table.index if name in embeddings},

@@ -76,7 +76,7 @@ def _users_splits(
 ) -> list[tuple[np.ndarray, np.ndarray]]:
     numbers, pairs = np.arange(len(target.values)), []
     for parts in as_splitter(cv).split(numbers[:, None], target.values, groups):
-        train, test = (numbers[part][np.isin(numbers[part], rows)] for part in parts)
+        train, test = (np.intersect1d(numbers[part], rows) for part in parts)
         owners = numbers if groups is None else groups
         if len(shared := np.intersect1d(owners[train], owners[test])):
             raise ValueError(

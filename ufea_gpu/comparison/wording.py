@@ -11,7 +11,9 @@ from .study import Study
 SCORES = {"accuracy": "accuracy", "r2": "R²", "trustworthiness": "trustworthiness"}
 
 
-def verdict(table: pd.DataFrame, best: str, chance: float | None, beats_chance: bool) -> str:
+def verdict(
+    table: pd.DataFrame, best: str, chance: float | None, beats_chance: bool, could_grow: bool
+) -> str:
     """Say which method won, and how sure that is."""
     score, row = table.columns[0], table.loc[best]
     axes = f"{row.n_components} dimension{'s' * int(row.n_components != 1)}"
@@ -33,6 +35,8 @@ def verdict(table: pd.DataFrame, best: str, chance: float | None, beats_chance: 
         sentences += _standing(table, best)
         if chance is not None:
             sentences.append(f"Guessing would score {_figure(score, chance)}.")
+            if could_grow:
+                sentences.append(f"More than {axes} were not tried, and might do better.")
     if failed := list(table.index[table.error.notna()]):
         sentences.append(f"No result came from {_listed(failed)}; the table says why.")
     return " ".join(sentences)
@@ -67,7 +71,7 @@ def _standing(table: pd.DataFrame, best: str) -> list[str]:
     score, sentences = table.columns[0], []
     reducers = table[table.error.isna()].drop(NO_REDUCTION, errors="ignore")
     rivals = [name for name in reducers.index[reducers.tied] if name != best]
-    if rivals:
+    if rivals and table.tied[best]:
         sentences.append(
             f"It is tied with {_listed(rivals)}: the differences are too small to tell apart "
             "on this data."

@@ -1,0 +1,63 @@
+"""Held-out rows must not shape what they test."""
+
+import numpy as np
+import pytest
+from sklearn.feature_selection import SelectKBest
+from sklearn.model_selection import GroupKFold, KFold
+
+from tests.comparison.support import quick, two_classes
+
+
+def test_shuffled_labels_score_at_chance():
+    """Choosing 10 of 500 columns by all the labels would score about 90% here."""
+    X, scores = two_classes(40, 500, gap=3)[0], []
+    methods = {"select": SelectKBest(k=10), "isomap": "isomap"}
+    for seed in range(4):
+        y = np.random.default_rng(seed).permutation(40) % 2
+        result = quick(X, y, methods=methods, n_components=[2, 4], n_neighbors=5, random_state=seed)
+        assert result.verdict.startswith("No method clearly beats chance")
+        scores.append(result.table.accuracy.sort_index())
+    np.testing.assert_allclose(np.mean(scores, axis=0), 0.5, atol=0.1)
+
+
+def test_test_rows_do_not_touch_the_choice_of_settings():
+    X, y = two_classes()
+    X[::7, 0] = np.nan
+    options = {"cv": [(np.arange(45), np.arange(45, 60))], "standardize": True}
+    before = quick(X, y, **options)
+    X[45:], y[45:] = X[45:] * 100 + 50, y[45:][::-1]
+    assert quick(X, y, **options).curves.sort_values("accuracy").accuracy.tolist() == sorted(
+        before.curves.accuracy
+    )
+    assert "A single split cannot show" in before.verdict
+
+
+@pytest.mark.parametrize("cv", [None, 2, 7, GroupKFold(3)])
+@pytest.mark.parametrize("max_rows", [None, 70])
+def test_groups_stay_on_one_side_of_every_split(cv, max_rows):
+    X, y = two_classes(90)
+    groups = np.array([f"patient {i // 5}" for i in range(90)])
+    result = quick(X, y, groups=groups, cv=cv, n_components=2, max_rows=max_rows)
+    for train, test, inner in result.splits:
+        assert not set(groups[train]) & set(groups[test])
+        assert sorted(np.concatenate([rows for _, rows in inner])) == sorted(train)
+        for fit, validation in inner:
+            assert set(fit) | set(validation) == set(train)
+            assert not set(groups[fit]) & set(groups[validation])
+
+
+def test_default_splits_are_stratified_and_repeated():
+    X, y = two_classes()
+    splits = quick(X, y, cv=None, n_components=2).splits
+    assert [np.sum(y[split.test] == "ill") for split in splits] == [4] * 15
+    assert np.bincount(np.concatenate([split.test for split in splits])).tolist() == [3] * 60
+    assert len({split.test.tobytes() for split in splits}) == 15
+
+
+@pytest.mark.filterwarnings("ignore:The groups parameter is ignored")
+def test_splits_that_leak_are_refused():
+    X, y = two_classes()
+    with pytest.raises(ValueError, match="row 39 on both sides"):
+        quick(X, y, cv=[(np.arange(40), np.arange(39, 60))])
+    with pytest.raises(ValueError, match=r"group 0 on both sides.*GroupKFold"):
+        quick(X, y, cv=KFold(3), groups=np.arange(60) % 7)

@@ -3,3 +3,12 @@
 ``read_table`` turns a file into a ``Table``, ``choose_columns`` finds its features and label, and
 ``write_table`` writes a result. ``TableModel`` is what the command saves.
 """
+
+# The data sets that come with scikit-learn, each with a name for its label.
+EXAMPLES = {
+    "wine": "cultivar",
+    "iris": "species",
+    "breast-cancer": "diagnosis",
+    "digits": "digit",
+    "diabetes": "progression",
+}

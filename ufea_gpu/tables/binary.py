@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pyarrow.parquet as pq
+from numpy.lib.format import read_array
 
 from .grid import find_grid
 from .layout import table_from_grid
@@ -30,7 +32,7 @@ def read_parquet(path: Path, options: ReadingOptions) -> Table:
 def read_numpy(path: Path, options: ReadingOptions) -> Table:
     with path.open("rb") as file:
         if path.suffix.lower() == ".npy":
-            X, label_name, labels = np.lib.format.read_array(file, allow_pickle=False), "", None
+            X, label_name, labels = _array(lambda: read_array(file, allow_pickle=False)), "", None
         else:
             with np.lib.npyio.NpzFile(file, allow_pickle=False) as arrays:
                 X, label_name, labels = _choose_arrays(arrays, options.sheet)
@@ -41,7 +43,7 @@ def read_numpy(path: Path, options: ReadingOptions) -> Table:
             f"The array holds {X.dtype} in the shape {X.shape}, but a table needs real numbers in "
             "rows and columns."
         )
-    frame = pd.DataFrame((X.T if options.transpose else X).astype(float), copy=False)
+    frame = pd.DataFrame(X.T if options.transpose else X, dtype=float, copy=False)
     if labels is None:
         return replace(table_from_frame(frame), is_array=True)
     if labels.shape not in [(len(frame),), (len(frame), 1)]:
@@ -59,14 +61,28 @@ def _choose_arrays(
     arrays: np.lib.npyio.NpzFile, name: str | None
 ) -> tuple[np.ndarray, str, np.ndarray | None]:
     """Return the table, and the name and values of its labels: X has y, and X_test has y_test."""
+
+    def member(key: str) -> np.ndarray:
+        return _array(lambda: arrays[key])
+
     if name is None:
         tables = [key for key in arrays if key in ("X", "x", "data")]
-        tables = tables or [key for key in arrays if np.ndim(arrays[key]) == 2]
+        tables = tables or [key for key in arrays if member(key).ndim == 2]
         name = tables[0] if len(tables) == 1 else None
     if name not in arrays.files:
         raise ValueError(f"Choose one of the arrays with --sheet: {listed(arrays, 20)}.")
     _, underscore, part = name.partition("_")
     for label in LABEL_ARRAYS:
         if (key := label + underscore + part) in arrays and key != name:
-            return np.asarray(arrays[name]), key, np.asarray(arrays[key])
-    return np.asarray(arrays[name]), "", None
+            return member(name), key, member(key)
+    return member(name), "", None
+
+
+def _array(read: Callable[[], np.ndarray]) -> np.ndarray:
+    try:
+        return np.asarray(read())
+    except ValueError as error:
+        raise ValueError(
+            "The file is damaged, or holds Python objects, which are not safe to load. Save "
+            f"numbers as floats and labels with .astype(str). NumPy says: {error}"
+        ) from error

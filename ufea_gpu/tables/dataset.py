@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -15,6 +15,7 @@ from .numbers import QUANTITY, is_missing, matches, trim
 from .table import Table, counted, listed, unique_names
 
 STRAY_SHARE = 0.2  # a column with this share of numbers is numeric, and its words are mistakes
+UNLIKE_SCALES = 100
 
 
 @dataclass
@@ -42,12 +43,26 @@ class Dataset:
         numbers = self.table.numbers[:, column]
         is_code = has_leading_zeros(self.table, column) or (abs(numbers) >= 2**53).any()
         if self.table.is_word[:, column].any() or is_code:
-            return trim(self.table.text(column)).to_numpy(zero_copy_only=False)
+            return self.words(column)
         return numbers.astype(np.int64) if (numbers == np.floor(numbers)).all() else numbers
+
+    def words(self, column: int) -> np.ndarray:
+        return trim(self.table.text(column)).to_numpy(zero_copy_only=False)
 
     def lacks(self, column: int) -> np.ndarray:
         """Return which cells of a column are empty, or say that they are."""
         return is_missing(trim(self.table.text(column)))
+
+    def restricted_to(self, rows: np.ndarray) -> Dataset:
+        whole = self.table
+        table = replace(
+            whole,
+            numbers=whole.numbers[rows],
+            is_word=whole.is_word[rows],
+            text=lambda column: whole.text(column).take(rows),
+            row_place=lambda row: whole.row_place(rows[row]),
+        )
+        return replace(self, table=table)
 
     def beside(self, results: dict[str, np.ndarray]) -> pd.DataFrame:
         """Return the columns that are not features, as they were written, and then the results."""
@@ -74,11 +89,26 @@ class Dataset:
             lines.append(f"Repeated names were numbered in order: {listed(repeated)}.")
         return lines + self.table.notes
 
+    def warn_of_scales(self, is_scaled: bool) -> list[str]:
+        """Point out features in unlike units, as the widest would drown the others."""
+        ranges = np.fmax.reduce(self.X) - np.fmin.reduce(self.X)
+        varying = ranges[ranges > 0]
+        if (
+            is_scaled
+            or not len(varying)
+            or varying.max() < UNLIKE_SCALES * np.quantile(varying, 0.25)
+        ):
+            return []
+        widest = self.feature_names[np.nanargmax(ranges)]
+        return [
+            f"{widest!r} varies far more than other features. If units differ, use --standardize."
+        ]
+
     def _describe_label(self, column: int) -> str:
         counts = pd.Series(self.categories(column)).value_counts(dropna=False)
         if len(counts) > 10:
-            return f"{len(counts):,} distinct values"
-        return listed([f"{value!r} ({n:,})" for value, n in counts.items()], 10, str)
+            return f"with {len(counts):,} distinct values"
+        return "with " + ", ".join(f"{n:,} of {value!r}" for value, n in counts.items())
 
     def _is_padding(self, column: int) -> bool:
         """Whether a column has no name and no cells, as a delimiter at each line's end leaves."""

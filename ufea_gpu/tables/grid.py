@@ -15,7 +15,7 @@ from .numbers import NUMBER, matches, trim
 from .table import counted, listed
 
 MOST_TITLE_ROWS = 100
-FOOTNOTE = re.compile(r"[#*].*|.*[\s:].*", re.DOTALL)  # prose, as opposed to a bare ID
+FOOTNOTE = re.compile(r"\W.*|.*[\s:].*", re.DOTALL)  # prose, as opposed to a bare ID
 TOTALS = re.compile(r"((grand|sub) ?)?(totals?|sum|mean|average):?", re.IGNORECASE)
 
 
@@ -108,9 +108,10 @@ def _count_title_rows(rows: _Rows, filled: np.ndarray) -> int:
         # With no header to end the title, a sparse row that has a number may be data.
         return next((i for i in range(start) if not _is_prose(rows, head[i])), start)
     while start + 1 < len(head) and rows.is_all_words(head[start + 1]):
-        is_cut_differently = rows.lengths[head[start]] != rows.lengths[head[start + 1]]
-        if n_filled[start] >= n_filled[start + 1] and not is_cut_differently:
-            break
+        is_cut_alike = rows.lengths[head[start]] == rows.lengths[head[start + 1]]
+        has_empty_corner = not rows[head[start]][0].as_py()
+        if is_cut_alike and n_filled[start] + has_empty_corner >= n_filled[start + 1]:
+            break  # the header, above a row of units or of labels
         start += 1
     return start
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
 
 from .grid import Grid
@@ -19,24 +20,24 @@ def has_header(grid: Grid, expected_names: frozenset[str]) -> bool:
     is_number = matches(cells, NUMBER).reshape(index.shape)
     is_word = ~is_number & ~is_missing(cells).reshape(index.shape)
     first = cells[: index.shape[1]].to_pylist()
-    words = [first[j] for j in np.flatnonzero(is_word[0])]
-    if any(word in expected_names or is_id_name(word) for word in words):
-        below = set(cells[index.shape[1] :].to_pylist())
-        if not below.issuperset(words):  # "case" and "no" are also labels
+    for j in np.flatnonzero(is_word[0]).tolist():
+        names_ids = j == 0 and is_id_name(first[0]) and not any(map(str.isdigit, first[0]))
+        # "case" and "no" are labels too, but then they come again.
+        if (first[j] in expected_names or names_ids) and _tally(grid, j)[0] == 1:
             return True
     if len(index) == 1:
         return not is_number.any()
 
     is_numeric = is_number[1:].sum(axis=0) > is_word[1:].sum(axis=0)
     is_name = is_word[0] & is_numeric
-    if not is_number[0].any() and words:
+    if is_word[0].any() and not is_number[0].any():
         return bool(is_name.any() or not is_numeric.any())
     if is_name.sum() > is_number[0].sum():
         return True
 
-    text = np.array(cells.to_pylist(), object).reshape(index.shape)
-    heads_text = any(_heads_column(text[:, j]) for j in np.flatnonzero(is_word[0] & ~is_numeric))
-    has_corner = not first[0] and _holds_row_names(text[1:, 0])
+    tallies = [_tally(grid, j) for j in np.flatnonzero(is_word[0] & ~is_numeric).tolist()]
+    heads_text = any(n_same == 1 and 4 * n_kinds <= len(grid.index) for n_same, n_kinds in tallies)
+    has_corner = not first[0] and _holds_row_names(cells[index.shape[1] :: index.shape[1]])
     hints = int(is_name.any() or heads_text or has_corner)
     hints += _count_hints_in_numbers(grid, is_number)
     if hints == 1:
@@ -48,13 +49,14 @@ def has_header(grid: Grid, expected_names: frozenset[str]) -> bool:
     return hints > 1
 
 
-def _heads_column(column: np.ndarray) -> bool:
-    """Whether a word stands above a few categories and is not one of them."""
-    return column[0] not in column[1:] and len(set(column[1:])) * 4 <= len(column) < ROWS_EXAMINED
+def _tally(grid: Grid, column: int) -> tuple[int, int]:
+    """Count the cells of a column that equal its first, and its distinct cells."""
+    cells = trim(grid.take(grid.index[:, column]))
+    return pc.sum(pc.equal(cells, cells[0])).as_py(), len(cells.unique())
 
 
-def _holds_row_names(column: np.ndarray) -> bool:
-    return all(column) and len(set(column)) == len(column) and not any("." in c for c in column)
+def _holds_row_names(cells: pa.Array) -> bool:
+    return len(cells.unique()) == len(cells) and bool(matches(cells, "[^.,]+").all())
 
 
 def _count_hints_in_numbers(grid: Grid, is_number: np.ndarray) -> int:

@@ -11,8 +11,9 @@ from .table import Table
 
 THING = "sample|subject|patient|participant|case|record|row|gene|probe|customer|user|serial"
 ID_NAME = re.compile(
-    rf"(.* )?(id|identifier|mrn|uid|zip|zipcode|postcode|phone)|id \D.*|#|no|nr|index|idx"
-    rf"|unnamed \d+|({THING}) ?(id|no|nr|num|number|code|#)?|(zip|postal) code"
+    rf"(.* )?(id|identifier|mrn|uid|zip|zipcode|postcode|phone|date|timestamp)|id \D.*"
+    rf"|#|no|nr|index|idx|unnamed \d+|(.* )?(name|symbol|accession)"
+    rf"|({THING}) ?(id|no|nr|num|number|code|#)?|(zip|postal) code"
 )
 SHORTEST_COUNT = 6  # fewer rows than this can count up by chance
 SHORTEST_RISE = 20
@@ -40,7 +41,7 @@ def find_identifiers(table: Table) -> dict[int, str]:
     for j in np.flatnonzero(has_numbers & ~has_fractions).tolist():
         steps = np.diff(table.numbers[:, j])
         if is_id_name(table.header[j]):
-            found.setdefault(j, "named as an ID")
+            found.setdefault(j, "by its name")
         elif len(steps) + 1 >= SHORTEST_COUNT and (steps == 1).all():
             found.setdefault(j, "row numbers")
         elif j == 0 and len(steps) + 1 >= SHORTEST_RISE and (steps > 0).all():

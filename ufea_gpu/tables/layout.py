@@ -9,7 +9,7 @@ import numpy as np
 from .grid import Grid
 from .header import has_header
 from .identifiers import is_id_name
-from .numbers import NUMBER, matches, parse_numbers, trim
+from .numbers import NUMBER, is_missing, matches, parse_numbers, trim
 from .table import ReadingOptions, Table, counted
 
 
@@ -65,7 +65,8 @@ def _count_name_columns(grid: Grid, is_headed: bool) -> int:
     corner = trim(grid.take(grid.index[0, :1]))[0].as_py()
     count = int(is_headed and (not corner or is_id_name(corner)))
     for column in grid.index[int(is_headed) :].T[count:]:
-        if matches(trim(grid.take(column)), NUMBER + r"|(?i:na|nan|\?)?").mean() > 0.5:
+        cells = trim(grid.take(column))
+        if 2 * (matches(cells, NUMBER) | is_missing(cells)).sum() >= len(cells):
             break
         count += 1
     return count

@@ -38,10 +38,18 @@ class TableModel:
     @classmethod
     def around(cls, model: Any) -> TableModel:
         """Wrap a model that was fitted in Python."""
-        names = getattr(model, "feature_names_in_", None)
-        by_position = [f"column_{j}" for j in range(model.n_features_in_)]
+        first_step = getattr(model, "preparation", model)
+        if not hasattr(first_step, "n_features_in_"):
+            raise ValueError(f"The model is a {type(model).__name__}, which does not take tables.")
+        names = getattr(first_step, "feature_names_in_", None)
+        by_position = [f"column_{j}" for j in range(first_step.n_features_in_)]
         features = by_position if names is None else [str(name).strip() for name in names]
-        return cls(model, features, names is not None, features)
+        label = "label" if getattr(model, "task", None) else None
+        return cls(model, features, names is not None, features, label)
+
+    @property
+    def fills_gaps(self) -> bool:
+        return self.preparation is not None or hasattr(self.model, "preparation")
 
     @property
     def can_predict(self) -> bool:
@@ -67,7 +75,7 @@ class TableModel:
             raise ValueError(
                 f"The table lacks {len(absent):,} of the model's {len(self.features):,} features: "
                 f"{listed(absent)}. They are matched by name, so check the header, and whether "
-                f"the file needs --{'no-' * self.transpose}transpose."
+                f"the file needs --{'no-' if self.transpose else ''}transpose."
             )
         features = [position[name] for name in self.features]
         require_numbers(table, features, "Correct it, or empty it.")
@@ -93,6 +101,5 @@ class TableModel:
             X = self.select(table_from_frame(X)).X
         if self.preparation is not None:
             return self.preparation.transform(X)
-        if hasattr(self.model, "feature_names_in_"):
-            return pd.DataFrame(X, columns=self.model.feature_names_in_)
-        return X
+        names = getattr(getattr(self.model, "preparation", self.model), "feature_names_in_", None)
+        return X if names is None else pd.DataFrame(X, columns=names)

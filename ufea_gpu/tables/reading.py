@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 import zlib
+from dataclasses import replace
 from pathlib import Path
 from xml.etree.ElementTree import ParseError
 from zipfile import BadZipFile
 
 import pyarrow as pa
 
+from . import EXAMPLES
 from .binary import read_numpy, read_parquet
 from .delimited import read_delimited
-from .examples import EXAMPLES, read_example
-from .table import ReadingOptions, Table
+from .table import ReadingOptions, Table, table_from_frame
 from .workbook import read_workbook
 
 READERS = {
@@ -32,7 +33,7 @@ def read_table(source: str | Path, options: ReadingOptions | None = None) -> Tab
     path = Path(source)
     suffix = path.suffix.lower()
     if str(source) in EXAMPLES and not path.is_file():
-        return read_example(str(source))
+        return _read_example(str(source))
     if not path.exists():
         raise ValueError(f"There is no such file. The examples are {', '.join(EXAMPLES)}.")
     if suffix in UNREADABLE:
@@ -41,3 +42,12 @@ def read_table(source: str | Path, options: ReadingOptions | None = None) -> Tab
         return READERS.get(suffix, read_delimited)(path, options or ReadingOptions())
     except DAMAGE as error:
         raise ValueError(f"The file is damaged, or is not really {suffix} ({error}).") from error
+
+
+def _read_example(name: str) -> Table:
+    from sklearn import datasets  # slow to import, and no file needs it
+
+    bunch = getattr(datasets, f"load_{name.replace('-', '_')}")(as_frame=True)
+    labels = bunch.target_names[bunch.target] if "target_names" in bunch else bunch.target
+    table = table_from_frame(bunch.data.assign(**{EXAMPLES[name]: labels}))
+    return replace(table, label_column=bunch.data.shape[1], is_array=True)

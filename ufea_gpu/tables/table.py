@@ -124,4 +124,4 @@ def listed(items: Iterable[object], most: int = 6, show: Callable[[object], str]
 
 
 def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"

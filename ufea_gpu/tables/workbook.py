@@ -25,7 +25,10 @@ def read_workbook(path: Path, options: ReadingOptions) -> Table:
             _refuse_formulas_without_values(path, sheet.title, rows)
     width = max(map(len, rows), default=0)
     padded = ([cell or "" for cell in row] + [""] * (width - len(row)) for row in rows)
-    return table_from_grid(find_grid(padded, "row"), options)
+    table = table_from_grid(find_grid(padded, "row"), options)
+    if len(book.sheetnames) > 1:
+        table.notes.append(f"Of {len(book.sheetnames)} sheets, {sheet.title!r} was read.")
+    return table
 
 
 def _choose_sheet(book: Any, name: str | None) -> Any:
@@ -36,15 +39,17 @@ def _choose_sheet(book: Any, name: str | None) -> Any:
         if name not in sheets:
             raise ValueError(f"There is no sheet {name!r}. The sheets are {listed(sheets)}.")
         return sheets[name]
-    filled = [
-        title
-        for title, sheet in sheets.items()
-        if sheet.sheet_state == "visible"
-        and any(cell is not None for row in sheet.values for cell in row)
-    ]
-    if len(filled) > 1:
-        raise ValueError(f"Choose one of the sheets with --sheet: {listed(filled, 20)}.")
-    return sheets[filled[0]] if filled else book.worksheets[0]
+    tables = [title for title, sheet in sheets.items() if _could_be_a_table(sheet)]
+    if len(tables) > 1:
+        raise ValueError(f"Choose one of the sheets with --sheet: {listed(tables, 20)}.")
+    return sheets[tables[0]] if tables else book.worksheets[0]
+
+
+def _could_be_a_table(sheet: Any) -> bool:
+    """A sheet of notes has no row with two numbers, even ones that are stored as text."""
+    return sheet.sheet_state == "visible" and any(
+        sum(not str(cell).strip("-+.,0123456789e ") for cell in row) > 1 for row in sheet.values
+    )
 
 
 def _as_text(cell: Any, decimal: str | None) -> str | None:

@@ -17,8 +17,8 @@ TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx", ".parquet")
 SHEET_ROWS, SHEET_COLUMNS = 1_048_576, 16_384
 
 
-def write_table(frame: pd.DataFrame, path: Path, suffix: str) -> None:
-    """Write to ``path`` in the format that ``suffix`` names."""
+def write_table(frame: pd.DataFrame, path: Path) -> None:
+    suffix = path.suffix.lower()
     if suffix == ".parquet":
         frame.to_parquet(path, index=False)
     elif suffix == ".xlsx":

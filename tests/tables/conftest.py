@@ -1,0 +1,18 @@
+import pytest
+
+from ufea_gpu.tables.dataset import choose_columns
+from ufea_gpu.tables.reading import read_table
+from ufea_gpu.tables.table import ReadingOptions
+
+
+@pytest.fixture
+def read(tmp_path):
+    """Read a file, or text that is first written to one, as the command would."""
+
+    def read(source, label=None, ignore=(), use=(), **options):
+        if isinstance(source, str | bytes):
+            content, source = source, tmp_path / "table.csv"
+            source.write_bytes(content.encode() if isinstance(content, str) else content)
+        return choose_columns(read_table(source, ReadingOptions(**options)), label, ignore, use)
+
+    return read

@@ -1,0 +1,88 @@
+"""Which columns are features, and how a saved model finds them again."""
+
+import io
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+from ufea_gpu import PCA
+from ufea_gpu.tables.model import TableModel
+from ufea_gpu.tables.reading import read_table
+from ufea_gpu.tables.table import unique_names
+
+RNG = np.random.default_rng(0)
+MEASURED = pd.DataFrame({"age": RNG.integers(20, 90, 25), "lipid": RNG.normal(size=25)})
+SCATTERED = RNG.permutation(900)[:25] + 100
+
+
+@pytest.mark.parametrize(
+    ("name", "cells"),
+    [
+        ("patient_id", SCATTERED),
+        ("SampleID", SCATTERED // 300),
+        ("", SCATTERED),
+        ("Unnamed: 0", SCATTERED),
+        ("visit date", SCATTERED + 45000),
+        ("n", range(1, 26)),
+        ("key", np.sort(SCATTERED)),
+        ("ward", [f"{cell:04d}" for cell in SCATTERED]),
+        ("model", ["300", *["a car"] * 24]),
+    ],
+)
+def test_identifiers_are_carried_unchanged_and_never_used(read, name, cells):
+    frame = MEASURED.copy()
+    frame.insert(0, name, cells)
+    dataset = read(frame.to_csv(index=False))
+    assert dataset.feature_names == ["age", "lipid"]
+    assert dataset.beside({}).iloc[:, 0].tolist() == [str(cell) for cell in cells]
+    assert f"Set aside: {name or 'column_0'!r}" in " ".join(dataset.describe())
+
+
+def test_use_takes_a_column_back(read):
+    text = MEASURED.assign(day=range(25), ID1=SCATTERED, NO=SCATTERED / 7).to_csv(index=False)
+    assert read(text).feature_names == ["age", "lipid", "ID1", "NO"]
+    assert "day" in read(text, use=["day"]).feature_names
+
+
+def test_columns_by_name_or_position(read):
+    text = "a,b,b,kind\n1,5,2,NA\n4,2,8,EU\n"
+    assert read(text, label="-1").categories(3).tolist() == ["NA", "EU"]
+    assert read(text, label="1").feature_names == ["a", "b.1"]
+    for label, message in [("b", "2 columns are named"), ("Kind", "mean 'kind'"), ("4", "0 to 3")]:
+        with pytest.raises(ValueError, match=message):
+            read(text, label=label)
+
+
+@pytest.mark.parametrize("names", ["a,a,a,b", "a,a,a.1,a", "a.1,a,a,b", "b,a,b,a"])
+def test_repeated_names_are_numbered_as_by_pandas(names):
+    assert unique_names(names.split(",")) == list(pd.read_csv(io.StringIO(names)).columns)
+
+
+def test_a_model_matches_columns_by_name():
+    pca = PCA(1).fit(MEASURED.to_numpy())
+    model = TableModel(pca, ["age", "lipid"], True, ["age", "lipid"])
+    shuffled = MEASURED.assign(other=1.5, age=MEASURED.age.astype(str))[["other", "lipid", "age"]]
+    assert_allclose(model.transform(shuffled), pca.transform(MEASURED.to_numpy()))
+    with pytest.raises(ValueError, match="lacks 1 of the model's 2 features: 'age'"):
+        model.transform(shuffled.drop(columns="age"))
+    with pytest.raises(ValueError, match="row 1, 'age' holds 'old'"):
+        model.transform(shuffled.assign(age="old"))
+    with pytest.raises(ValueError, match="Only the winner"):
+        model.predict(shuffled)
+
+
+def test_a_model_without_names_goes_by_position(tmp_path):
+    columns = ["column_0", "column_1", "column_2"]
+    model = TableModel(None, columns[1:], False, columns, "column_0")
+
+    def select(text, *ignore):
+        (tmp_path / "new.txt").write_text(text)
+        return model.select(read_table(tmp_path / "new.txt"), ignore).X
+
+    for text in ["1 2.5 3.5", "2.5 3.5", "name a b\nAnn 2.5 3.5"]:
+        assert_array_equal(select(text), [[2.5, 3.5]])
+    with pytest.raises(ValueError, match="takes 2 unnamed features in order, but the table has 4"):
+        select("9.5 1 2.5 3.5")
+    assert_array_equal(select("9.5 1 2.5 3.5", "0", "1"), [[2.5, 3.5]])

@@ -1,0 +1,173 @@
+"""Text files in the forms that people have them."""
+
+import csv
+import io
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_array_equal
+
+PLAIN = "name,a,b,c\nAnn Lee,1.5,-20,3\nBo,2.25,1234.5,7\nCy,0.5,8,5\n"
+VALUES = [[1.5, -20, 3], [2.25, 1234.5, 7], [0.5, 8, 5]]
+SEMICOLONS = PLAIN.replace(",", ";").replace(".", ",")
+FORMS = {
+    "byte-order mark": "\ufeff" + PLAIN,
+    "Windows line ends": PLAIN.replace("\n", "\r\n"),
+    "old Mac line ends": PLAIN.replace("\n", "\r"),
+    "tabs": PLAIN.replace(",", "\t"),
+    "pipes": PLAIN.replace(",", "|"),
+    "spaces": PLAIN.replace("Ann Lee", '"Ann Lee"').replace(",", "   "),
+    "spaces and decimal commas": SEMICOLONS.replace("Ann Lee", '"Ann Lee"').replace(";", " "),
+    "space after the comma": PLAIN.replace(",", ", "),
+    "decimal commas": SEMICOLONS,
+    "thousands by points": SEMICOLONS.replace("1234", "1.234"),
+    "thousands by commas": PLAIN.replace("1234.5", '"1,234.5"'),
+    "thousands by spaces": SEMICOLONS.replace("1234", "1\N{NO-BREAK SPACE}234"),
+    "minus sign": PLAIN.replace("-", "\N{MINUS SIGN}"),
+    "delimiter at the end": PLAIN.replace("\n", ",\n"),
+    "empty rows": "\n" + PLAIN.replace("\nBo", "\n\n,,,\n  \nBo") + "\n\n",
+    "title": "Trial 7\n\n" + PLAIN,
+    "padded title": "Trial 7,,,\nYear,2024,,\n,,,\n" + PLAIN,
+    "title with commas": "Trial 7, site 2, by day, by night, all\n" + PLAIN,
+    "comment": "# made by a scanner\n" + PLAIN,
+    "sep line": "sep=;\n" + SEMICOLONS,
+    "totals and footnote": PLAIN + "Total,4.25,1222.5,15\n\nSource: the ward,,,\n",
+    "code fence": f"```csv\n{PLAIN}```\n",
+}
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_every_form_gives_the_same_table(read, form):
+    dataset = read(FORMS[form])
+    assert_array_equal(dataset.X, VALUES)
+    assert dataset.feature_names == ["a", "b", "c"]
+    assert dataset.beside({}).to_dict("list") == {"name": ["Ann Lee", "Bo", "Cy"]}
+
+
+def test_skipped_lines_are_reported(read):
+    said = " ".join(read("Trial 7\n" + FORMS["totals and footnote"]).describe())
+    assert "line 1 ('Trial 7')" in said
+    assert "line 6 ('Total')" in said
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_random_tables_come_back_exactly(read, seed):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(rng.integers(8, 40), rng.integers(2, 12))) * 10.0 ** rng.integers(-8, 9)
+    X[1:][rng.random(X[1:].shape) < 0.1] = np.nan
+    names = ["".join(rng.choice(list('ab ,;"\né'), 5)) + "z" for _ in X]
+    names = [f"r{name}" for name in names]
+    delimiter, decimal = [",.", ";,", "\t,", "\t.", ",,"][seed % 5]
+    file, has_header = io.StringIO(), seed % 2
+    writer = csv.writer(file, delimiter=delimiter)
+    writer.writerows([["name", *(f"x{j}" for j in range(X.shape[1]))]] * has_header)
+    for name, row in zip(names, X.tolist(), strict=True):
+        gap = rng.choice(["", "NA", "?"])
+        writer.writerow([name, *(repr(x).replace(".", decimal).replace("nan", gap) for x in row)])
+    dataset = read(file.getvalue())
+    assert_array_equal(dataset.X, X)
+    assert dataset.beside({}).iloc[:, 0].tolist() == names
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (PLAIN.replace("2.25", "high"), r"line 3, 'a' holds 'high', which is not a number"),
+        (PLAIN.replace("2.25", "inf"), r"line 3, 'a' holds 'inf'"),
+        (PLAIN.replace("2.25", "1e999"), r"line 3, 'a' holds '1e999'"),
+        ("a,b\n1,5%\n2,7%\n", r"line 2, 'b' holds '5%'"),
+        ("a,b\ncm,kg\n1,5\n2,7\n", r"line 2, 'a' holds 'cm'"),
+        (PLAIN.replace("2.25", "2,25"), "line 3 has 5 cells, but most have 4"),
+        (PLAIN.replace(",8,5", ",8"), "line 4 has 3 cells, but most have 4"),
+        (PLAIN.replace("Bo", '"Bo'), "line 3 cannot be split"),
+        (PLAIN.replace("Bo", '"Bo" '), "line 3 cannot be split"),
+        ('a,b\n"1,234",5\n"2,500",7\n', r"line 2, 'a' holds '1,234'.*--decimal"),
+        ("a;b\n1.234;5\n2.500;7\n", r"line 2, 'a' holds '1.234'.*--decimal"),
+        ("a;b\n1.234;5,5\n2.500;7\n", r"line 2, 'a' holds '1.234'.*--decimal"),
+        ("a;b\n1.5;5,5\n2;7\n", r"'1.5', but line 2, 'b' holds '5,5'"),
+        ("a,b\nx,y\nz,w\n", "No column holds measurements"),
+        ("a,b\n", "no rows"),
+        ("\n \n", "empty"),
+        ("a,é\n1,2\n".encode("cp1252"), "--encoding"),
+    ],
+)
+def test_doubt_is_an_error_that_names_the_place(read, text, message):
+    with pytest.raises(ValueError, match=message):
+        read(text)
+
+
+def test_options_settle_the_doubts(read):
+    assert read("a;b\n1.234;5\n", decimal=",").X.tolist() == [[1234, 5]]
+    assert read("a;b\n1.234;5\n", decimal=".").X.tolist() == [[1.234, 5]]
+    assert read("a,é\n1,2\n".encode("cp1252"), encoding="cp1252").feature_names == ["a", "é"]
+    assert read(PLAIN.replace("2.25", "high"), ignore=["a"]).feature_names == ["b", "c"]
+    assert read("1,5\n2,5\n", delimiter=";", decimal=",").X.tolist() == [[1.5], [2.5]]
+
+
+BODY = "3.5,1.25,8.5,2.5\n7.5,2.5,0.25,9.5\n1.5,6.5,3.5,4.5\n"
+
+
+@pytest.mark.parametrize(
+    "first",
+    ["400,410,420,430", "39,12,47,40", "0.5,1.0,1.5,2.0", "1.5,oops,2.5,0.5", "y,7.5,1.5,2.5"],
+)
+def test_a_first_row_that_could_be_either_needs_an_option(read, first):
+    with pytest.raises(ValueError, match=r"line 1 could be a header.*--no-header"):
+        read(f"{first}\n{BODY}")
+    assert read(f"{first}\n{BODY}", header=True).feature_names == first.split(",")
+
+
+def test_headers_of_numbers(read):
+    assert len(read(f"400,410,420,430\n{BODY}", header=False).X) == 4
+    assert len(read(f"0,1,2,3\n{BODY}").X) == 3
+    frame = pd.DataFrame(np.random.default_rng(0).normal(size=(5, 3)))
+    assert_array_equal(read(frame.to_csv()).X, frame)
+    with pytest.raises(ValueError, match="could be a header"):
+        read("kind,39,12,47\n" + "ill,3,9,4\nwell,7,1,2\n" * 20)
+    years = "country,2020,2021,2022\nPeru,1,7,3\nMali,9,2,4\nLaos,5,5,1\n"
+    with pytest.raises(ValueError, match="could be a header"):
+        read(years)
+    assert read(years, expected_names=frozenset(["country"])).feature_names[0] == "2020"
+
+
+def test_data_is_not_taken_for_a_header_a_title_or_a_total(read):
+    assert len(read("case,1.5,2\ncontrol,2.5,1\ncase,0.5,7\n").X) == 3
+    assert len(read("no,P1,1.5,2\nyes,P2,2.5,1\nno,P3,0.5,7\n").X) == 3
+    assert len(read("ID-A1,1.5,2\nID-B2,2.5,1\nID-C3,0.5,7\n").X) == 3
+    assert len(read("P1,1.5,,,\nP2,1,7,3,2\nP3,2,9,1,4\nP4,,,,\n").X) == 4
+    assert len(read("grade,a,b\naverage,1,2\ngood,4,1\naverage,3,7\n").X) == 3
+
+
+def test_r_leaves_out_the_corner(read):
+    dataset = read('"a" "b"\n"7" 1.5 2\n"3" 2.5 1\n"9" 0.5 4\n')
+    assert dataset.feature_names == ["a", "b"]
+    assert dataset.X[0].tolist() == [1.5, 2]
+
+
+@pytest.mark.parametrize("genes", [["TP53", "MYC", "ID1"], ["7157", "4609", "3397"]])
+def test_genes_in_rows(read, genes):
+    rows = [f"{gene},a gene,{i}.5,{i},NA," for i, gene in enumerate(genes)]
+    text = "\n".join(["gene_id,about,39,12,47,", "class,,ALL,AML,ALL,", *rows])
+    dataset = read(text, label="class", transpose=True)
+    assert dataset.feature_names == genes
+    assert_array_equal(dataset.X, [[0.5, 1.5, 2.5], [0, 1, 2], [np.nan] * 3])
+    carried = {"sample": ["39", "12", "47"], "class": ["ALL", "AML", "ALL"]}
+    assert dataset.beside({}).to_dict("list") == carried
+
+
+def test_a_bare_matrix_transposes(read):
+    assert_array_equal(read(BODY, transpose=True).X, np.loadtxt(io.StringIO(BODY), delimiter=",").T)
+
+
+def test_ecg200_and_auto_mpg_as_they_are(read, data_dir):
+    path = data_dir / "ecg200" / "ECG200_TRAIN.txt"
+    ecg, expected = read(path, label="0"), np.loadtxt(path)
+    assert_array_equal(ecg.X, expected[:, 1:])
+    assert_array_equal(ecg.categories(0), expected[:, 0])
+
+    path = data_dir / "autompg" / "auto-mpg.data"
+    cars, expected = read(path), pd.read_csv(path, sep=r"\s+", header=None, na_values="?")
+    assert_array_equal(cars.X, expected.iloc[:, :8])
+    assert cars.beside({}).column_8.tolist() == expected[8].tolist()
+    assert "6 missing cells" in " ".join(cars.describe())

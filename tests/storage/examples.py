@@ -11,8 +11,13 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from tests.promises.catalogue import EVERY, make, noisy_roll
+from ufea_gpu import compare
+from ufea_gpu.preparation import Preparation
+from ufea_gpu.tables.model import TableModel
+from ufea_gpu.text import ChiSquareSelector, SentenceSelector, TermSynthesizer
 
 TRAINING, NEW = noisy_roll(20), noisy_roll(4, seed=5)
+LABELS = np.where(TRAINING[:, 0] > np.median(TRAINING[:, 0]), "ill", "well")
 DOCUMENTS = [
     "Rates rise. The central bank acts. Prices fall.",
     "The central bank waits. Prices rise again.",
@@ -43,8 +48,31 @@ def scaled_pipeline():
 
 
 def text_pipeline():
-    steps = CountVectorizer(stop_words=["the"], max_features=12), TfidfTransformer(), make("pca")
-    return make_pipeline(*steps).fit(DOCUMENTS), ["The central bank wins. Fans sing.", ""]
+    steps = make_pipeline(
+        SentenceSelector(first=2),
+        TermSynthesizer(2, stop_words={"the"}),
+        CountVectorizer(max_features=12),
+        ChiSquareSelector(6, class_shares="equal"),
+        TfidfTransformer(),
+        make("pca"),
+    )
+    new = ["The Central Bank wins. A goal. Prices rise. Fans sing.", "The home team", ""]
+    return steps.fit(DOCUMENTS, ["money", "money", "sport", "sport"]), new
+
+
+def with_a_gap(rows):
+    return frame(np.where(rows == rows[0, 0], np.nan, rows))
+
+
+def winner(labels=LABELS, **options):
+    options = {"methods": ["pca"], "n_components": [2], "cv": 2, "progress": False} | options
+    return compare(with_a_gap(TRAINING), labels, standardize=True, **options).best_, with_a_gap(NEW)
+
+
+def table_model():
+    names, preparation = list(frame(NEW)), Preparation().fit(TRAINING)
+    model = TableModel(make("pca").fit(TRAINING), names, True, names, preparation=preparation)
+    return model, with_a_gap(NEW).iloc[:, ::-1]
 
 
 # Each gives a fitted model and new input for it.
@@ -58,6 +86,8 @@ EXAMPLES = {
     "seeded-ica": lambda: reducer("ica", frame, random_state=np.random.default_rng(1)),
     "scaled-pipeline": scaled_pipeline,
     "text-pipeline": text_pipeline,
+    "winner": winner,
+    "table-model": table_model,
 }
 
 
@@ -68,5 +98,4 @@ def example(name):
 
 
 def output_of(model, new):
-    output = model.transform(new)
-    return output.toarray() if sparse.issparse(output) else np.asarray(output)
+    return np.asarray(model.transform(new))

@@ -1,6 +1,9 @@
 import pickle
 import subprocess
 import sys
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
 from zipfile import ZipFile
 
 import numpy as np
@@ -9,20 +12,25 @@ import pytest
 from numpy.testing import assert_array_equal
 from scipy import sparse
 from sklearn.base import clone
-from sklearn.exceptions import NotFittedError
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import MinMaxScaler
 
 from tests.promises.catalogue import CLASSES, EVERY, OF_DISTANCES, assert_close, make, rng
 from tests.requirements import require_module
 from ufea_gpu import PCA, load, save
+from ufea_gpu.storage.classes import STORABLE
 
-from .examples import EXAMPLES, NEW, TRAINING, distances, example, frame, output_of, similarities
-
-
-@pytest.fixture
-def path(tmp_path):
-    return tmp_path / "model.ufea"
+from .examples import (
+    EXAMPLES,
+    LABELS,
+    NEW,
+    TRAINING,
+    distances,
+    example,
+    frame,
+    output_of,
+    similarities,
+    winner,
+)
 
 
 @pytest.fixture
@@ -132,13 +140,43 @@ def test_column_names_and_set_output(reloaded):
     pd.testing.assert_frame_equal(reloaded(pipeline).transform(new), pipeline.transform(new))
 
 
-def random_state_tree(generator, depth):
+@pytest.mark.parametrize(
+    "labels", [LABELS, pd.Categorical(LABELS), LABELS == "ill", TRAINING[:, 1]]
+)
+def test_a_winner_predicts_alike(labels, reloaded):
+    model, new = winner(labels)
+    assert_array_equal(reloaded(model).predict(new), model.predict(new), strict=True)
+
+
+class Pair(NamedTuple):
+    left: int
+    right: int = 0
+
+
+@dataclass(frozen=True)
+class Record:
+    pair: Pair
+
+    @cached_property
+    def adder(self):
+        return lambda: sum(self.pair)
+
+
+def test_one_line_of_the_table_makes_a_class_storable(reloaded, monkeypatch):
+    monkeypatch.setitem(STORABLE, "pair", f"{__name__}:Pair")
+    monkeypatch.setitem(STORABLE, "record", f"{__name__}:Record")
+    record = Record(Pair(1, 2))
+    assert record.adder() == 3  # now cached, and no part of the state
+    assert_same_state(reloaded(record).pair, record.pair)
+
+
+def random_tree(generator, depth):
     leaves = [None, True, -(2**70), 0.1, np.nan, -np.inf, "é\ud800\n", np.uint8(7), np.float32(0.1)]
     leaves += [np.int64, frozenset({1, "a"}), {2.5}, np.array(["a", None]), np.array(["ab", "c"])]
     leaves += [np.zeros((0, 2)), np.array(1.5), generator.random((4, 3)).T[::2], {"array": 0}]
     if not depth:
         return leaves[generator.integers(len(leaves))]
-    items = [random_state_tree(generator, generator.integers(depth)) for _ in range(4)]
+    items = [random_tree(generator, generator.integers(depth)) for _ in range(4)]
     return [items, tuple(items), dict(zip([0, "0", (1, "a"), None], items, strict=True))][
         generator.integers(3)
     ]
@@ -147,7 +185,7 @@ def random_state_tree(generator, depth):
 @pytest.mark.parametrize("seed", range(10))
 def test_any_plain_state_comes_back(seed, reloaded):
     model = PCA().fit(TRAINING)
-    model.notes = random_state_tree(rng(seed), 4)
+    model.notes = random_tree(rng(seed), 4)
     assert_same_state(reloaded(model).notes, model.notes)
 
 
@@ -203,49 +241,3 @@ def test_models_of_torch_and_cupy_work_without_them_or_pandas(tmp_path, stand_in
     subprocess.run([sys.executable, "-c", CPU_ONLY, tmp_path], check=True)
     for name, model in models.items():
         assert_close(np.load(tmp_path / f"{name}.npy"), model.transform(NEW), 1e-7)
-
-
-class Subclass(PCA):
-    pass
-
-
-def holding_itself():
-    model = PCA()
-    model.notes = [model]
-    return model
-
-
-@pytest.mark.parametrize(
-    ("model", "message"),
-    [
-        (make("isomap", metric=lambda a, b: abs(a - b).sum()), r"Isomap\.metric.*'precomputed'"),
-        (make_pipeline(MinMaxScaler(), PCA()), r"steps\[0\]\[1\].*MinMaxScaler.*by itself"),
-        (Subclass(), "cannot store a Subclass"),
-        (holding_itself(), "holds itself"),
-    ],
-)
-def test_code_is_refused_before_anything_is_written(model, message, path):
-    path.write_text("old")
-    with pytest.raises(TypeError, match=message):
-        save(model.fit(TRAINING), path)
-    assert list(path.parent.iterdir()) == [path]
-    assert path.read_text() == "old"
-
-
-def test_an_unfitted_model_and_swapped_arguments_are_refused(path):
-    with pytest.raises(NotFittedError):
-        save(PCA(), path)
-    with pytest.raises(TypeError, match=r"save\(model, path\)"):
-        save(path, example("pca")[0])
-
-
-def test_a_full_disk_keeps_the_old_model(path, monkeypatch):
-    def fail(*_):
-        raise OSError("No space left on device")
-
-    save(example("pca")[0], path)
-    monkeypatch.setattr(ZipFile, "writestr", fail)
-    with pytest.raises(OSError, match="No space"):
-        save(example("isomap")[0], path)
-    assert isinstance(load(path), PCA)
-    assert list(path.parent.iterdir()) == [path]

@@ -15,6 +15,12 @@ STORABLE = {
     "laplacian": "ufea_gpu.reducers:LaplacianEigenmaps",
     "ica": "ufea_gpu.reducers:FastICA",
     "autoencoder": "ufea_gpu.reducers:Autoencoder",
+    "chi-square-selector": "ufea_gpu.text:ChiSquareSelector",
+    "sentence-selector": "ufea_gpu.text:SentenceSelector",
+    "term-synthesizer": "ufea_gpu.text:TermSynthesizer",
+    "best-model": "ufea_gpu.comparison.model:BestModel",
+    "preparation": "ufea_gpu.preparation:Preparation",
+    "table-model": "ufea_gpu.tables.model:TableModel",
     # What the reducers hold
     "centering": "ufea_gpu.primitives.centered_rows:Centering",
     "coder": "ufea_gpu.reducers.autoencoder_layers:Coder",

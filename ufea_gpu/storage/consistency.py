@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -73,7 +72,10 @@ def are_indices(array: np.ndarray, size: int) -> bool:
 
 
 def _find(model: Reducer, path: str) -> Any:
-    return reduce(lambda owner, name: getattr(owner, name, None), path.split("."), model)
+    found: Any = model
+    for name in path.split("."):
+        found = getattr(found, name, None)
+    return found
 
 
 def _fits(array: Any, axes: list[str], sizes: dict[str, int]) -> bool:

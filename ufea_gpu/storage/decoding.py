@@ -93,7 +93,7 @@ def _csr(
     return sparse.csr_array((data, indices, indptr), (n_rows, n_columns))
 
 
-def _bit_generator(state: dict) -> np.random.BitGenerator:
+def _bit_generator(state: Any) -> np.random.BitGenerator:
     # NumPy reads its buffers at these positions without a check.
     if not (0 <= state["state"].get("pos", 0) <= 624 and state.get("buffer_pos", 0) >= 0):
         raise ValueError("a random generator points outside itself")

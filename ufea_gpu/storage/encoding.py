@@ -76,12 +76,11 @@ class Encoder:
 
 def _refusal(value: Any, where: str) -> str:
     if callable(value):
-        what = "a function"
-        way_out = "Use a built-in option by name (for a metric, also 'precomputed')"
+        what, way_out = "a function", "Name a built-in option (for a metric, also 'precomputed')"
     else:
-        what = f"a {type(value).__name__}"
-        way_out = "Save the reducer by itself and keep this part separately"
+        what = f"of the class {type(value).__name__}"
+        way_out = "Leave it out or use the default, save the reducer by itself"
     return (
         f"Cannot save {where}: it is {what}, and a saved model holds only data and classes that "
-        f"ufea_gpu knows. {way_out}, or pickle the model, which is safe only if you trust the file."
+        f"ufea_gpu knows. {way_out}, or use pickle if only you will write the file."
     )

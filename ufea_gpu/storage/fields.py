@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import inspect
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -17,16 +18,18 @@ _SET_OUTPUT = "_sklearn_output_config"
 
 
 def fields_of(instance: Any) -> dict[str, Any]:
-    """List what must be stored. ``rebuilt`` is the inverse."""
+    """List what must be stored, checked as ``rebuilt`` will check it."""
     cls = type(instance)
-    if dataclasses.is_dataclass(cls) or issubclass(cls, tuple):
-        return {name: getattr(instance, name) for name in _declared_fields(cls)}
-    fields = dict(vars(instance))
-    if _is_sklearns(cls):
-        return {name: value for name, value in fields.items() if _is_public_state(name)}
+    declared = {name: getattr(instance, name) for name in _declared_fields(cls)}
+    fields = {
+        name: value
+        for name, value in (declared | getattr(instance, "__dict__", {})).items()
+        if _is_state(cls, name)
+    }
+    _check_names(cls, fields)
     if isinstance(instance, Reducer):
-        check_consistent(instance)  # so that no file is written that load would refuse
-        fields |= {name: _portable(fields[name]) for name in _declared_fields(cls)}
+        check_consistent(instance)
+        fields |= _portable(declared)
         if not isinstance(instance.device, int | None):
             fields["device"] = str(instance.device)
     elif isinstance(instance, Metric):
@@ -36,19 +39,12 @@ def fields_of(instance: Any) -> dict[str, Any]:
 
 def rebuilt(cls: Any, fields: dict[str, Any]) -> Any:
     """Make an instance of a storable class, refusing fields that it cannot have."""
-    declared, is_record = _declared_fields(cls), dataclasses.is_dataclass(cls)
-    for name in fields.keys() - declared:
-        # A field must not stand in for a method, or for anything else of the class.
-        is_foreign = _is_sklearns(cls) and not _is_public_state(name)
-        if is_record or is_foreign or hasattr(cls, name) or name.startswith("__"):
-            raise ValueError(f"{cls.__name__} has no field {name!r}")
+    _check_names(cls, fields)
     if issubclass(cls, tuple):
         return cls(**fields)
+    # Another version of scikit-learn may have more parameters, which keep their defaults.
     if _is_sklearns(cls):
-        # Another version may have more parameters, which then take their defaults.
-        instance = cls(**{name: fields[name] for name in declared if name in fields})
-    elif missing := [name for name in declared if name not in fields]:
-        raise ValueError(f"{cls.__name__} lacks its field {missing[0]!r}")
+        instance = cls(**{name: fields[name] for name in _declared_fields(cls) if name in fields})
     else:
         instance = object.__new__(cls)
     for name, value in fields.items():
@@ -56,6 +52,16 @@ def rebuilt(cls: Any, fields: dict[str, Any]) -> Any:
     if isinstance(instance, Reducer):
         check_consistent(instance)
     return instance
+
+
+def _check_names(cls: type, fields: dict[str, Any]) -> None:
+    declared = _declared_fields(cls)
+    for name in sorted(fields.keys() - declared):
+        hides_a_method = hasattr(inspect.getattr_static(cls, name, None), "__get__")
+        if hides_a_method or dataclasses.is_dataclass(cls) or not _is_state(cls, name):
+            raise ValueError(f"{cls.__name__} has no field {name!r}")
+    if not _is_sklearns(cls) and (missing := sorted(declared - fields.keys())):
+        raise ValueError(f"{cls.__name__} lacks its field {missing[0]!r}")
 
 
 def _declared_fields(cls: type) -> list[str]:
@@ -70,9 +76,11 @@ def _is_sklearns(cls: type) -> bool:
     return cls.__module__.startswith("sklearn.")
 
 
-def _is_public_state(name: str) -> bool:
-    # A pipeline's memory is a folder of pickles, which a file must not be able to point to.
-    return name == _SET_OUTPUT or not (name.startswith("_") or name == "memory")
+def _is_state(cls: type, name: str) -> bool:
+    if _is_sklearns(cls):
+        # A pipeline's memory is a folder of pickles, which a file must not be able to point to.
+        return name == _SET_OUTPUT or not (name.startswith("_") or name == "memory")
+    return not (name.startswith("__") or isinstance(getattr(cls, name, None), cached_property))
 
 
 def _portable(parameter: Any) -> Any:

@@ -2,31 +2,32 @@
 
 from __future__ import annotations
 
-import argparse
+import io
 import sys
+import warnings
+from importlib import import_module
 
-from .. import __version__
-from ..backends import BACKEND_NAMES, BackendUnavailableError
-from .demo import EXAMPLES, run_demo
-from .info import print_info
+from ..backends import BackendUnavailableError
+from .arguments import build_parser
 
 
 def main(argv: list[str] | None = None) -> int:
-    parser = argparse.ArgumentParser("ufea", description="Unsupervised reducers on CPU and CUDA.")
-    parser.add_argument("--version", action="version", version=__version__)
-    commands = parser.add_subparsers(dest="command", required=True)
-    commands.add_parser("info", help="list the backends, and check the GPU's kernels")
-    demo = commands.add_parser("demo", help="run every reducer on a data set from scikit-learn")
-    demo.add_argument("example", nargs="?", choices=EXAMPLES, default="digits")
-    demo.add_argument("-k", type=int, default=2, help="the number of components (default 2)")
-    demo.add_argument("--backend", choices=("auto", *BACKEND_NAMES), default="auto")
-    options = parser.parse_args(argv)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # not every console has every letter
+    options = build_parser().parse_args(argv)
     try:
-        if options.command == "info":
-            return print_info()
-        return run_demo(options.example, options.k, options.backend)
-    except BackendUnavailableError as error:
-        print(f"ufea: {error}", file=sys.stderr)
-        return 1
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_, **__: _complain(f"warning: {message}")
+            # Imported only now, so that --help waits for neither pandas nor matplotlib.
+            return import_module(f".{options.command}", __name__).run(options)
+    except OSError as error:
+        _complain(f"{error.filename}: {error.strerror}." if error.filename else str(error))
+    except (ValueError, MemoryError, BackendUnavailableError) as error:
+        _complain(str(error) or "There is not enough memory.")
     except KeyboardInterrupt:
         return 130
+    return 1
+
+
+def _complain(message: str) -> None:
+    print("ufea:", " ".join(message.splitlines()), file=sys.stderr)

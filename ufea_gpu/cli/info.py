@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import platform
 import sys
+from argparse import Namespace
 
 from .. import __version__
 from ..backends import BackendUnavailableError, load_backend, thread_count
@@ -13,7 +14,7 @@ from ..backends.self_check import check_loops
 CHOICES = [("numpy", "cpu"), ("torch", "cpu"), ("cupy", "cuda"), ("torch", "cuda")]
 
 
-def print_info() -> int:
+def run(_: Namespace) -> int:
     """Return 1 if a GPU fails its self-check."""
     print(f"ufea-gpu {__version__}, Python {platform.python_version()}, {thread_count()} threads")
     has_failed = False

@@ -1,0 +1,27 @@
+"""``ufea info``."""
+
+import pytest
+
+from tests.requirements import gpu_problem
+from ufea_gpu.backends.cuda_loops import CudaLoops
+from ufea_gpu.cli import main
+
+
+def test_info_says_why_a_backend_is_unusable(capsys):
+    if not gpu_problem("cupy"):
+        pytest.skip("needs a machine with no GPU")
+    assert main(["info"]) == 0
+    output = capsys.readouterr().out
+    assert "numpy on cpu: version" in output
+    assert "cupy on cuda: unusable." in output
+    assert "pip install 'cupy-cuda13x[ctk]'" in output
+
+
+def test_info_checks_each_kernel(stand_in, capsys, monkeypatch):
+    assert main(["info"]) == 0
+    assert "  shortest_paths: ok" in capsys.readouterr().out
+    assert len(set(stand_in.launched)) == 5
+
+    monkeypatch.setattr(CudaLoops, "keep_smallest", lambda *_: None)
+    assert main(["info"]) == 1
+    assert "  keep_smallest: FAILED" in capsys.readouterr().out

@@ -1,0 +1,177 @@
+"""The command's options."""
+
+from __future__ import annotations
+
+import argparse
+import ast
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, NoReturn
+
+from .. import __version__
+from ..backends import BACKEND_NAMES
+from ..reducers import REDUCERS
+from ..tables import EXAMPLES
+
+DECIMAL_MARKS = {"point": ".", "comma": ","}
+DELIMITERS = {"comma": ",", "semicolon": ";", "tab": "\t", "space": " ", "pipe": "|"}
+TABLE_HELP = "as .csv, .tsv, .xlsx or .parquet"
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"ufea: {message}. See '{self.prog} --help'.\n")
+
+
+def build_parser() -> argparse.ArgumentParser:
+    parser = _Parser(
+        "ufea",
+        description="Find, apply and save the best way to reduce a table to a few columns.",
+        epilog="Try: ufea compare wine --report wine.html",
+    )
+    parser.add_argument("--version", action="version", version=__version__)
+    commands = parser.add_subparsers(dest="command", required=True)
+    for name, add_options, purpose in [
+        ("compare", _compare, "find the method and the number of components that suit a table"),
+        ("reduce", _reduce, "reduce a table with one method"),
+        ("transform", _transform, "apply a saved model to new rows"),
+        ("info", lambda _: None, "list the backends, and check the GPU's kernels"),
+    ]:
+        add_options(commands.add_parser(name, help=purpose, description=purpose))
+    return parser
+
+
+def _compare(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--report", type=Path, metavar="PAGE", help="write the verdict, table and plots as .html")
+    add("-o", "--output", type=Path, metavar="FILE", help=f"write every score {TABLE_HELP}")
+    add("--methods", type=_list_of(_method), metavar="LIST", help=f"from {', '.join(REDUCERS)}")
+    add("-k", type=_list_of(_count), metavar="LIST", help="numbers of components, such as 2,5,10")
+    add("--neighbors", type=_list_of(_count), metavar="LIST", help="numbers of neighbours")
+    add("--groups", metavar="COLUMN", help="rows that share this value are never split apart")
+    add(
+        "--task",
+        choices=("classification", "regression"),
+        help="whether a numeric label is a class or a quantity (default: from its values)",
+    )
+    add(
+        "--missing-labels",
+        choices=("skip", "class"),
+        help="leave out rows whose label is empty, NA or ?, or take those as classes",
+    )
+    add("--jobs", type=int, metavar="N", help="processes to run at once; -1 for one a core")
+    _fitting(parser)
+
+
+def _reduce(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("-o", "--output", type=Path, metavar="FILE", help=f"write the coordinates {TABLE_HELP}")
+    add("--plot", type=Path, metavar="PICTURE", help="draw the first two as .png, .svg or .pdf")
+    add("--method", type=_method, default="pca", help=f"{', '.join(REDUCERS)} (default: pca)")
+    add(
+        "-k",
+        type=_literal,
+        default=2,
+        help="the number of components, or for PCA a share of variance such as 0.95 (default: 2)",
+    )
+    add("--neighbors", type=_count, metavar="N", help="for isomap, lle and laplacian")
+    add("--metric", help="euclidean, cosine, ...; precomputed if FILE is a table of distances")
+    add(
+        "--set",
+        type=_setting,
+        action="append",
+        default=[],
+        metavar="NAME=VALUE",
+        help="any other parameter of the method, such as kernel=rbf; may be repeated",
+    )
+    _fitting(parser)
+
+
+def _transform(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("model", type=Path, metavar="MODEL", help="a file from --save-model or ufea_gpu.save")
+    add(
+        "-o",
+        "--output",
+        type=Path,
+        required=True,
+        metavar="FILE",
+        help=f"write the coordinates, and any predicted label, {TABLE_HELP}",
+    )
+    _reading(parser)
+
+
+def _fitting(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--save-model", type=Path, metavar="MODEL", help="save the model for 'ufea transform'")
+    add("--standardize", action="store_true", help="give every feature unit variance first")
+    add("--backend", choices=("auto", *BACKEND_NAMES), default="auto", help="where to compute")
+    add("--seed", type=int, default=0, metavar="N", help="for every random choice (default: 0)")
+    add = _reading(parser).add_argument
+    add("--label", metavar="COLUMN", help="the class or outcome, which is never a feature")
+    add(
+        "--use",
+        action="append",
+        default=[],
+        metavar="COLUMN",
+        help="use a column that was taken for an ID; may be repeated",
+    )
+
+
+def _reading(parser: argparse.ArgumentParser) -> argparse._ArgumentGroup:
+    parser.add_argument(
+        "file",
+        metavar="FILE",
+        help=f"CSV or other text, xlsx, Parquet, npy or npz; or an example: {', '.join(EXAMPLES)}",
+    )
+    group = parser.add_argument_group("reading FILE", "COLUMN is a name, or a position from 0.")
+    add, yes_or_no = group.add_argument, argparse.BooleanOptionalAction
+    add("--transpose", action=yes_or_no, help="the features are in rows, as genes often are")
+    add("--header", action=yes_or_no, help="whether the first row holds names")
+    add("--delimiter", choices=DELIMITERS, help="what parts the cells of a text file")
+    add("--decimal", choices=DECIMAL_MARKS, help="the decimal mark; the other groups thousands")
+    add("--encoding", metavar="NAME", help="of a text file, such as cp1252 (default: utf-8)")
+    add("--sheet", metavar="NAME", help="the sheet of a workbook, or the array of an npz file")
+    add(
+        "--ignore",
+        action="append",
+        default=[],
+        metavar="COLUMN",
+        help="carry a column to the output, but do not use it; may be repeated",
+    )
+    return group
+
+
+def _method(text: str) -> str:
+    if text.lower() not in REDUCERS:
+        raise argparse.ArgumentTypeError(f"{text!r} is not one of {', '.join(REDUCERS)}")
+    return text.lower()
+
+
+def _count(text: str) -> int:
+    if not text.isdecimal() or int(text) < 1:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number above 0")
+    return int(text)
+
+
+def _list_of(parse: Callable[[str], Any]) -> Callable[[str], list[Any]]:
+    return lambda text: list(dict.fromkeys(parse(item.strip()) for item in text.split(",")))
+
+
+def _literal(text: str) -> Any:
+    """Read a value as Python would, and anything else as text.
+
+    >>> [_literal(text) for text in ["0.5", "false", "rbf", "64,32"]]
+    [0.5, False, 'rbf', (64, 32)]
+    """
+    try:
+        return ast.literal_eval(text.title() if text.isalpha() else text)
+    except (ValueError, SyntaxError, TypeError):
+        return text
+
+
+def _setting(text: str) -> tuple[str, Any]:
+    name, equals, value = text.partition("=")
+    if not equals:
+        raise argparse.ArgumentTypeError(f"{text!r} is not NAME=VALUE")
+    return name.replace("-", "_"), _literal(value)

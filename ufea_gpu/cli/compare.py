@@ -1,0 +1,117 @@
+"""``ufea compare``: every method on one table."""
+
+from __future__ import annotations
+
+import sys
+import textwrap
+from argparse import Namespace
+from pathlib import Path
+
+import numpy as np
+
+from ..backends import select_backend
+from ..comparison import Comparison, compare
+from ..storage import save
+from ..tables.dataset import Dataset, choose_columns
+from ..tables.table import counted
+from ..tables.writing import write_table
+from .inputs import model_to_save, reading, say_what_was_read
+from .outputs import Outputs
+from .scoreboard import remarks, scoreboard
+
+TEXT_WIDTH = 96
+
+
+def run(options: Namespace) -> int:
+    outputs = Outputs(options, options.file)
+    set_aside = [*options.ignore, *filter(None, [options.groups])]
+    with reading(options, [options.label, options.groups, *options.use]) as table:
+        dataset = choose_columns(table, options.label, set_aside, options.use)
+        dataset, y = _labelled_rows(dataset, options)
+        groups = _groups(dataset, table.find(options.groups)) if options.groups else None
+    what_was_read = dataset.describe() + dataset.warn_of_scales(options.standardize)
+    say_what_was_read(options, what_was_read)
+
+    result = compare(
+        dataset.X,
+        y,
+        methods=options.methods,
+        n_components=options.k,
+        n_neighbors=options.neighbors,
+        standardize=options.standardize,
+        task=options.task or "auto",
+        groups=groups,
+        n_jobs=options.jobs,
+        progress=sys.stderr.isatty(),
+        backend=options.backend,
+        random_state=options.seed,
+    )
+    if "backend" not in result.table:
+        result.table["backend"] = _backends_in_use(options.backend, dataset.X)
+    _print_result(result)
+
+    def write_report(path: Path) -> None:
+        from .report import render_report  # matplotlib is slow to import
+
+        page = render_report(result, dataset, Path(options.file).name, what_was_read)
+        path.write_text(page, encoding="utf-8", errors="replace")
+
+    outputs.write(
+        output=lambda path: write_table(result.table.reset_index(), path),
+        report=write_report,
+        save_model=lambda path: save(model_to_save(options, dataset, result.best_), path),
+    )
+    return 0
+
+
+def _labelled_rows(dataset: Dataset, options: Namespace) -> tuple[Dataset, np.ndarray | None]:
+    if (label := dataset.label) is None:
+        if options.groups or options.task or options.missing_labels:
+            raise ValueError("--groups, --task and --missing-labels need a --label.")
+        return dataset, None
+    lacks = dataset.lacks(label)
+    if lacks.any() and options.missing_labels is None:
+        raise ValueError(
+            f"{dataset.table.describe_cell(int(lacks.argmax()), label)}, which may mean no label "
+            f"({counted(lacks.sum(), 'such row')}). Pass --missing-labels skip to leave them out, "
+            "or --missing-labels class to take it as a class."
+        )
+    if lacks.any() and options.missing_labels == "skip":
+        dataset = dataset.restricted_to(np.flatnonzero(~lacks))
+        dataset.table.notes.append(f"Left out {counted(lacks.sum(), 'row')} with no label.")
+    y, is_word = dataset.categories(label), dataset.table.is_word[:, label]
+    is_amount = options.task == "regression" or (is_word.mean() < 0.2 and len(set(y)) > 20)
+    if is_word.any() and is_amount and options.task != "classification":
+        cell = dataset.table.describe_cell(int(is_word.argmax()), label)
+        raise ValueError(
+            f"{cell}, which is not a number. Correct it, or pass --task classification."
+        )
+    has_fractions = y.dtype.kind == "f"
+    if dataset.lacks(label).any() or (has_fractions and options.task == "classification"):
+        y = dataset.words(label)
+    return dataset, y
+
+
+def _groups(dataset: Dataset, column: int) -> np.ndarray:
+    if column == dataset.label:
+        raise ValueError("--groups and --label must be different columns.")
+    groups = dataset.words(column)
+    if (is_empty := groups == "").any():
+        cell = dataset.table.describe_cell(int(is_empty.argmax()), column)
+        raise ValueError(f"{cell}, but every row needs a group.")
+    dataset.set_aside[column] = counted(len(set(groups)), "group")
+    return groups
+
+
+def _backends_in_use(name: str, X: np.ndarray) -> str:
+    """Name one backend, or both if a GPU takes the large fits and the CPU the small ones."""
+    chosen = [select_backend(name, None, X, flops).name for flops in (0, np.inf)]
+    return " or ".join(dict.fromkeys(chosen))
+
+
+def _print_result(result: Comparison) -> None:
+    board = scoreboard(result)
+    print(f"\n{textwrap.fill(result.verdict, TEXT_WIDTH, break_on_hyphens=False)}\n")
+    print(board.rename_axis(index=None, columns="method").to_string(), end="\n\n")
+    for paragraph in [*remarks(result), result.protocol]:
+        print(textwrap.fill(paragraph, TEXT_WIDTH, break_on_hyphens=False))

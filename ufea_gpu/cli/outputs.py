@@ -1,0 +1,68 @@
+"""The files that a command writes: checked before the work, and written together after it."""
+
+from __future__ import annotations
+
+import os
+from argparse import Namespace
+from collections.abc import Callable
+from contextlib import ExitStack
+from itertools import combinations
+from pathlib import Path
+
+import numpy as np
+
+from ..atomic import write_whole
+from ..tables.writing import TABLE_SUFFIXES
+
+# Each option that names an output, with the endings it may have; None allows any.
+SUFFIXES = {
+    "output": TABLE_SUFFIXES,
+    "plot": (".png", ".svg", ".pdf"),
+    "report": (".html", ".htm"),
+    "save_model": None,
+}
+
+
+class Outputs:
+    def __init__(self, options: Namespace, *inputs: str | Path) -> None:
+        self.paths = {name: path for name in SUFFIXES if (path := getattr(options, name, None))}
+        for name, path in self.paths.items():
+            if any(_is_same_file(path, Path(source)) for source in inputs):
+                raise ValueError(f"{path} is an input. Give {_option(name)} another name.")
+            if (allowed := SUFFIXES[name]) and path.suffix.lower() not in allowed:
+                raise ValueError(f"{_option(name)} {path} must end in {' or '.join(allowed)}.")
+            _check_writable(path)
+        for (first, a), (second, b) in combinations(self.paths.items(), 2):
+            # On many disks, names that differ only in case are one file.
+            if _is_same_file(a, b) or str(a.resolve()).lower() == str(b.resolve()).lower():
+                raise ValueError(f"{_option(first)} and {_option(second)} are one file, {a}.")
+
+    def write(self, **writers: Callable[[Path], object]) -> None:
+        """Run the writer of each file that was asked for. If one fails, no file changes."""
+        with ExitStack() as drafts:
+            for name, path in self.paths.items():
+                writers[name](drafts.enter_context(write_whole(path)))
+        if self.paths:
+            print(f"Wrote {', '.join(map(str, self.paths.values()))}.")
+
+
+def component_columns(coordinates: np.ndarray) -> dict[str, np.ndarray]:
+    return {f"component_{j + 1}": column for j, column in enumerate(coordinates.T)}
+
+
+def _option(name: str) -> str:
+    return f"--{name.replace('_', '-')}"
+
+
+def _is_same_file(a: Path, b: Path) -> bool:
+    return a.exists() and b.exists() and a.samefile(b)
+
+
+def _check_writable(path: Path) -> None:
+    folder = path.resolve().parent
+    if not folder.is_dir():
+        raise ValueError(f"Cannot write {path}: there is no folder {folder}.")
+    if path.exists() and not path.is_file():
+        raise ValueError(f"Cannot write {path}: it is a folder or a device.")
+    if not all(os.access(place, os.W_OK) for place in (folder, path) if place.exists()):
+        raise ValueError(f"Cannot write {path}: it or its folder is read-only.")

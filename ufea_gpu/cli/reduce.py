@@ -1,0 +1,81 @@
+"""``ufea reduce``: one method on one table."""
+
+from __future__ import annotations
+
+import time
+from argparse import Namespace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from sklearn.utils import get_tags
+
+from ..preparation import Preparation
+from ..reducers import REDUCERS
+from ..storage import save
+from ..tables.dataset import Dataset, choose_columns
+from ..tables.distances import choose_distances
+from ..tables.table import counted
+from ..tables.writing import write_table
+from .inputs import model_to_save, reading, say_what_was_read
+from .outputs import Outputs, component_columns
+
+OPTION_OF = {"n_neighbors": "--neighbors", "metric": "--metric"}
+
+
+def run(options: Namespace) -> int:
+    outputs = Outputs(options, options.file)
+    if not outputs.paths:
+        raise ValueError("Say what to write, with -o, --plot or --save-model.")
+    reducer = _build_reducer(options)
+    is_pairwise = get_tags(reducer).input_tags.pairwise
+    if is_pairwise and options.standardize:
+        raise ValueError("--standardize does not apply to a precomputed table.")
+    with reading(options, [options.label, *options.use]) as table:
+        if is_pairwise:
+            dataset = choose_distances(table, options.label, options.ignore)
+        else:
+            dataset = choose_columns(table, options.label, options.ignore, options.use)
+    is_scaled = is_pairwise or options.standardize or getattr(reducer, "standardize", False)
+    say_what_was_read(
+        options, dataset.describe(not is_pairwise) + dataset.warn_of_scales(is_scaled)
+    )
+
+    preparation = None if is_pairwise else Preparation(standardize=options.standardize)
+    X = dataset.X if preparation is None else preparation.fit_transform(dataset.X)
+    started = time.perf_counter()
+    try:
+        coordinates = reducer.fit_transform(X)
+    except TypeError as error:  # a parameter of the wrong kind
+        raise ValueError(str(error)) from error
+    print(
+        f"Reduced to {counted(coordinates.shape[1], 'component')} by {options.method} in "
+        f"{time.perf_counter() - started:.2f} s, with {reducer.backend_} on {reducer.device_}."
+    )
+    outputs.write(
+        output=lambda path: write_table(dataset.beside(component_columns(coordinates)), path),
+        plot=lambda path: _draw(coordinates, dataset, options.method, path),
+        save_model=lambda path: save(model_to_save(options, dataset, reducer, preparation), path),
+    )
+    return 0
+
+
+def _build_reducer(options: Namespace) -> Any:
+    reducer_class: Any = REDUCERS[options.method]
+    reducer = reducer_class(options.k, backend=options.backend, random_state=options.seed)
+    named = {"n_neighbors": options.neighbors, "metric": options.metric}
+    settings = {name: value for name, value in named.items() if value} | dict(options.set)
+    known = reducer.get_params()
+    for name in settings:
+        if name not in known:
+            raise ValueError(
+                f"{options.method} has no {OPTION_OF.get(name, repr(name))}. "
+                f"Its parameters, for --set, are {', '.join(known)}."
+            )
+    return reducer.set_params(**settings)
+
+
+def _draw(coordinates: np.ndarray, dataset: Dataset, title: str, path: Path) -> None:
+    from .figures import save_embedding  # matplotlib is slow to import
+
+    save_embedding(coordinates, dataset, title, path)

@@ -1,0 +1,77 @@
+"""A comparison as one self-contained page."""
+
+from __future__ import annotations
+
+from functools import partial
+
+import jinja2
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+
+from .. import __version__, plot
+from ..comparison import Comparison
+from ..tables.dataset import Dataset
+from .figures import as_data_url, draw_embedding
+from .scoreboard import remarks, scoreboard, shown
+
+# The further measures that a comparison may have, each with its title and its format.
+MEASURES = {
+    "sensitivity": ("sensitivity", ".1%"),
+    "specificity": ("specificity", ".1%"),
+    "precision": ("positive predictive value", ".1%"),
+    "negative_predictive_value": ("negative predictive value", ".1%"),
+    "rmse": ("root mean square error", ".4g"),
+    "mae": ("mean absolute error", ".4g"),
+}
+METHODS = {
+    "pca": "Principal component analysis keeps the directions in which the rows vary most.",
+    "classical-mds": "Classical scaling keeps large distances. Here it is the same as PCA.",
+    "mds": "Multidimensional scaling keeps the distances between all rows as well as it can.",
+    "kernel-pca": "Kernel PCA is PCA on how alike the rows are, so it can follow curves.",
+    "isomap": "Isomap keeps distances measured along chains of similar rows.",
+    "lle": "Locally linear embedding keeps each row's position among its nearest rows.",
+    "laplacian": "Laplacian eigenmaps keeps similar rows close together.",
+    "ica": "Independent component analysis looks for separate sources behind the features.",
+    "autoencoder": "An autoencoder is a neural network that learns to compress and rebuild rows.",
+}
+CHART_SIZE, PANEL_SIZE = (3, 3.2), (2.9, 2.9)  # in inches, small enough to read on a phone
+
+
+def render_report(result: Comparison, dataset: Dataset, name: str, what_was_read: list[str]) -> str:
+    def panel(coordinates: np.ndarray, ax: Axes) -> None:
+        draw_embedding(coordinates, dataset, ax)
+        ax.set(xticks=[], yticks=[], xlabel="", ylabel="")
+
+    has_curves = result.curves[result.curves.method != "none"].n_components.nunique() > 1
+    templates = jinja2.Environment(
+        loader=jinja2.PackageLoader(__package__, "."),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+    )
+    return templates.get_template("report.html").render(
+        name=name,
+        version=__version__,
+        result=result,
+        label=dataset.label_name,
+        what_was_read=what_was_read,
+        scoreboard=scoreboard(result),
+        measures=_further_measures(result),
+        remarks=remarks(result),
+        methods=METHODS,
+        scores=as_data_url(partial(plot.scores, result), CHART_SIZE),
+        curves=has_curves and as_data_url(partial(plot.score_against_k, result), CHART_SIZE),
+        pictures={
+            method: as_data_url(partial(panel, coordinates), PANEL_SIZE)
+            for method, coordinates in result.embeddings.items()
+        },
+    )
+
+
+def _further_measures(result: Comparison) -> pd.DataFrame:
+    table = result.table[result.table.error.isna()].rename(index={"none": "no reduction"})
+    if "false_positive_rate" in table:
+        table = table.assign(specificity=1 - table.false_positive_rate)
+    present = {name: entry for name, entry in MEASURES.items() if name in table}
+    return pd.DataFrame({title: shown(table[n], style) for n, (title, style) in present.items()})

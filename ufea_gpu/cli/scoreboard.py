@@ -1,0 +1,44 @@
+"""A comparison's table as people read it, in the terminal and in the report."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import pandas as pd
+
+from ..comparison import Comparison
+
+SCORE_TITLES = {"accuracy": "accuracy", "r2": "R²", "trustworthiness": "trustworthiness"}
+
+
+def scoreboard(result: Comparison) -> pd.DataFrame:
+    """Return the main columns as text, for the methods that gave a result."""
+    table, score = result.table[result.table.error.isna()], result.score_name
+    style = ".1%" if score == "accuracy" else ".3f"
+    standing = table.tied.map({True: "tied", False: "behind"}).mask(table["rank"] == 1, "best")
+    return pd.DataFrame(
+        {
+            SCORE_TITLES[score]: shown(table[score], style),
+            "±": shown(table.margin, style),
+            "standing": standing,
+            "k": shown(table.n_components, ",.0f"),
+            "neighbours": shown(table.n_neighbors, ".0f"),
+            "neighbours kept": shown(table.neighbor_recall, ".0%"),
+            "seconds": shown(table.seconds, ".1f"),
+            "backend": shown(table.backend, ""),
+        }
+    ).rename(index={"none": "no reduction"})
+
+
+def remarks(result: Comparison) -> list[str]:
+    """List each method's failure or warnings."""
+    table = result.table
+    failures = [f"{name} failed: {text}" for name, text in table.error.dropna().items()]
+    return failures + [f"{name}: {text}" for name, text in table.warnings.dropna().items()]
+
+
+def shown(column: pd.Series, style: str) -> pd.Series:
+    def show(value: Any) -> str:
+        return "-" if pd.isna(value) else format(value, style)
+
+    return column.astype(object).map(show)

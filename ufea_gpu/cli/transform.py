@@ -1,0 +1,29 @@
+"""``ufea transform``: a saved model on new rows."""
+
+from __future__ import annotations
+
+from argparse import Namespace
+
+import numpy as np
+
+from ..storage import load
+from ..tables.model import TableModel
+from ..tables.writing import write_table
+from .inputs import reading, say_what_was_read
+from .outputs import Outputs, component_columns
+
+
+def run(options: Namespace) -> int:
+    outputs = Outputs(options, options.model, options.file)
+    saved = load(options.model)
+    model = saved if isinstance(saved, TableModel) else TableModel.around(saved)
+    if options.transpose is None:
+        options.transpose = model.transpose
+    with reading(options, [*model.features, model.label]) as table:
+        dataset = model.select(table, options.ignore)
+    say_what_was_read(options, dataset.describe(are_gaps_filled=model.fills_gaps))
+
+    results = {f"predicted_{model.label}": model.predict(dataset.X)} if model.can_predict else {}
+    results |= component_columns(np.asarray(model.transform(dataset.X)))
+    outputs.write(output=lambda path: write_table(dataset.beside(results), path))
+    return 0

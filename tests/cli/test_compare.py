@@ -12,6 +12,7 @@ from numpy.testing import assert_allclose
 from sklearn.datasets import load_wine
 
 import ufea_gpu
+from ufea_gpu.cli import main
 
 QUICK = "--methods pca -k 2"
 
@@ -74,6 +75,15 @@ def test_transform_takes_a_winner_saved_from_python(ufea, flowers):
     ufea_gpu.save(best, "m.ufea")
     ufea("transform m.ufea flowers.csv -o out.csv")
     assert pd.read_csv("out.csv").predicted_label.tolist() == best.predict(X).tolist()
+
+
+def test_a_closed_pipe_does_not_lose_the_model(ufea, flowers, monkeypatch):
+    def close(result):
+        raise BrokenPipeError
+
+    monkeypatch.setattr("ufea_gpu.cli.compare._print_result", close)
+    assert main(f"compare flowers.csv {QUICK} --save-model m.ufea".split()) == 1
+    assert ufea_gpu.load("m.ufea").features == list("abcd")
 
 
 def test_groups_keep_copies_of_a_patient_out_of_the_test_rows(ufea):

@@ -91,6 +91,7 @@ def test_transform_takes_a_reducer_saved_from_python(ufea, flowers, has_names):
         ("reduce flowers.csv -o o.csv --label knd", "Did you mean 'kind'"),
         ("reduce flowers.csv -o o.csv --encoding klingon", "klingon"),
         ("reduce flowers.csv -o o.csv --method mds --metric precomputed", "must be square"),
+        ("reduce iris -o o.csv --transpose", "cannot be transposed"),
         ("reduce flowers.csv -o o.doc", "must end in .csv"),
         ("reduce flowers.csv -o o.csv --plot absent/p.png", "no folder"),
         ("reduce flowers.csv -o o.csv --save-model .", "is a folder"),

@@ -20,6 +20,8 @@ def main(argv: list[str] | None = None) -> int:
             warnings.showwarning = lambda message, *_, **__: _complain(f"warning: {message}")
             # Imported only now, so that --help waits for neither pandas nor matplotlib.
             return import_module(f".{options.command}", __name__).run(options)
+    except BrokenPipeError:
+        pass  # whatever read the output has seen enough
     except OSError as error:
         _complain(f"{error.filename}: {error.strerror}." if error.filename else str(error))
     except (ValueError, MemoryError, BackendUnavailableError) as error:

@@ -8,6 +8,7 @@ from argparse import Namespace
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 
 from ..backends import select_backend
 from ..comparison import Comparison, compare
@@ -47,8 +48,8 @@ def run(options: Namespace) -> int:
         random_state=options.seed,
     )
     if "backend" not in result.table:
-        result.table["backend"] = _backends_in_use(options.backend, dataset.X)
-    _print_result(result)
+        backends = _backends_in_use(options.backend, dataset.X)
+        result.table["backend"] = pd.Series(backends, list(result.embeddings))
 
     def write_report(path: Path) -> None:
         from .report import render_report  # matplotlib is slow to import
@@ -56,11 +57,14 @@ def run(options: Namespace) -> int:
         page = render_report(result, dataset, Path(options.file).name, what_was_read)
         path.write_text(page, encoding="utf-8", errors="replace")
 
-    outputs.write(
-        output=lambda path: write_table(result.table.reset_index(), path),
-        report=write_report,
-        save_model=lambda path: save(model_to_save(options, dataset, result.best_), path),
-    )
+    try:
+        _print_result(result)
+    finally:  # a closed pipe, as after `| head`, must not lose the work
+        outputs.write(
+            output=lambda path: write_table(result.table.reset_index(), path),
+            report=write_report,
+            save_model=lambda path: save(model_to_save(options, dataset, result.best_), path),
+        )
     return 0
 
 

@@ -48,14 +48,15 @@ def run(options: Namespace) -> int:
         coordinates = reducer.fit_transform(X)
     except TypeError as error:  # a parameter of the wrong kind
         raise ValueError(str(error)) from error
-    print(
-        f"Reduced to {counted(coordinates.shape[1], 'component')} by {options.method} in "
-        f"{time.perf_counter() - started:.2f} s, with {reducer.backend_} on {reducer.device_}."
-    )
+    seconds = time.perf_counter() - started
     outputs.write(
         output=lambda path: write_table(dataset.beside(component_columns(coordinates)), path),
         plot=lambda path: _draw(coordinates, dataset, options.method, path),
         save_model=lambda path: save(model_to_save(options, dataset, reducer, preparation), path),
+    )
+    print(
+        f"{options.method} made {counted(coordinates.shape[1], 'component')} in {seconds:.2f} s, "
+        f"with {reducer.backend_} on {reducer.device_}."
     )
     return 0
 

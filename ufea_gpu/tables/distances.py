@@ -8,14 +8,16 @@ from dataclasses import replace
 import numpy as np
 
 from .dataset import Dataset, choose_columns
+from .identifiers import is_id_name
 from .numbers import trim
 from .table import Table, listed
 
 
 def choose_distances(table: Table, label: str | None, ignore: Sequence[str]) -> Dataset:
     """Put the columns in the rows' order, and complete a table that gives one triangle."""
-    # Distances may well count up, so only the corner cell marks a column of IDs.
-    corner = [0] if table.has_names and len(table.names) > len(table.numbers) else []
+    # Distances may well count up, so only a first column can name the rows.
+    has_row_names = table.has_names and (not table.header[0] or is_id_name(table.header[0]))
+    corner = [0] if has_row_names or table.is_word[:, 0].all() else []
     table = replace(table, is_array=True, id_columns=table.id_columns or corner)
     dataset = choose_columns(table, label, ignore)
     # A triangle without its diagonal has one empty column.

@@ -33,6 +33,8 @@ def read_table(source: str | Path, options: ReadingOptions | None = None) -> Tab
     path = Path(source)
     suffix = path.suffix.lower()
     if str(source) in EXAMPLES and not path.is_file():
+        if options and options.transpose:
+            raise ValueError("An example has its samples in rows, and cannot be transposed.")
         return _read_example(str(source))
     if not path.exists():
         raise ValueError(f"There is no such file. The examples are {', '.join(EXAMPLES)}.")

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 from matplotlib import colormaps
 from matplotlib.axes import Axes
-from matplotlib.ticker import MaxNLocator, PercentFormatter
+from matplotlib.ticker import MaxNLocator
 from scipy import sparse
 from sklearn.metrics import pairwise_distances
 
@@ -103,7 +103,7 @@ def scree(model: Any, ax: Axes | None = None) -> Axes:
     ax.set_xlim(0.3, len(values) + 0.7)
     if shares is not None:
         ax.plot(numbers, np.cumsum(shares), ".-", color=COLORS[1], label="Running total")
-        ax.yaxis.set_major_formatter(PercentFormatter(1))
+        ax.yaxis.set_major_formatter(_percent)
         ax.legend(frameon=False, loc="center right")
     return ax
 
@@ -166,7 +166,7 @@ def score_against_k(result: Comparison, ax: Axes | None = None) -> Axes:
     ax.minorticks_off()
     ax.set(xlabel="Dimensions", ylabel=SCORE_NAMES[score] + " in validation" * bool(result.task))
     if score == "accuracy":
-        ax.yaxis.set_major_formatter(PercentFormatter(1))
+        ax.yaxis.set_major_formatter(_percent)
     _legend(ax, lines)
     return ax
 
@@ -199,7 +199,7 @@ def scores(result: Comparison, ax: Axes | None = None) -> Axes:
     ax.set_yticks(range(len(table)), names, parse_math=False)
     ax.set(ylim=(len(table) - 0.5, -0.5), xlabel=f"{SCORE_NAMES[score]}, with 95% interval")
     if score == "accuracy":
-        ax.xaxis.set_major_formatter(PercentFormatter(1))
+        ax.xaxis.set_major_formatter(_percent)
     _legend(ax, key)
     return ax
 
@@ -229,6 +229,7 @@ def _scatter(ax: Axes, Y: Any, labels: Any) -> tuple[dict[str, Any], Any]:
         name, own = f"{classes[code]:.0f}" if is_numeric else str(classes[code]), codes == code
         color, marker = COLORS[place % 10], MARKERS[(place + place // 10) % 10]
         key[name] = ax.scatter(across[own], up[own], color=color, marker=marker, **style)
+        key[name].set_zorder(2 - own.mean())  # or large classes would hide small ones
     if (rest := ~np.isin(codes, shown)).any():
         name = "(others)" if len(classes) > len(shown) else "(no label)"
         key[name] = ax.scatter(across[rest], up[rest], color="0.75", zorder=0.5, **style)
@@ -252,6 +253,10 @@ def _legend(owner: Any, key: dict[str, Any]) -> Any:
     for text, name in zip(legend.get_texts(), key, strict=True):
         text.set(text=name, parse_math=False)  # as a label, a leading "_" would hide the entry
     return legend
+
+
+def _percent(share: float, _: int) -> str:
+    return f"{round(100 * share, 6):g}%"
 
 
 def _axes(ax: Axes | None) -> Axes:

@@ -74,10 +74,10 @@ def test_a_model_chosen_without_labels_cannot_predict():
 
 
 def test_the_default_grid_keeps_a_transformers_own_settings():
-    methods = {"share": decomposition.PCA(0.5), "open": decomposition.PCA()}
+    methods = {"share": decomposition.PCA(0.5), "open": decomposition.PCA(), "own": "pca"}
     curves = quick(X, y, methods=methods).curves.groupby("method").n_components.agg(list)
     assert curves["share"] == [decomposition.PCA(0.5).fit(X).n_components_]
-    assert curves["open"] == [2, 4, 8]
+    assert (curves["open"], curves["own"]) == ([2, 4, 8], [2, 3, 4, 6, 8])
     assert quick(X, methods=decomposition.PCA(5), n_components=3).table.n_components["PCA"] == 3
     assert not hasattr(methods["open"], "components_")
 

@@ -126,6 +126,12 @@ def test_a_winner_too_large_for_all_rows_is_fitted_on_the_sample():
     assert np.mean(result.best_.predict(X) == y) > 0.8
 
 
+def test_mds_is_not_refitted_on_very_many_rows():
+    result = quick(two_classes(10_001, 2)[0], methods="mds", max_rows=30)
+    assert result.best_.reducer.n_samples_ == 30
+    assert "could take hours" in result.verdict
+
+
 def test_sparse_rows_score_as_dense_ones():
     X, y = two_classes()
     X[X < 0] = 0

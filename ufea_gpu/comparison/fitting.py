@@ -16,7 +16,7 @@ from scipy import sparse
 from ..primitives.distances import Euclidean
 from ..primitives.inputs import open_rows, read_rows
 from ..reducers import Isomap, LaplacianEigenmaps
-from .methods import Method, Setting
+from .methods import Method, Setting, is_nested
 
 SHARE_DISTANCES_UP_TO = 2000  # rows; beyond, a search in tiles costs less than the whole table
 
@@ -70,7 +70,7 @@ class Fold:
                     fitted = self._fit(method, setting)
             if fitted is None:
                 continue
-            if method.is_nested:
+            if is_nested(method.estimator):
                 widest[setting.n_neighbors] = fitted
                 first = slice(setting.n_components)
                 fitted = fitted[0][:, first], None if fitted[1] is None else fitted[1][:, first]

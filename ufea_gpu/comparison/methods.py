@@ -26,7 +26,7 @@ from ..reducers import (
 )
 
 NO_REDUCTION = "none"
-COMPONENTS = (2, 4, 8, 16, 32)
+COMPONENTS = (2, 3, 4, 6, 8, 12, 16, 24, 32)
 NEIGHBORS = (3, 5, 10, 20, 40)
 
 
@@ -52,19 +52,19 @@ class Method:
     grid: list[Setting]
     scales_gamma: bool = False
 
-    @property
-    def is_nested(self) -> bool:
-        """Whether a fit with fewer components gives the first axes of a fit with more."""
-        if type(self.estimator) is LocallyLinearEmbedding:
-            return self.estimator.method == "standard"
-        return type(self.estimator) in (PCA, ClassicalMDS, KernelPCA, Isomap, LaplacianEigenmaps)
-
     def build(self, setting: Setting, train: Any) -> Any:
         """Make an unfitted transformer for these training rows."""
         parameters = {name: value for name, value in setting._asdict().items() if value}
         if self.scales_gamma:
             parameters["gamma"] = 1 / (_total_variance(train) or 1)
         return clone(self.estimator).set_params(**parameters)
+
+
+def is_nested(estimator: Any) -> bool:
+    """Whether a fit with fewer components gives the first axes of a fit with more."""
+    if type(estimator) is LocallyLinearEmbedding:
+        return estimator.method == "standard"
+    return type(estimator) in (PCA, ClassicalMDS, KernelPCA, Isomap, LaplacianEigenmaps)
 
 
 def read_axis(name: str, given: Any, default: Iterable[int], most: int) -> Axis:
@@ -96,6 +96,8 @@ def read_methods(
             ):
                 estimator.set_params(**{parameter: value})
         counts = _values_for(estimator, "n_components", components)
+        if not (components.is_given or is_nested(estimator)):
+            counts = counts[::2]  # each costs a fit of its own
         reaches = _values_for(estimator, "n_neighbors", neighbors)
         if getattr(estimator, "radius", None) is not None:
             reaches = [None]

@@ -12,6 +12,7 @@ from sklearn.utils.validation import validate_data
 from ..backends import select_backend
 from ..preparation import host_table
 from ..primitives.parameters import check_flag, check_random_state, random_generator
+from ..reducers import MDS
 from . import wording
 from .fitting import Log
 from .methods import COMPONENTS, NEIGHBORS, NO_REDUCTION, Method, Setting, read_axis, read_methods
@@ -22,6 +23,8 @@ from .search import Outcome, Runner, search_with_labels, search_without_labels
 from .splits import Split, make_splits, sample_rows
 from .study import Study
 from .targets import Target, read_column, read_target
+
+MOST_MDS_ROWS = 10_000  # each of its hundreds of steps visits every pair of rows
 
 
 def compare(
@@ -58,8 +61,8 @@ def compare(
     methods : list of short names or transformers, or dict of name to either, optional
         All of ``REDUCERS`` by default.
     n_components, n_neighbors : int or list of int, optional
-        The values to try: by default 2, 4, 8, 16 and 32 components (2 without labels) and 3, 5,
-        10, 20 and 40 neighbours, as far as the data has room. The default values do not replace
+        The values to try: by default from 2 to 32 components (only 2 without labels) and from 3
+        to 40 neighbours, as far as the data has room. The default values do not replace
         one that a transformer of your own was given.
     standardize : bool
         Give the columns mean 0 and variance 1. Do so if their units differ.
@@ -140,7 +143,8 @@ def compare(
     overlap = sum(len(s.test) / len(s.train) for s in splits) / max(len(splits), 1)
     table = make_table(list(contenders), outcomes, facts, runner.logs, overlap)
     best_name = next(name for name in table.index if name in embeddings)
-    best, remark = _refit(whole, study, best_name, outcomes[best_name].setting)
+    with runner.bar(f"Refitting {best_name}", 1):
+        best, remark = _refit(whole, study, best_name, outcomes[best_name].setting)
     validate_data(best.preparation, X, skip_check_array=True)  # so that it checks column names
     chance, beats_chance = _against_chance(target, splits, outcomes, overlap)
     counts = [setting.n_components or 0 for setting in contenders[best_name].grid]
@@ -180,9 +184,12 @@ def _refit(whole: Study, sample: Study, name: str, setting: Setting) -> tuple[Be
     """Fit the winner on all the rows, or on the sample if they are too many for it."""
     log, study, model, remark = Log(), whole, None, ""
     with log.watch():
-        model = whole.fit(name, setting)
+        is_mds = isinstance(whole.methods[name].estimator, MDS)
+        if not (is_mds and whole.X.shape[0] > max(MOST_MDS_ROWS, sample.X.shape[0])):
+            model = whole.fit(name, setting)
     if model is None:
-        remark = f" The final model is fitted on the sample only. {log.errors[0]}"
+        reason = log.errors[0] if log.errors else "MDS on all the rows could take hours."
+        remark = f" The final model is fitted on the sample only. {reason}"
         study, model = sample, sample.fit(name, setting)
     if target := study.target:
         model = replace(model, labels=target.values.copy(), task=target.task)

@@ -36,13 +36,16 @@ class Runner:
     progress: bool
     logs: Logs = field(default_factory=lambda: defaultdict(Log))
 
+    def bar(self, stage: str, total: int, jobs: Any = None) -> tqdm:
+        return tqdm(jobs, stage, total, leave=False, disable=not self.progress)
+
     def run(self, stage: str, job: Callable[..., tuple[Any, Logs]], inputs: list[tuple]) -> list:
         streams = get_active_backend()[0].supports_return_generator
         parallel = Parallel(self.n_jobs, return_as="generator" if streams else "list")
         results = []
         with warnings.catch_warnings():  # jobs in threads can leave each other's filters behind
             done = parallel(delayed(job)(*arguments) for arguments in inputs)
-            for result, logs in tqdm(done, stage, len(inputs), False, disable=not self.progress):
+            for result, logs in self.bar(stage, len(inputs), done):
                 results.append(result)
                 for name, log in logs.items():
                     self.logs[name].add(log)

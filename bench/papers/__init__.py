@@ -1,0 +1,1 @@
+"""Scripts that repeat the experiments of the papers. See docs/papers.md."""

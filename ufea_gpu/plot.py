@@ -255,7 +255,7 @@ def _legend(owner: Any, key: dict[str, Any]) -> Any:
     return legend
 
 
-def _percent(share: float, _: int) -> str:
+def _percent(share: float, _: float) -> str:
     return f"{round(100 * share, 6):g}%"
 
 

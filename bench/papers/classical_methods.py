@@ -15,6 +15,7 @@ from sklearn.datasets import load_iris, make_swiss_roll
 from sklearn.manifold import TSNE
 
 import ufea_gpu as ufea
+from ufea_gpu.plot import side_by_side
 
 from . import data
 
@@ -64,7 +65,7 @@ def main() -> None:
     warnings.simplefilter("ignore", ufea.SplitGraphWarning)  # one species of iris stands apart
     figure, rows = Figure(figsize=(11, 14), layout="constrained"), []
     sets = cases()
-    for part, name in zip(figure.subfigures(len(sets)), sets, strict=True):
+    for part, name in zip(figure.subfigures(len(sets), squeeze=False).flat, sets, strict=True):
         (X, y), *neighbors = sets[name]
         models = methods(X, *neighbors)
         embeddings = {method: model.fit_transform(X) for method, model in models.items()}
@@ -73,7 +74,7 @@ def main() -> None:
                 (name, method, own_error(models[method]), ufea.metrics.trustworthiness(X, Y))
             )
         part.suptitle(name, fontweight="bold")
-        ufea.plot.side_by_side(embeddings, y, part.subplots(2, 6))
+        side_by_side(embeddings, y, part.subplots(2, 6))
 
     table = pd.DataFrame(rows, columns=["data", "method", "error", "trustworthiness"])
     for column in ("error", "trustworthiness"):

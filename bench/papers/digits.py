@@ -1,6 +1,6 @@
 """Table 1 of Yan and Hu: PCA against LLE on MNIST, under five classifiers.
 
-Run ``python -m bench.papers.digits --rows 5000``. Reducers are fitted on training folds only.
+Run ``python -m bench.papers.digits --rows 2000``. Reducers are fitted on training folds only.
 """
 
 from __future__ import annotations
@@ -23,17 +23,13 @@ import ufea_gpu as ufea
 from . import data
 
 DIMENSIONS = [100, 50, 25, 10]
-
-
-def classifiers() -> dict[str, Any]:
-    """Use scikit-learn's defaults, since the paper gives no settings."""
-    return {
-        "boosting": HistGradientBoostingClassifier(early_stopping=True, random_state=0),
-        "forest": RandomForestClassifier(random_state=0),
-        "svm": SVC(),
-        "knn": KNeighborsClassifier(),
-        "logistic": LogisticRegression(max_iter=1000),
-    }
+CLASSIFIERS: dict[str, Any] = {  # scikit-learn's defaults, since the paper gives no settings
+    "boosting": HistGradientBoostingClassifier(early_stopping=True, random_state=0),
+    "forest": RandomForestClassifier(random_state=0),
+    "svm": SVC(),
+    "knn": KNeighborsClassifier(),
+    "logistic": LogisticRegression(max_iter=1000),
+}
 
 
 def features(train: np.ndarray, test: np.ndarray) -> Iterator[tuple[str, np.ndarray, np.ndarray]]:
@@ -48,13 +44,15 @@ def features(train: np.ndarray, test: np.ndarray) -> Iterator[tuple[str, np.ndar
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", type=int, default=42_000, help="the paper has 42,000")
-    X, y = data.mnist(parser.parse_args().rows)
+    parser.add_argument("--classifiers", nargs="+", choices=CLASSIFIERS, default=list(CLASSIFIERS))
+    options = parser.parse_args()
+    X, y = data.mnist(options.rows)
     rows = []
     for train, test in StratifiedKFold(5, shuffle=True, random_state=0).split(X, y):
         for method, fitted, placed in features(X[train], X[test]):
-            for name, classifier in classifiers().items():
+            for name in options.classifiers:
                 started = time.process_time()
-                accuracy = classifier.fit(fitted, y[train]).score(placed, y[test])
+                accuracy = CLASSIFIERS[name].fit(fitted, y[train]).score(placed, y[test])
                 seconds = time.process_time() - started
                 rows.append((method, fitted.shape[1], name, 100 * accuracy, seconds))
 

@@ -76,7 +76,7 @@ def measure(workload: Workload, entry: Entry, time_limit: float) -> Measurement:
         process.join()
 
 
-class _Stages(logging.Handler):
+class Stages(logging.Handler):
     def __init__(self) -> None:
         super().__init__()
         self.seconds: dict[str, list[float]] = {}
@@ -98,7 +98,7 @@ def _run(workload: Workload, entry: Entry, pipe: Connection) -> Measurement:
     X = pairwise_distances(data.X) if workload.method == "classical-mds-table" else data.X
     fit, note = _build(workload, entry, X, data.extra)
     X, wait = _resident(X, entry.backend) if entry.resident else (X, lambda: None)
-    stages = _Stages()
+    stages = Stages()
     logging.getLogger("ufea_gpu").addHandler(stages)
     logging.getLogger("ufea_gpu").setLevel(logging.DEBUG)
 

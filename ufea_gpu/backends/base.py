@@ -88,6 +88,10 @@ class Backend(ABC):
         """Name float32, unless a global setting such as TF32 coarsens its matrix products."""
         return "float32"
 
+    def triangular_factor(self, matrix: Array) -> Array:
+        """Find the R of a QR factorisation."""
+        return self.xp.linalg.qr(matrix)[1]
+
     def repeat(self, values: np.ndarray, counts: np.ndarray) -> Array:
         """Repeat each host value so many times, on the backend."""
         if not self.on_gpu:

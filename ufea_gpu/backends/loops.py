@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -178,7 +179,7 @@ class Loops:
             previous, current = current, self.csr_matmul(factors[-1], image, recurrence)
         return current
 
-    def triangular_product(self, panels: list[Array], block: Array) -> Array:
+    def triangular_product(self, panels: Iterable[Array], block: Array) -> Array:
         """Multiply by a symmetric matrix, given as row panels that end at the diagonal block."""
         # With the vectors as rows, BLAS streams each panel in the order in which it is stored.
         vectors = self.backend.contiguous(block.T)

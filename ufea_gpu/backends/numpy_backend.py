@@ -38,6 +38,9 @@ class NumpyBackend(Backend):
     def sparse_product(self, matrix: Csr, block: Array) -> Array:
         return matrix.host @ block
 
+    def triangular_factor(self, matrix: Array) -> Array:
+        return np.linalg.qr(matrix, mode="r")
+
     def map_rows(
         self, function: Callable[[slice], Any], n_rows: int, row_entries: int
     ) -> list[Any]:

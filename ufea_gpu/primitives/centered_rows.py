@@ -10,7 +10,7 @@ import numpy as np
 
 from ..backends import Array
 from .centering import center_rows
-from .rows import ALL, DenseRows, Index, Rows, SparseRows, safe_unit
+from .rows import ALL, DenseRows, Index, Rows, SparseRows, StreamedRows, safe_unit
 
 FAR = 4  # a mean this many deviations from zero is subtracted before any product
 
@@ -43,9 +43,15 @@ class Centering:
         if (np.abs(mean) > FAR * deviation).any():
             offset, deviation = moments_about(rows.origin / unit)
             mean = rows.origin + offset
+        return cls.with_scale(mean, deviation, unit, rows.dtype, standardize)
+
+    @classmethod
+    def with_scale(
+        cls, mean: np.ndarray, deviation: np.ndarray, unit: float, dtype: str, standardize: bool
+    ) -> Centering:
         scale = np.full(len(mean), unit)
         if standardize:  # a column that varies only by rounding is left as small as it is
-            varies = deviation > np.finfo(rows.dtype).eps * np.abs(mean)
+            varies = deviation > np.finfo(dtype).eps * np.abs(mean)
             scale = np.where(varies, deviation, np.maximum(np.abs(mean), unit))
         return cls(mean, deviation, scale)
 
@@ -98,16 +104,21 @@ class CenteredRows:
         Centring it afterwards then cancels about one digit. The mean's share is returned too.
         """
         rows, xp = self.rows, self.backend.xp
-        is_plain = isinstance(rows, DenseRows) and rows.dtype == "float64" and not self._is_scaled
-        if not is_plain or self._far_mean.any():
+        if self._is_scaled or not self._is_ready_for_products:
             return None
         if len(rows) < rows.shape[1]:
             gram = rows.values @ rows.values.T
-            gram = center_rows(xp, gram, xp.mean(gram, axis=0))
+            if self._centering.mean.any():
+                gram = center_rows(xp, gram, xp.mean(gram, axis=0))
         else:
             gram = rows.values.T @ rows.values
             gram -= len(rows) * self._mean[:, None] * self._mean
         return gram, len(rows) * float(np.sum(self._centering.mean**2))
+
+    @property
+    def _is_ready_for_products(self) -> bool:
+        is_held = isinstance(self.rows, DenseRows) and not isinstance(self.rows, StreamedRows)
+        return is_held and self.rows.dtype == "float64" and not self._far_mean.any()
 
     @cached_property
     def _far_mean(self) -> np.ndarray:
@@ -127,7 +138,7 @@ class CenteredRows:
         """Cut the rows into pieces from which the far part of the mean is subtracted."""
         if isinstance(self.rows, SparseRows):
             return [(ALL, self._sparse_piece)]
-        if self.rows.dtype == "float64" and not self._far_mean.any():
+        if self._is_ready_for_products:
             return [(ALL, self.rows)]
         spans = self.backend.row_spans(*self.shape)
         return ((span, self.rows.take(span).minus(self._far_mean)) for span in spans)

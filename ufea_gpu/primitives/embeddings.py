@@ -12,7 +12,7 @@ from ..backends import Array, Backend, spans
 from .centering import center_rows
 from .distances.base import Distances, panel_height
 from .distinct import sort_keys
-from .eigen import solve, solve_share
+from .eigen import Eigenpairs, solve, solve_share
 from .kernel_matrices import Tiles
 from .operators import TriangularOperator
 from .orientation import Priority, axis_signs
@@ -45,10 +45,15 @@ def gram_of_distances(distances: Distances) -> tuple[TriangularOperator, float]:
 
 @dataclass
 class GramEmbedding:
-    """Coordinates from the top eigenpairs of a double-centred matrix, kept on the host."""
+    """Coordinates from the top eigenpairs of a double-centred matrix, kept on the host.
+
+    A row lies at ``unit * (its centred entries against the training rows @ projection - offset)``,
+    which is Gower's formula.
+    """
 
     values: np.ndarray  # in squares of the unit; zero where an axis is empty
-    vectors: np.ndarray
+    projection: np.ndarray
+    offset: np.ndarray
     column_means: np.ndarray
     unit: float
 
@@ -60,45 +65,61 @@ class GramEmbedding:
         unit: float = 1.0,
         priority: Priority | None = None,
         precision: str = "float64",
-    ) -> GramEmbedding:
-        """Keep a number of axes, or enough for a share of the trace, or with None all there are.
+    ) -> tuple[GramEmbedding, np.ndarray]:
+        """Return the embedding and the training rows' coordinates.
 
+        It keeps a number of axes, or enough for a share of the trace, or with None all there are.
         ``precision`` is that of the user's table, if the matrix was precomputed.
         """
-        backend, size = gram.backend, gram.size
+        backend, size, column_means = gram.backend, gram.size, means_of(gram)
         ones = backend.full(size, 1.0)
-        column_means = backend.to_host(gram @ ones[:, None])[:, 0] / size
         # Double-centring is the same as keeping to vectors orthogonal to the constant one.
         if isinstance(wanted, float):
             trace = float(backend.xp.sum(gram.diagonal())) - column_means.sum()
             found = solve_share(gram, wanted, trace, ones, priority)
         else:
             found = solve(gram, min(wanted or size, size - 1), True, ones, priority)
-        rounding = max(100 * np.finfo(float).eps, 4 * np.finfo(precision).eps / np.sqrt(size))
-        n_positive = int(np.count_nonzero(found.values > rounding * found.norm))
-        count = _count_with_empty_axes(wanted, n_positive)
-        vectors = backend.to_host(found.vectors[:, :n_positive])
-        vectors = vectors * axis_signs(vectors, priority)
-        return cls(
-            _padded(found.values[:n_positive], count), _padded(vectors, count), column_means, unit
+        n_positive = count_positive(found, precision)
+        count = count_with_empty_axes(wanted, n_positive)
+        vectors, values = backend.to_host(found.vectors[:, :n_positive]), found.values[:n_positive]
+        vectors, roots = vectors * axis_signs(vectors, priority), np.sqrt(values)
+        embedding = cls(
+            padded(values, count),
+            padded(vectors / roots, count),
+            np.zeros(count),
+            column_means,
+            unit,
         )
+        return embedding, padded(vectors * (roots * unit), count)
 
     @property
     def eigenvalues(self) -> np.ndarray:
         return self.values * self.unit * self.unit
 
-    def coordinates(self) -> np.ndarray:
-        return self.vectors * (np.sqrt(self.values) * self.unit)
-
     def extend(self, backend: Backend, tiles: Tiles, n_new: int, depth: int = 1) -> Array:
-        """Place new rows from their entries against the training rows (Gower's formula)."""
-        size = len(self.vectors)
-        roots = np.sqrt(np.where(self.values > 0, self.values, np.inf))
-        projection, means = map(backend.asarray, (self.vectors / roots, self.column_means))
+        """Place new rows from their entries against the training rows."""
+        size, xp = len(self.projection), backend.xp
+        projection, means = map(backend.asarray, (self.projection, self.column_means))
         placed = backend.empty((n_new, len(self.values)))
         for span in spans(n_new, panel_height(backend, size, depth)):
-            placed[span] = center_rows(backend.xp, tiles(span, slice(0, size)), means) @ projection
-        return placed * self.unit
+            placed[span] = center_rows(xp, tiles(span, slice(0, size)), means) @ projection
+        return self._finished(backend, placed)
+
+    def extend_by_columns(self, backend: Backend, tiles: Tiles, n_new: int, depth: int) -> Array:
+        """Do the same with tiles that run from the training rows to the new ones."""
+        projection, means = map(backend.asarray, (self.projection, self.column_means))
+        placed = backend.full((n_new, len(self.values)), 0.0)
+        # The projection's columns sum to zero, so a row's own mean need not come off.
+        for span in spans(len(means), panel_height(backend, n_new, depth)):
+            tile = tiles(span, slice(0, n_new))
+            tile -= means[span, None]
+            placed += tile.T @ projection[span]
+        return self._finished(backend, placed)
+
+    def _finished(self, backend: Backend, placed: Array) -> Array:
+        placed -= backend.asarray(self.offset)
+        placed *= self.unit
+        return placed
 
 
 @dataclass
@@ -112,14 +133,14 @@ class LinearEmbedding:
     def fit(cls, rows: Rows, wanted: int | float | None) -> tuple[LinearEmbedding, np.ndarray]:
         """Return the embedding and the training rows' coordinates."""
         axes = principal_axes(rows, min(wanted, *rows.shape) if isinstance(wanted, int) else wanted)
-        count = _count_with_empty_axes(wanted, axes.rank)
+        count = count_with_empty_axes(wanted, axes.rank)
         scores = rows.backend.to_host(axes.project(rows, axes.rank))
         factors = axis_signs(scores, row_priority(rows)) * axes.centering.scale[0]
-        return cls(axes, _padded(factors, count)), _padded(scores * factors, count)
+        return cls(axes, padded(factors, count)), padded(scores * factors, count)
 
     @property
     def eigenvalues(self) -> np.ndarray:
-        sizes = _padded(self.axes.singular_values[: self.axes.rank], len(self.factors))
+        sizes = padded(self.axes.singular_values[: self.axes.rank], len(self.factors))
         return (sizes * self.factors) ** 2
 
     def project(self, rows: Rows) -> Array:
@@ -137,7 +158,17 @@ class EmptyAxesWarning(UserWarning):
     """More axes were asked for than have a positive eigenvalue."""
 
 
-def _count_with_empty_axes(wanted: int | float | None, n_positive: int) -> int:
+def means_of(gram: TriangularOperator) -> np.ndarray:
+    return gram.backend.to_host(gram @ gram.backend.full((gram.size, 1), 1.0))[:, 0] / gram.size
+
+
+def count_positive(found: Eigenpairs, precision: str) -> int:
+    size = found.vectors.shape[0]
+    rounding = max(100 * np.finfo(float).eps, 4 * np.finfo(precision).eps / np.sqrt(size))
+    return int(np.count_nonzero(found.values > rounding * found.norm))
+
+
+def count_with_empty_axes(wanted: int | float | None, n_positive: int) -> int:
     if not n_positive:
         raise ValueError(
             "The rows have no variance under this kernel or metric: once centred, the matrix has "
@@ -155,7 +186,7 @@ def _count_with_empty_axes(wanted: int | float | None, n_positive: int) -> int:
     return wanted
 
 
-def _padded(array: np.ndarray, count: int) -> np.ndarray:
+def padded(array: np.ndarray, count: int) -> np.ndarray:
     padded = np.zeros((*array.shape[:-1], count))
     padded[..., : array.shape[-1]] = array
     return padded

@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
+import math
+
 import numpy as np
 from scipy import sparse
 from scipy.sparse import csgraph
 from scipy.spatial import KDTree
 
-from .distances import Distances
+from .distances import Distances, Precomputed
 from .neighbors import TIE, graph_from_entries, nearest, row_of_each_entry
 
 LANDMARKS = 8
 ORDER_FROM_VERTICES = 1000
+MOST_LINK_PAIRS = 1e10  # in one round of joining pieces; beyond it, samples of them search
 
 
 def undirected(graph: sparse.csr_array) -> sparse.csr_array:
@@ -64,7 +67,7 @@ def join_pieces(
     while piece.max() > 0:
         # As in Borůvka's algorithm. The largest piece need not search: another will find it.
         searching = np.flatnonzero(is_closed & (piece != np.bincount(piece).argmax()))
-        links = nearest(distances, 1, searching, piece)
+        links = nearest(distances, 1, _affordable(searching, piece, distances), piece)
         if not links.nnz:  # a sparse table may store a distance only in the largest piece's row
             links = nearest(distances, 1, np.flatnonzero(is_closed), piece)
         if not links.nnz:
@@ -85,6 +88,15 @@ def join_pieces(
         )
         piece, is_closed = _pieces(graph, directed)
     return graph, int(n_pieces)
+
+
+def _affordable(searching: np.ndarray, piece: np.ndarray, distances: Distances) -> np.ndarray:
+    """Thin out the searching vertices, if they are too many, but keep one in every piece."""
+    stride = math.ceil(len(searching) * len(piece) / MOST_LINK_PAIRS)
+    if stride == 1 or isinstance(distances, Precomputed):
+        return searching
+    firsts = np.unique(piece[searching], return_index=True)[1]
+    return np.union1d(searching[firsts], searching[::stride])
 
 
 def _pieces(graph: sparse.csr_array, directed: bool) -> tuple[np.ndarray, np.ndarray]:

@@ -13,7 +13,7 @@ from scipy import sparse
 from sklearn.utils import check_array
 
 from ..backends import HOST, Array, Backend, backend_of, select_backend
-from .rows import DenseRows, Rows, SparseRows
+from .rows import DenseRows, Rows, SparseRows, StreamedRows
 
 
 @contextmanager
@@ -43,12 +43,12 @@ def like_input(result: Array, data: Any, dtype: str) -> Array:
     return backend_of(data).asarray(backend_of(result).asarray(result, dtype))
 
 
-def allocate_like(data: Any, shape: tuple[int, int], dtype: str, what: str) -> Array:
+def allocate_like(data: Any, shape: tuple[int, ...], dtype: str, what: str) -> Array:
     """Make room for a large result where ``data`` lives, or refuse at once."""
     home = backend_of(data)
     home.require_memory(
         math.prod(shape) * np.dtype(dtype).itemsize,
-        f"{what} of {shape[0]:,} x {shape[1]:,}",
+        f"{what} of {' x '.join(f'{length:,}' for length in shape)}",
         "Compute it for fewer rows at a time.",
     )
     with home.activate():
@@ -56,7 +56,9 @@ def allocate_like(data: Any, shape: tuple[int, int], dtype: str, what: str) -> A
 
 
 def as_table(data: Any, name: str = "X") -> Array | sparse.csr_array:
-    """Return a two-dimensional float32 or float64 table, still where it was."""
+    """Return a two-dimensional table, still where it was: float32 or float64 unless on disk."""
+    if isinstance(data, np.memmap) and data.dtype.kind in "biuf" and data.ndim == 2 and data.size:
+        return data
     if is_torch_array(data) and str(data.layout) != "torch.strided":
         entries = data.detach().to_sparse().coalesce()
         coordinates = tuple(HOST.asarray(entries.indices()))
@@ -75,9 +77,13 @@ def as_table(data: Any, name: str = "X") -> Array | sparse.csr_array:
     return table
 
 
-def send_rows(table: Any, backend: Backend, name: str = "X", allow_nan: bool = False) -> Rows:
-    """Put a table on a backend, and refuse values that are not finite."""
+def send_rows(
+    table: Any, backend: Backend, name: str = "X", allow_nan: bool = False, first_row: int = 0
+) -> Rows:
+    """Put a table, or its part from ``first_row``, on a backend; refuse what is not finite."""
     rows = rows_on(backend, table)
+    if first_row:
+        rows.numbers = first_row + np.arange(len(rows))
     if math.isfinite(rows.magnitude):
         return rows
     xp, largest = backend.xp, 0.0
@@ -88,8 +94,9 @@ def send_rows(table: Any, backend: Backend, name: str = "X", allow_nan: bool = F
             row, column = first_cell(backend, bad)
             found = "NaN" if math.isnan(float(block[row, column])) else "infinity"
             raise ValueError(
-                f"{name} contains {found} at row {span.start + row}, column {column} (counted "
-                "from 0). Drop such rows or fill them in, as sklearn.impute.SimpleImputer does."
+                f"{name} contains {found} at row {rows.numbers[span][row]}, column {column} "
+                "(counted from 0). Drop such rows or fill them in, as "
+                "sklearn.impute.SimpleImputer does."
             )
         largest = max(largest, float(xp.max(xp.where(xp.isnan(block), 0.0, xp.abs(block)))))
     rows.magnitude = largest
@@ -100,6 +107,8 @@ def rows_on(backend: Backend, table: Any) -> Rows:
     """Put a table that is known to be sound on a backend."""
     if sparse.issparse(table):
         return SparseRows(backend, table)
+    if StreamedRows.suits(backend, table):
+        return StreamedRows(backend, table)
     return DenseRows(backend, backend.contiguous(backend.asarray(table)))
 
 

@@ -10,6 +10,7 @@ from ..backends import HOST, Array
 from .centered_rows import CenteredRows
 from .principal_axes import PrincipalAxes
 from .rows import Rows
+from .summary import Summary
 
 
 @dataclass
@@ -25,7 +26,7 @@ class PrincipalGaussian:
     is_singular: bool
 
     @classmethod
-    def fit(cls, axes: PrincipalAxes, count: int, rows: Rows) -> PrincipalGaussian:
+    def fit(cls, axes: PrincipalAxes, count: int, rows: Rows | Summary) -> PrincipalGaussian:
         """Keep ``count`` axes. As in scikit-learn, the noise is the other axes' mean variance."""
         squares, degrees = axes.singular_values[:count] ** 2, len(rows) - 1
         left_out, n_left_out = max(axes.total_squares - squares.sum(), 0), min(rows.shape) - count

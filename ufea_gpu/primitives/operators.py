@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -49,26 +50,39 @@ class DenseOperator(Operator):
         return self._matrix
 
 
+@dataclass
+class _Panels:
+    """The row panels of a lower triangle, made anew each time that they are gone through."""
+
+    backend: Backend
+    size: int
+    tiles: Tiles
+    depth: int
+
+    def __iter__(self) -> Iterator[Array]:
+        for span in spans(self.size, panel_height(self.backend, self.size, self.depth)):
+            panel = self.tiles(span, slice(0, span.stop))
+            # Rounding in a user's table must not leave the operator asymmetric.
+            panel[:, span] = (panel[:, span] + panel[:, span].T) * 0.5
+            yield panel
+
+
 class TriangularOperator(Operator):
     """A symmetric matrix stored as the panels of its lower triangle: half the work and memory."""
 
     def __init__(self, backend: Backend, size: int, tiles: Tiles, depth: int = 1) -> None:
         super().__init__(backend, size)
         self._loops = backend.loops(size, 1.5e-8 * size**2)
-        self._panels = []
-        for span in spans(size, panel_height(backend, size, depth)):
-            panel = tiles(span, slice(0, span.stop))
-            # Rounding in a user's table must not leave the operator asymmetric.
-            panel[:, span] = (panel[:, span] + panel[:, span].T) * 0.5
-            self._panels.append(panel)
+        self._panels: Iterable[Array] = list(_Panels(backend, size, tiles, depth))
 
     @staticmethod
-    def require_memory(backend: Backend, size: int, method: str) -> None:
+    def bytes_needed(backend: Backend, size: int) -> float:
+        return 8 * size * (size / 2 + 4 * panel_height(backend, size))
+
+    @classmethod
+    def require_memory(cls, backend: Backend, size: int, method: str, way_out: str) -> None:
         backend.require_memory(
-            8 * size * (size / 2 + 4 * panel_height(backend, size)),
-            f"{method} on {size:,} rows",
-            "Fit on a sample of the rows and transform the rest, or use PCA or "
-            "LaplacianEigenmaps, which need no n x n matrix.",
+            cls.bytes_needed(backend, size), f"{method} on {size:,} rows", way_out
         )
 
     def __matmul__(self, block: Array) -> Array:
@@ -84,7 +98,15 @@ class TriangularOperator(Operator):
 
     def diagonal(self) -> Array:
         blocks = (panel[:, -panel.shape[0] :] for panel in self._panels)
-        return self.backend.xp.concat([block.diagonal() for block in blocks])
+        return self.backend.xp.concat([block.diagonal() + 0.0 for block in blocks])
+
+
+class RecomputedOperator(TriangularOperator):
+    """The same for a matrix too large to store: each product computes its panels again."""
+
+    def __init__(self, backend: Backend, size: int, tiles: Tiles, depth: int = 1) -> None:
+        Operator.__init__(self, backend, size)
+        self._loops, self._panels = backend.plain_loops(), _Panels(backend, size, tiles, depth)
 
 
 class SparseOperator(Operator):

@@ -21,7 +21,7 @@ class Geodesics:
     """Path lengths in a directed graph. Sources that lie close together are searched fastest."""
 
     def __init__(self, graph: sparse.csr_array, backend: Backend, n_sources: int) -> None:
-        self._graph = Csr(graph, backend)
+        self.backend, self.size, self._graph = backend, graph.shape[0], Csr(graph, backend)
         self._loops = backend.loops(
             max(n_sources, graph.shape[0] // 4), 1.5e-8 * n_sources * graph.nnz
         )
@@ -32,8 +32,26 @@ class Geodesics:
             sources = np.arange(sources.start, sources.stop)
         return self._loops.shortest_paths(self._graph, sources, targets.stop)
 
+    def among(self, vertices: np.ndarray) -> Tiles:
+        """Measure between some vertices, a few sources at a time."""
+        backend, size = self.backend, self.size
 
-def geodesics_through(links: sparse.csr_array, graph: sparse.csr_array, backend: Backend) -> Tiles:
+        def tiles(down: slice, across: slice) -> Array:
+            sources, targets = vertices[down], backend.asarray(vertices[across])
+            parts = spans(len(sources), panel_height(backend, size))
+            return backend.xp.concat(
+                [self.tile(sources[part], slice(0, size))[:, targets] for part in parts]
+            )
+
+        return tiles
+
+
+def geodesics_through(
+    links: sparse.csr_array,
+    graph: sparse.csr_array,
+    backend: Backend,
+    targets: np.ndarray | None = None,
+) -> Tiles:
     """Measure from new points that lead into the graph by their links, and by nothing else."""
 
     def tiles(down: slice, across: slice) -> Array:
@@ -41,10 +59,25 @@ def geodesics_through(links: sparse.csr_array, graph: sparse.csr_array, backend:
         size = n_old + new.shape[0]
         data, indices = np.r_[graph.data, new.data], np.r_[graph.indices, new.indices]
         indptr = np.r_[graph.indptr, graph.nnz + new.indptr[1:]]
-        extended = sparse.csr_array((data, indices, indptr), (size, size))
-        return Geodesics(extended, backend, links.shape[0]).tile(slice(n_old, size), across)
+        geodesics = Geodesics(
+            sparse.csr_array((data, indices, indptr), (size, size)), backend, links.shape[0]
+        )
+        tile = geodesics.tile(slice(n_old, size), slice(0, n_old))
+        return tile[:, across if targets is None else backend.asarray(targets[across])]
 
     return tiles
+
+
+def geodesics_to(
+    links: sparse.csr_array, graph: sparse.csr_array, backend: Backend, sources: np.ndarray
+) -> Tiles:
+    """Measure the same paths from their other ends, which is faster if those are fewer."""
+    n_old, size = graph.shape[0], graph.shape[0] + links.shape[0]
+    tails = np.r_[row_of_each_entry(graph), links.indices]
+    heads = np.r_[graph.indices, n_old + row_of_each_entry(links)]
+    extended = graph_from_entries(tails, heads, np.r_[graph.data, links.data], (size, size))
+    geodesics = Geodesics(extended, backend, len(sources))
+    return lambda down, across: geodesics.tile(sources[down], slice(0, size))[:, n_old:][:, across]
 
 
 def shortest_paths(

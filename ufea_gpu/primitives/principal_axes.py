@@ -20,6 +20,7 @@ from .operators import DenseOperator, ImplicitOperator, Operator
 from .orientation import axis_signs
 from .parameters import check_count
 from .rows import ALL, Rows, SparseRows
+from .summary import Summary
 
 # The smallest share of the top eigenvalue that a Gram matrix resolves well.
 RESOLVED = {"float32": 1e-3, "float64": 1e-7}
@@ -42,16 +43,20 @@ class PrincipalAxes:
 
 
 def principal_axes(
-    rows: Rows, wanted: int | float | None, standardize: bool = False
+    rows: Rows | Summary, wanted: int | float | None, standardize: bool = False
 ) -> PrincipalAxes:
     """Find a number of axes, or enough for a share of the variance, or with None all."""
-    centering = Centering.of(rows, standardize)
-    centered, backend = CenteredRows(rows, centering), rows.backend
+    if isinstance(rows, Summary):
+        centered, centering = rows.stand_in(standardize)
+    else:
+        centering = Centering.of(rows, standardize)
+        centered = CenteredRows(rows, centering)
+    backend = centered.backend
     total = len(rows) * float(np.sum((centering.deviation / centering.scale) ** 2))
     wanted = wanted or min(rows.shape)
 
     is_large = len(rows) * rows.shape[1] * min(rows.shape) > NARROW_FROM_FLOPS
-    narrow = is_large and rows.dtype == backend.narrowest_float == "float32"
+    narrow = is_large and centered.rows.dtype == backend.narrowest_float == "float32"
     for dtype in ("float32", "float64") if narrow else ("float64",):
         gram, cancelled = _gram(centered, wanted, dtype)
         found = solve(gram, wanted) if isinstance(wanted, int) else solve_share(gram, wanted, total)
@@ -70,7 +75,7 @@ def principal_axes(
 
 
 def full_rank_axes(
-    rows: Rows, n_components: Any, standardize: bool = False
+    rows: Rows | Summary, n_components: Any, standardize: bool = False
 ) -> tuple[PrincipalAxes, int]:
     """Find axes that can be whitened, and count them. None asks for as many as there are."""
     if n_components is None:
@@ -131,7 +136,7 @@ def _by_svd(centered: CenteredRows, wanted: int | float, total: float) -> tuple[
     )
     triangle = backend.empty((0, short))
     for block in _tall_blocks(centered, "float64", 4 * short):
-        triangle = xp.linalg.qr(xp.concat([triangle, block], axis=0))[1]
+        triangle = backend.triangular_factor(xp.concat([triangle, block], axis=0))
     _, singular_values, right = xp.linalg.svd(triangle, full_matrices=False)
     singular_values = backend.to_host(singular_values)
     count = (
@@ -143,7 +148,9 @@ def _by_svd(centered: CenteredRows, wanted: int | float, total: float) -> tuple[
     return singular_values[:count], vectors
 
 
-def _rank(rows: Rows, centering: Centering, components: np.ndarray, sizes: np.ndarray) -> int:
+def _rank(
+    rows: Rows | Summary, centering: Centering, components: np.ndarray, sizes: np.ndarray
+) -> int:
     """Count components up to the last that rounding, of the data or in here, cannot explain."""
     entries = (centering.mean / centering.scale) ** 2 + (centering.deviation / centering.scale) ** 2
     stored = np.finfo(rows.dtype).eps * np.sqrt(components**2 @ entries)

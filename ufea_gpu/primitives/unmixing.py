@@ -10,7 +10,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..backends import Array, Backend
+from ..backends import Array
+from .rows import Rows
 
 STALL = 8  # iterations without a new smallest change, after which the step is halved
 SHORTEST_STEP = 1 / 8
@@ -36,6 +37,18 @@ def _cube(xp: Any, sources: Array) -> tuple[Array, Array]:
 CONTRASTS = {"logcosh": _logcosh, "exp": _exp, "cube": _cube}
 
 
+def summed_update(fun: str, unmixing: np.ndarray, white: Rows) -> np.ndarray:
+    """Sum the fixed-point step of each row of the unmixing matrix over some white rows."""
+    backend, directions = white.backend, white.backend.asarray(unmixing)
+
+    def sums(span: slice) -> Array:
+        block = white.dense(span)
+        slope, curvature = CONTRASTS[fun](backend.xp, directions @ block.T)
+        return slope @ block - curvature[:, None] * directions
+
+    return backend.to_host(sum(map(sums, backend.row_spans(len(white), 8 * len(unmixing)))))
+
+
 class Unmixing(NamedTuple):
     rotation: np.ndarray
     n_iter: int
@@ -43,9 +56,12 @@ class Unmixing(NamedTuple):
 
 
 class Unmixer:
-    def __init__(self, backend: Backend, white: Array, fun: str, max_iter: int, tol: float) -> None:
-        self._backend, self._white, self._contrast = backend, white, CONTRASTS[fun]
-        self._max_iter, self._tol = max_iter, tol
+    """``mean_update`` gives the mean over all rows of what ``summed_update`` sums."""
+
+    def __init__(
+        self, mean_update: Callable[[np.ndarray], np.ndarray], max_iter: int, tol: float
+    ) -> None:
+        self._mean_update, self._max_iter, self._tol = mean_update, max_iter, tol
 
     def all_at_once(self, start: np.ndarray) -> Unmixing:
         def nearest_rotation(matrix: np.ndarray) -> np.ndarray:
@@ -77,7 +93,9 @@ class Unmixer:
         rows, step = constrain(start), 1.0
         smallest, stalled, previous = np.inf, 0, 0.0
         for iteration in range(1, self._max_iter + 1):
-            update = self._update(rows)
+            update = self._mean_update(rows)
+            if not np.isfinite(update).all():
+                raise ValueError("FastICA overflowed. With whiten=False, X must already be white.")
             proposal = constrain(update) if np.abs(update).max() > 1e-14 else rows
             cosines = np.sum(proposal * rows, axis=1, keepdims=True)
             change = float(np.max(1 - np.abs(cosines)))
@@ -91,17 +109,3 @@ class Unmixer:
             proposal *= np.copysign(1.0, cosines)
             rows = proposal if step == 1 else constrain(rows + step * (proposal - rows))
         return Unmixing(rows, self._max_iter, False)
-
-    def _update(self, rows: np.ndarray) -> np.ndarray:
-        backend, directions = self._backend, self._backend.asarray(rows)
-
-        def sums(span: slice) -> Array:
-            block = self._white[span]
-            slope, curvature = self._contrast(backend.xp, directions @ block.T)
-            return slope @ block - curvature[:, None] * directions
-
-        n_rows = self._white.shape[0]
-        update = backend.to_host(sum(map(sums, backend.row_spans(n_rows, 8 * len(rows))))) / n_rows
-        if not np.isfinite(update).all():
-            raise ValueError("FastICA overflowed. With whiten=False, X must already be white.")
-        return update

@@ -26,6 +26,8 @@ from ..primitives.rows import Rows
 from .autoencoder_layers import ACTIVATIONS, Coder, Head, Recipe
 from .base import InvertibleReducer
 
+MOST_HELD_OUT = 10_000
+
 
 class Autoencoder(InvertibleReducer):
     """Learn a nonlinear code from which the rows can be rebuilt. Training needs torch.
@@ -45,6 +47,7 @@ class Autoencoder(InvertibleReducer):
     noise : float
         Train to remove Gaussian noise of this size, in units of a typical column's deviation.
     max_epochs : int
+        An epoch is a pass over the rows, or over 50,000 that are drawn afresh.
     batch_size : int or None
         None suits it to the number of rows.
     learning_rate : float
@@ -52,6 +55,7 @@ class Autoencoder(InvertibleReducer):
     early_stopping : bool
         Judge progress on held-out rows. If False, on the training rows, and none are held out.
     validation_fraction : float
+        The share of the rows that is held out, up to 10,000 rows.
     n_iter_no_change : int
         Stop after so many epochs without progress. The best epoch is kept.
     backend, device, random_state, verbose
@@ -147,7 +151,9 @@ class Autoencoder(InvertibleReducer):
             )
         if self.loss == "bce":
             _check_probabilities(rows)
-        n_held_out = min(max(1, round(self.validation_fraction * len(rows))), len(rows) - 1)
+        n_held_out = min(
+            max(1, round(self.validation_fraction * len(rows))), len(rows) - 1, MOST_HELD_OUT
+        )
         batch_size = (
             min(max(len(rows) // 16, 16), 128) if self.batch_size is None else self.batch_size
         )

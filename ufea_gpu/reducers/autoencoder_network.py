@@ -13,10 +13,11 @@ import torch
 
 from ..backends import Array, Backend, spans
 from ..primitives.centered_rows import CenteredRows
-from ..primitives.rows import ALL, SparseRows
+from ..primitives.rows import ALL, MOST_KEPT_ENTRIES, SparseRows, StreamedRows
 from .autoencoder_layers import Coder, Head, Recipe
 
 PROGRESS = 2e-3  # the share by which the loss must fall to count as progress
+EPOCH_ROWS = 50_000  # of more rows, each epoch draws so many afresh
 NEGLIGIBLE_LOSS = 1e-5
 FULL_RATE_FAN_IN = 256  # Adam moves every weight alike, so wider layers take shorter steps
 
@@ -87,7 +88,7 @@ def train(
 
         shuffled = generator.permutation(centered.shape[0])
         learned = shuffled[recipe.n_held_out :]
-        judged = shuffled[: recipe.n_held_out] if recipe.n_held_out else learned
+        judged = shuffled[: recipe.n_held_out] if recipe.n_held_out else learned[:EPOCH_ROWS]
 
         @torch.no_grad()
         def judged_loss() -> float:
@@ -105,7 +106,7 @@ def train(
         best, benchmark, stalled = (encode.snapshot(), decode.snapshot()), losses[0], 0
         while len(losses) <= recipe.max_epochs and stalled < recipe.patience:
             noise.manual_seed(int(generator.integers(1, 2**31)))
-            for batch in batches(generator.permutation(learned)):
+            for batch in batches(generator.choice(learned, min(len(learned), EPOCH_ROWS), False)):
                 optimizer.zero_grad()
                 loss_of(batch).backward()
                 optimizer.step()
@@ -148,8 +149,10 @@ def _loss_function(backend: Backend, head: Head) -> Callable[[Array, Array], Arr
 def _batch_source(
     backend: Backend, centered: CenteredRows, size: int
 ) -> Callable[[np.ndarray], Iterator[Array]]:
-    """Serve listed rows in batches. Dense rows wait on the device; sparse ones stay sparse."""
-    if isinstance(centered.rows, SparseRows):
+    """Serve listed rows in batches. They wait on the device, unless they are sparse or too many."""
+    rows = centered.rows
+    is_large = isinstance(rows, StreamedRows) and math.prod(rows.shape) > MOST_KEPT_ENTRIES
+    if is_large or isinstance(rows, SparseRows):
         return lambda listed: (
             backend.asarray(centered.block(listed[span], ALL, "float32"))
             for span in spans(len(listed), size)

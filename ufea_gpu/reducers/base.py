@@ -7,27 +7,36 @@ import logging
 import time
 import warnings
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
+from array_api_compat import is_dask_array
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from ..backends import Array, BackendUnavailableError, select_backend
+from ..primitives.blocks import Blocks
 from ..primitives.distinct import all_rows_equal
-from ..primitives.inputs import as_table, like_input, open_rows
-from ..primitives.parameters import check_random_state
+from ..primitives.inputs import as_table, open_rows
+from ..primitives.parameters import check_random_state, random_generator
+from ..primitives.results import by_chunks, handed_back
 from ..primitives.rows import Rows
+from ..primitives.summary import Summary
 
 logger = logging.getLogger("ufea_gpu")
+
+# The sample of a Dask array: at most so many rows and values, unless that leaves too few rows.
+SAMPLE_ROWS, SAMPLE_ENTRIES, FEWEST_SAMPLED = 100_000, 2**25, 1000
 
 
 class Reducer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator, ABC):
     """A scikit-learn transformer whose fitted state is on the host, whatever computed it."""
 
     n_components_: int
+    sample_indices_: np.ndarray | None
 
     def __init__(
         self, n_components: Any, backend: str, device: Any, random_state: Any, verbose: bool
@@ -71,54 +80,107 @@ class Reducer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator, 
     def transform(self, X: Any) -> Array:
         """Place rows, each regardless of the others. A training row gets its fitted position."""
         check_is_fitted(self)
+        return self._apply("_transform", self._table_of(X), X, (self.n_components_,))
 
-        def place(rows: Rows) -> Array:
-            validate_data(self, X, reset=False, skip_check_array=True)
-            return self._transform(rows)
-
-        return self._apply(place, as_table(X), X, self._allows_nan)
+    def _table_of(self, X: Any) -> Any:
+        if not is_dask_array(X):
+            return as_table(X)
+        if self._is_pairwise:
+            raise ValueError("A precomputed table cannot be a Dask array. Pass X.compute().")
+        return Blocks.of(X, self.backend, self.device, partial(self._flops, n_training=1000))
 
     def _fit_whole(self, X: Any, wants_coordinates: bool, **options: Any) -> Array:
-        draft = copy.copy(self)
-        for name in [name for name in vars(draft) if name.endswith("_")]:
-            delattr(draft, name)
-        table = as_table(X)
-        validate_data(draft, X, skip_check_array=True)
+        table = self._table_of(X)
+        with self._draft(X) as draft:
+            draft.n_samples_, draft.sample_indices_ = table.shape[0], None
+            if table.shape[0] < 2:
+                name = type(self).__name__
+                raise ValueError(f"{name} needs at least 2 rows, but X has 1 sample.")
+            if not isinstance(table, Blocks):
+                return draft._fit_table(table, X if wants_coordinates else None, **options)
+            draft._fit_blocks(table, **options)
+            return draft._apply("_transform", table, X, (draft.n_components_,))
+
+    @contextmanager
+    def _draft(self, X: Any) -> Iterator[Self]:
+        """Give an unfitted copy to work on, which takes this one's place if nothing fails."""
         check_random_state(self.random_state)
-        if table.shape[0] < 2:
-            raise ValueError(f"{type(self).__name__} needs at least 2 rows, but X has 1 sample.")
-
-        flops = self._flops(table.shape[0], table.shape[1], table.shape[0])
-        with open_rows(
-            table, self.backend, self.device, lambda *_: flops, "X", self._allows_nan
-        ) as rows:
-            if all_rows_equal(rows):
-                raise ValueError(
-                    f"X has no variance: all its {len(rows)} rows are the same, so there is "
-                    "nothing to reduce."
-                )
-            draft.backend_, draft.device_ = rows.backend.name, rows.backend.label
-            draft.n_samples_ = len(rows)
-            coordinates = draft._fit(rows, **options)
-            if wants_coordinates:
-                coordinates = draft._transform(rows) if coordinates is None else coordinates
-                coordinates = _finite(coordinates, X, rows.dtype)
+        draft = type(self).__new__(type(self))
+        draft.__dict__ = {name: value for name, value in vars(self).items() if name[-1] != "_"}
+        validate_data(draft, X, skip_check_array=True)
+        yield draft
         self.__dict__ = draft.__dict__
-        return coordinates
 
-    def _apply(
-        self, compute: Callable[[Rows], Array], table: Any, X: Any, allow_nan: bool = False
-    ) -> Array:
-        """Run a fitted computation on a table, and return the result as ``X`` came."""
-        backend, device = self.backend, self.device
+    def _fit_table(self, table: Any, like: Any, **options: Any) -> Array:
+        """Fit, and return the coordinates in the array type of ``like`` unless that is None."""
+        with self._open(table, table.shape[0]) as rows:
+            if all_rows_equal(rows):
+                raise no_variance(len(rows))
+            self.backend_, self.device_ = rows.backend.name, rows.backend.label
+            coordinates = self._fit(rows, **options)
+            if like is None:
+                return None
+            if coordinates is None:
+                return by_chunks(self._transform, rows, like, (self.n_components_,))
+            return handed_back(coordinates, like, rows.dtype)
+
+    def _fit_blocks(self, blocks: Blocks, **options: Any) -> None:
+        """Fit on rows drawn from all blocks of a Dask array, here and not on a worker."""
+        count = min(
+            len(blocks), SAMPLE_ROWS, max(SAMPLE_ENTRIES // blocks.shape[1], FEWEST_SAMPLED)
+        )
+        chosen = np.sort(random_generator(self.random_state).choice(len(blocks), count, False))
+        with self._stage("sample"):
+            sample = blocks.take(chosen)
+        self._fit_table(sample, None, **options)
+        if count < len(blocks):
+            self.sample_indices_ = chosen
+            if hasattr(self, "n_landmarks_"):
+                within = self.landmark_indices_
+                self._keep_landmarks(chosen if within is None else chosen[within])
+
+    def _summarize(self, blocks: Blocks) -> Summary:
+        with self._stage("summary"):
+            summary = blocks.sum(Summary.of)
+        if not summary.factor.any():
+            raise no_variance(len(blocks))
+        self.backend_, self.device_ = blocks.where()
+        return summary
+
+    def _open(self, table: Any, n_training: int) -> AbstractContextManager[Rows]:
+        flops = partial(self._flops, n_training=n_training)
+        return open_rows(table, self.backend, self.device, flops, "X", self._allows_nan)
+
+    def _apply(self, method: str, table: Any, X: Any, shape: tuple[int, ...]) -> Array:
+        """Run a fitted method that gives that shape for each row; return it as ``X`` came."""
+        model = copy.copy(self)  # so that a lazy result outlives the next fit
+        compute = getattr(model, method)
+
+        def check_columns() -> None:
+            if method != "_inverse_transform":
+                validate_data(self, X, reset=False, skip_check_array=True)
+
+        if isinstance(table, Blocks):
+            check_columns()
+            return table.lazily(
+                lambda rows: by_chunks(compute, rows, rows.values, shape), shape, table.dtype
+            )
         try:
-            select_backend(backend, device, table)
+            select_backend(self.backend, self.device, table)
         except BackendUnavailableError as error:
             warnings.warn(f"Using the fitted model on the CPU instead. {error}", stacklevel=2)
-            backend, device = "numpy", None
-        flops = self._flops(table.shape[0], table.shape[1], self.n_samples_)
-        with open_rows(table, backend, device, lambda *_: flops, "X", allow_nan) as rows:
-            return _finite(compute(rows), X, rows.dtype)
+            model.backend, model.device = "numpy", None
+        with model._open(table, self.n_samples_) as rows:
+            check_columns()  # after the values, as scikit-learn's checks expect
+            return by_chunks(compute, rows, X, shape)
+
+    def _place_all(self, rows: Rows) -> np.ndarray:
+        chunks = rows.chunks(self.n_components_)
+        return np.concatenate([rows.backend.to_host(self._transform(part)) for _, part in chunks])
+
+    def _keep_landmarks(self, landmarks: np.ndarray | None) -> None:
+        self.landmark_indices_ = landmarks
+        self.n_landmarks_ = None if landmarks is None else len(landmarks)
 
     @contextmanager
     def _stage(self, name: str) -> Iterator[None]:
@@ -163,20 +225,16 @@ class InvertibleReducer(Reducer):
     def inverse_transform(self, X: Any) -> Array:
         """Map coordinates back to the space of the training rows."""
         check_is_fitted(self)
-        table = as_table(X)
+        table = self._table_of(X)
         if table.shape[1] != self.n_components_:
             raise ValueError(
                 f"X has {table.shape[1]} columns, but this model has {self.n_components_} "
                 "components. Pass coordinates, such as transform returns."
             )
-        return self._apply(self._inverse_transform, table, X)
+        return self._apply("_inverse_transform", table, X, (self.n_features_in_,))
 
 
-def _finite(result: Array, X: Any, dtype: str) -> Array:
-    returned = like_input(result, X, dtype)
-    if not float(abs(returned).max()) < np.inf:
-        raise ValueError(
-            f"The result overflows {dtype}: some rows are too large, or too far from the training "
-            "rows. Rescale X, or pass float64."
-        )
-    return returned
+def no_variance(n_rows: int) -> ValueError:
+    return ValueError(
+        f"X has no variance: all its {n_rows} rows are the same, so there is nothing to reduce."
+    )

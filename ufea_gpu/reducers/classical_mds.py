@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..backends import Array
+from ..primitives.distances import Metric
 from ..primitives.eigen import solve
 from ..primitives.embeddings import (
     GramEmbedding,
@@ -14,6 +15,13 @@ from ..primitives.embeddings import (
     gram_of_distances,
     inner_products,
     row_priority,
+)
+from ..primitives.landmarks import (
+    OF_ALL_PAIRS,
+    USE_LANDMARKS,
+    choose_landmarks,
+    embed_by_landmarks,
+    in_chunks,
 )
 from ..primitives.operators import TriangularOperator
 from ..primitives.rows import Rows
@@ -30,6 +38,8 @@ class ClassicalMDS(DistanceReducer):
     metric : str or callable
         "euclidean", "cosine", "manhattan", "precomputed", or any that SciPy's ``cdist`` takes.
     metric_params : dict, optional
+    n_landmarks : "auto", int or None
+        "auto" is exact up to 20,000 rows, and uses landmarks above. None is always exact.
     backend, device, random_state, verbose
         As for every reducer; see docs/reducers.md.
 
@@ -37,6 +47,9 @@ class ClassicalMDS(DistanceReducer):
     ----------
     embedding_ : ndarray of shape (n_samples_, n_components_)
     eigenvalues_ : ndarray of shape (n_components_,)
+    n_landmarks_ : int or None
+        None if the result is exact.
+    landmark_indices_ : ndarray or None
 
     Examples
     --------
@@ -51,6 +64,7 @@ class ClassicalMDS(DistanceReducer):
         *,
         metric: Any = "euclidean",
         metric_params: dict | None = None,
+        n_landmarks: int | str | None = "auto",
         backend: str = "auto",
         device: Any = None,
         random_state: Any = None,
@@ -59,6 +73,7 @@ class ClassicalMDS(DistanceReducer):
         super().__init__(n_components, backend, device, random_state, verbose)
         self.metric = metric
         self.metric_params = metric_params
+        self.n_landmarks = n_landmarks
 
     def _flops(self, n_rows: int, n_columns: int, n_training: int) -> float:
         if self.metric == "euclidean":
@@ -67,28 +82,41 @@ class ClassicalMDS(DistanceReducer):
 
     def _fit(self, rows: Rows) -> np.ndarray:
         metric, k = self._settle_metric(rows), self.n_components_
+        count = OF_ALL_PAIRS.count(self.n_landmarks, len(rows), k)
         self._scaling: GramEmbedding | LinearEmbedding
-        if metric.is_euclidean:
+        if metric.is_euclidean:  # exact at any size
             with self._stage("principal axes"):
                 self._scaling, coordinates = LinearEmbedding.fit(rows, k)
+            self._keep_training_rows(rows, metric, None)
         else:
-            TriangularOperator.require_memory(rows.backend, len(rows), "Classical MDS")
-            with self._stage("distances"):
-                distances = metric.among(rows)
-                gram, unit = gram_of_distances(distances)
-            with self._stage("eigenpairs"):
-                precision = rows.dtype if metric.is_precomputed else "float64"
-                self._scaling = GramEmbedding.fit(gram, k, unit, row_priority(rows), precision)
-            coordinates = self._scaling.coordinates()
+            self._scaling, coordinates = self._scale_distances(rows, metric, count)
         self.eigenvalues_ = self._scaling.eigenvalues
-        self._keep_training_rows(rows, metric)
         return self._keep_embedding(coordinates, rows)
+
+    def _scale_distances(
+        self, rows: Rows, metric: Metric, n_landmarks: int | None
+    ) -> tuple[GramEmbedding, np.ndarray]:
+        size = n_landmarks or len(rows)
+        TriangularOperator.require_memory(rows.backend, size, "Classical MDS", USE_LANDMARKS)
+        with self._stage("distances"):
+            landmarks = choose_landmarks(rows, n_landmarks) if n_landmarks else None
+            training = self._keep_training_rows(rows, metric, landmarks)
+            gram, unit = gram_of_distances(metric.among(training))
+        precision = rows.dtype if metric.is_precomputed else "float64"
+        with self._stage("eigenpairs"):
+            settings = self.n_components_, unit, row_priority(rows), precision
+            if landmarks is None:
+                return GramEmbedding.fit(gram, *settings)
+            return embed_by_landmarks(gram, in_chunks(self._extend, rows), *settings)
 
     def _transform(self, rows: Rows) -> Array:
         if isinstance(self._scaling, LinearEmbedding):
             return self._scaling.project(rows)
-        tiles = inner_products(self._reference.distances_from(rows).tile, self._scaling.unit)
-        return self._scaling.extend(rows.backend, tiles, *rows.shape)
+        return self._extend(self._scaling, rows)
+
+    def _extend(self, scaling: GramEmbedding, rows: Rows) -> Array:
+        tiles = inner_products(self._reference.distances_from(rows).tile, scaling.unit)
+        return scaling.extend(rows.backend, tiles, *rows.shape)
 
     @property
     def goodness_of_fit_(self) -> tuple[float, float]:
@@ -96,6 +124,7 @@ class ClassicalMDS(DistanceReducer):
 
         These are the two numbers of R's ``cmdscale``; they differ if the distances are not
         Euclidean. Then they take a full decomposition on the CPU, so they are computed on request.
+        With landmarks, they are those of the landmarks.
         """
         distances = self._training_distances()
         if isinstance(self._scaling, LinearEmbedding):
@@ -104,5 +133,5 @@ class ClassicalMDS(DistanceReducer):
             return share, share
         gram, _ = gram_of_distances(distances)
         values = solve(gram, gram.size - 1, excluded=np.ones(gram.size)).values
-        kept = self._scaling.values.sum()
+        kept = np.maximum(values[: self.n_components_], 0).sum()
         return float(kept / np.abs(values).sum()), float(kept / values[values > 0].sum())

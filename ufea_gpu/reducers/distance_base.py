@@ -25,10 +25,19 @@ class DistanceReducer(OnRequestMixin, Reducer):
         self.n_components_ = check_count("n_components", self.n_components, 1, len(rows), why)
         return Metric(self.metric, self.metric_params, rows)
 
-    def _keep_training_rows(self, rows: Rows, metric: Metric) -> None:
-        self._reference = metric.reference(rows, np.arange(len(rows)))
+    def _keep_training_rows(self, rows: Rows, metric: Metric, landmarks: np.ndarray | None) -> Rows:
+        """Keep the rows that others are measured against, and return them or their own table."""
+        self._keep_landmarks(landmarks)
+        kept = np.arange(len(rows)) if landmarks is None else landmarks
+        self._reference = metric.reference(rows, kept)
+        if landmarks is not None and metric.is_precomputed:
+            table = metric.among(rows).subset(landmarks).matrix()
+            rows = send_rows(table, rows.backend, allow_nan=True)
+        elif landmarks is not None:
+            rows = rows.take(landmarks)
         # A precomputed table is as large as all else together, so it is shared, not copied.
         self._table = rows.host() if metric.is_precomputed else self._reference.table
+        return rows
 
     def _training_distances(self) -> Distances:
         check_is_fitted(self)
@@ -36,7 +45,7 @@ class DistanceReducer(OnRequestMixin, Reducer):
 
     @property
     def dissimilarity_matrix_(self) -> np.ndarray:
-        """The training rows' distances, computed on request."""
+        """The distances of the training rows, or of the landmarks, computed on request."""
         distances = self._training_distances()
         size = distances.shape[0]
         HOST.require_memory(

@@ -11,10 +11,11 @@ from ..backends import Array, Csr
 from ..primitives.distances import Distances, Metric
 from ..primitives.distinct import coincident_rows, distinct_rows
 from ..primitives.graphs import join_pieces, locality_order, renumbered
-from ..primitives.neighbors import neighbors_among, neighbors_of_new_rows
+from ..primitives.landmarks import OF_SPARSE_PROBLEMS, ONLY_ON_REQUEST
+from ..primitives.neighbors import SEARCHES, neighbors_among, neighbors_of_new_rows
 from ..primitives.orientation import axis_signs
-from ..primitives.parameters import check_count
-from ..primitives.rows import Rows
+from ..primitives.parameters import check_count, check_option
+from ..primitives.rows import Rows, SparseRows, evenly_spaced
 from .base import Reducer
 
 DEFAULT_NEIGHBORS = 10
@@ -29,6 +30,8 @@ class GraphReducer(Reducer):
     """Vertex v is training row ``_kept[v]``, and row i sits at vertex ``_position[i]``."""
 
     n_neighbors: int | None
+    neighbor_search: str
+    n_landmarks: int | str | None
 
     def _find_vertices(self, rows: Rows) -> int:
         """Make a vertex of each distinct row, and count them."""
@@ -40,6 +43,19 @@ class GraphReducer(Reducer):
         self.n_components_ = check_count("n_components", self.n_components, 1, most, why)
         return self.n_components_
 
+    def _thin_vertices(self, rows: Rows) -> None:
+        """Keep only landmarks as vertices, if the sparse eigenproblem would be too large."""
+        is_graph = self._is_pairwise and isinstance(rows, SparseRows)
+        rule = ONLY_ON_REQUEST if self._is_pairwise else OF_SPARSE_PROBLEMS
+        count = rule.count(self.n_landmarks, len(self._kept), self.n_components_)
+        if count and is_graph:
+            raise ValueError(
+                "A sparse graph lacks the distances that landmarks need. Pass n_landmarks=None."
+            )
+        if count:
+            self._kept, self._position = evenly_spaced(self._kept, count), np.arange(count)
+        self._keep_landmarks(self._kept if count else None)
+
     def _link_vertices(
         self,
         rows: Rows,
@@ -49,14 +65,17 @@ class GraphReducer(Reducer):
         directed: bool = False,
     ) -> sparse.csr_array:
         """Link each vertex to its neighbours, and join the pieces if there are several."""
+        check_option("neighbor_search", self.neighbor_search, SEARCHES)
         with self._stage("neighbours"):
             among_all = metric.among(rows, sparse_is_graph=True)
             while True:
                 k, distances = self._neighbor_count(fewest), among_all.subset(self._kept)
-                graph = neighbors_among(distances, k, radius)
+                graph, recall = neighbors_among(distances, k, radius, self.neighbor_search)
                 if metric.is_euclidean or not self._merge_coincident(graph, distances):
                     break
             self.n_neighbors_, self._radius = k if radius is None else None, radius
+            self.neighbor_search_ = "exact" if recall is None else "approximate"
+            self.neighbor_recall_ = recall or 1.0
             # Each vertex's farthest neighbour, before any links are added.
             self._usual_reach = float(np.median(graph.max(axis=1).toarray()))
             graph, self.n_pieces_ = join_pieces(graph, distances, directed)
@@ -96,11 +115,19 @@ class GraphReducer(Reducer):
 
     def _keep_standardized(self, axes: np.ndarray, rows: Rows) -> np.ndarray:
         """Centre the vertices' axes, give them unit variance, and spread them to all rows."""
+        self._center, self._factors = np.zeros(axes.shape[1]), np.ones(axes.shape[1])
+        self._vertices = axes
+        if self.n_landmarks_ is None:
+            return self._keep_embedding(self._standardize(axes)[self._position], rows)
+        with self._stage("other rows"):
+            return self._keep_embedding(self._standardize(self._place_all(rows)), rows)
+
+    def _standardize(self, axes: np.ndarray) -> np.ndarray:
         self._center = axes.mean(axis=0)
         centered = axes - self._center
         self._factors = axis_signs(centered) / centered.std(axis=0)
-        self._vertices = centered * self._factors
-        return self._keep_embedding(self._vertices[self._position], rows)
+        self._vertices = (self._vertices - self._center) * self._factors
+        return centered * self._factors
 
     def _interpolate(self, rows: Rows, weights: sparse.csr_array, values: np.ndarray) -> Array:
         backend = rows.backend

@@ -3,21 +3,27 @@
 from __future__ import annotations
 
 import warnings
-from typing import Any
+from collections.abc import Callable
+from functools import partial
+from typing import Any, TypeAlias
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from ..backends import HOST, Array
+from ..primitives.blocks import Blocks
 from ..primitives.centered_rows import CenteredRows, Centering
 from ..primitives.embeddings import row_priority
 from ..primitives.inputs import read_rows
 from ..primitives.orientation import axis_signs
 from ..primitives.parameters import check_count, check_number, check_option, random_generator
 from ..primitives.principal_axes import full_rank_axes
-from ..primitives.rows import ALL, Rows
-from ..primitives.unmixing import CONTRASTS, Unmixer
+from ..primitives.rows import ALL, MOST_KEPT_ENTRIES, DenseRows, Rows, StreamedRows
+from ..primitives.summary import Summary
+from ..primitives.unmixing import CONTRASTS, Unmixer, summed_update
 from .base import InvertibleReducer
+
+OverParts: TypeAlias = Callable[[Callable[[Rows], Any]], list[Any]]  # maps over the white rows
 
 
 class FastICA(InvertibleReducer):
@@ -80,20 +86,51 @@ class FastICA(InvertibleReducer):
         self.tol = tol
         self.w_init = w_init
 
-    def _fit(self, rows: Rows) -> Array:
-        check_option("algorithm", self.algorithm, ("parallel", "deflation"))
-        check_option("whiten", self.whiten, ("unit-variance", "arbitrary-variance", False))
-        check_option("fun", self.fun, CONTRASTS)
-        limits = check_count("max_iter", self.max_iter), check_number("tol", self.tol, 0)
-        backend = rows.backend
+    def _fit(self, rows: Rows) -> Array | None:
+        whitening, coloring = self._whitening(rows)
+        whiten, backend = partial(_whitened, self._centering, whitening), rows.backend
+        if isinstance(rows, StreamedRows) and len(rows) * len(whitening) > MOST_KEPT_ENTRIES:
 
-        with self._stage("whitening"):
-            whitening, coloring = self._whitening(rows)
-            white = CenteredRows(rows, self._centering).times(backend.asarray(whitening.T))
+            def over_white(function: Callable[[Rows], Any]) -> list[Any]:
+                return [function(whiten(chunk)) for _, chunk in rows.chunks()]
+
+            self._fit_parts(over_white, whitening, coloring, rows.dtype)
+            return None
+        white = whiten(rows)
+        rotation = self._unmix(lambda function: [function(white)], coloring)
+        sources = backend.to_host(white.values @ backend.asarray(rotation.T))
+        signs = axis_signs(sources, row_priority(rows))
+        sources *= self._keep(rotation, signs, whitening, coloring, rows.dtype)
+        return sources
+
+    def _fit_blocks(self, blocks: Blocks, **options: Any) -> None:
+        whitening, coloring = self._whitening(self._summarize(blocks))
+        whiten = partial(_whitened, self._centering, whitening)
+
+        def over_white(function: Callable[[Rows], Any]) -> list[Any]:
+            return blocks.map(lambda rows: function(whiten(rows)))
+
+        if len(blocks) * len(whitening) <= MOST_KEPT_ENTRIES:
+            white = blocks.persisted(lambda rows: whiten(rows).values, len(whitening))
+            return self._fit_parts(white.map, whitening, coloring, blocks.dtype)
+        return self._fit_parts(over_white, whitening, coloring, blocks.dtype)
+
+    def _fit_parts(
+        self, over_white: OverParts, whitening: np.ndarray, coloring: np.ndarray, dtype: str
+    ) -> None:
+        """Fit without ever holding the sources whole."""
+        rotation = self._unmix(over_white, coloring)
+        extremes = np.concatenate(over_white(partial(_extreme_sources, rotation)))
+        self._keep(rotation, axis_signs(extremes), whitening, coloring, dtype)
+
+    def _unmix(self, over_white: OverParts, coloring: np.ndarray) -> np.ndarray:
+        def mean_update(unmixing: np.ndarray) -> np.ndarray:
+            return sum(over_white(partial(summed_update, self.fun, unmixing))) / self.n_samples_
+
         with self._stage("unmixing"):
-            unmixer = Unmixer(backend, white, self.fun, *limits)
+            unmixer = Unmixer(mean_update, self.max_iter, self.tol)
             unmix = unmixer.all_at_once if self.algorithm == "parallel" else unmixer.one_by_one
-            rotation, self.n_iter_, converged = unmix(self._start(len(whitening)))
+            rotation, self.n_iter_, converged = unmix(self._start(len(coloring)))
         if not converged:
             warnings.warn(
                 f"FastICA did not converge in {self.max_iter} iterations. Raise max_iter or tol, "
@@ -101,27 +138,37 @@ class FastICA(InvertibleReducer):
                 ConvergenceWarning,
                 stacklevel=2,
             )
+        explained = np.sum((rotation @ coloring) ** 2, axis=1)
+        return rotation[np.argsort(-explained, kind="stable")] if self.whiten else rotation
 
-        if self.whiten:
-            rotation = rotation[
-                np.argsort(-np.sum((rotation @ coloring) ** 2, axis=1), kind="stable")
-            ]
-        sources = backend.to_host(white @ backend.asarray(rotation.T))
-        factors = axis_signs(sources, row_priority(rows))
-        factors /= np.sqrt(len(rows)) if self.whiten == "arbitrary-variance" else 1
+    def _keep(
+        self,
+        rotation: np.ndarray,
+        signs: np.ndarray,
+        whitening: np.ndarray,
+        coloring: np.ndarray,
+        dtype: str,
+    ) -> np.ndarray:
+        """Set the fitted attributes, and return what the rotated white rows are multiplied by."""
+        root, scale = np.sqrt(self.n_samples_), self._centering.scale
+        factors = signs / root if self.whiten == "arbitrary-variance" else signs
         self._unmixing = factors[:, None] * rotation @ whitening
         self._mixing = rotation @ coloring / factors[:, None]
-
-        scale, self.n_components_ = self._centering.scale, len(rotation)
-        self.components_ = (self._unmixing / scale).astype(rows.dtype)
-        self.mixing_ = (self._mixing * scale).T.astype(rows.dtype)
+        self.n_components_ = len(rotation)
+        self.components_ = (self._unmixing / scale).astype(dtype)
+        self.mixing_ = (self._mixing * scale).T.astype(dtype)
         if self.whiten:
-            self.whitening_ = (whitening / scale / np.sqrt(len(rows))).astype(rows.dtype)
-            self.mean_ = self._centering.mean.astype(rows.dtype)
-        return sources * factors
+            self.whitening_ = (whitening / scale / root).astype(dtype)
+            self.mean_ = self._centering.mean.astype(dtype)
+        return factors
 
-    def _whitening(self, rows: Rows) -> tuple[np.ndarray, np.ndarray]:
+    def _whitening(self, rows: Rows | Summary) -> tuple[np.ndarray, np.ndarray]:
         """Settle the centring; return the map to white coordinates and the map back, as rows."""
+        check_option("algorithm", self.algorithm, ("parallel", "deflation"))
+        check_option("whiten", self.whiten, ("unit-variance", "arbitrary-variance", False))
+        check_option("fun", self.fun, CONTRASTS)
+        check_count("max_iter", self.max_iter)
+        check_number("tol", self.tol, 0)
         wanted, (n_rows, n_columns) = self.n_components, rows.shape
         if not self.whiten:
             if wanted is not None:
@@ -130,7 +177,8 @@ class FastICA(InvertibleReducer):
                 )
             self._centering = Centering(np.zeros(n_columns), np.ones(n_columns), np.ones(n_columns))
             return np.eye(n_columns), np.eye(n_columns)
-        axes, count = full_rank_axes(rows, wanted)
+        with self._stage("whitening"):
+            axes, count = full_rank_axes(rows, wanted)
         self._centering = axes.centering
         deviations = axes.singular_values[:count, None] / np.sqrt(n_rows)
         return axes.components[:count] / deviations, axes.components[:count] * deviations
@@ -151,3 +199,14 @@ class FastICA(InvertibleReducer):
 
     def _inverse_transform(self, coordinates: Rows) -> Array:
         return self._centering.restore(coordinates, self._mixing)
+
+
+def _whitened(centering: Centering, whitening: np.ndarray, rows: Rows) -> Rows:
+    white = CenteredRows(rows, centering).times(rows.backend.asarray(whitening.T))
+    return DenseRows(rows.backend, white)
+
+
+def _extreme_sources(rotation: np.ndarray, white: Rows) -> np.ndarray:
+    backend, xp = white.backend, white.backend.xp
+    sources = white.dense() @ backend.asarray(rotation.T)
+    return backend.to_host(xp.stack([xp.max(sources, axis=0), xp.min(sources, axis=0)]))

@@ -14,9 +14,10 @@ from ..primitives.distances.base import panel_height
 from ..primitives.embeddings import GramEmbedding, LinearEmbedding, row_priority
 from ..primitives.inputs import rows_on
 from ..primitives.kernel_matrices import KERNELS, Kernel
-from ..primitives.operators import TriangularOperator
+from ..primitives.landmarks import OF_ALL_PAIRS, choose_landmarks, embed_by_landmarks, in_chunks
+from ..primitives.operators import RecomputedOperator, TriangularOperator
 from ..primitives.parameters import check_count_or_share, check_flag, check_number, check_option
-from ..primitives.rows import Rows, safe_unit
+from ..primitives.rows import DenseRows, Rows, safe_unit
 from .base import InvertibleReducer, Reducer
 
 
@@ -36,6 +37,8 @@ class KernelPCA(InvertibleReducer):
         coordinates.
     alpha : float
         The ridge of that regression.
+    n_landmarks : "auto", int or None
+        "auto" is exact up to 20,000 rows, and uses landmarks above. None is always exact.
     backend, device, random_state, verbose
         As for every reducer; see docs/reducers.md.
 
@@ -44,10 +47,13 @@ class KernelPCA(InvertibleReducer):
     eigenvalues_ : ndarray of shape (n_components_,)
     eigenvectors_ : ndarray of shape (n_samples_, n_components_)
     X_fit_ : ndarray or sparse matrix
-        A copy of the training rows; None for a precomputed kernel.
+        A copy of the training rows, or of the landmarks; None for a precomputed kernel.
     gamma_ : float
     dual_coef_, X_transformed_fit_ : ndarray
         If ``fit_inverse_transform``.
+    n_landmarks_ : int or None
+        None if the result is exact.
+    landmark_indices_ : ndarray or None
 
     Examples
     --------
@@ -68,6 +74,7 @@ class KernelPCA(InvertibleReducer):
         coef0: float = 1,
         fit_inverse_transform: bool = False,
         alpha: float = 1.0,
+        n_landmarks: int | str | None = "auto",
         backend: str = "auto",
         device: Any = None,
         random_state: Any = None,
@@ -80,6 +87,7 @@ class KernelPCA(InvertibleReducer):
         self.coef0 = coef0
         self.fit_inverse_transform = fit_inverse_transform
         self.alpha = alpha
+        self.n_landmarks = n_landmarks
 
     @property
     def _is_pairwise(self) -> bool:
@@ -87,22 +95,27 @@ class KernelPCA(InvertibleReducer):
 
     def _fit(self, rows: Rows) -> np.ndarray:
         wanted = self._check_parameters(rows)
+        count = OF_ALL_PAIRS.count(self.n_landmarks, len(rows), wanted)
+        is_linear = self.kernel == "linear"  # which is exact at any size
+        landmarks = choose_landmarks(rows, count) if count and not is_linear else None
+        training = np.arange(len(rows)) if landmarks is None else landmarks
+        self._keep_landmarks(landmarks)
+        self._check_inverse(rows, len(training))
+        self.X_fit_ = None if self._is_pairwise else rows.host(training)
+
         self._scaling: GramEmbedding | LinearEmbedding
-        if self.kernel == "linear":
+        if is_linear:
             with self._stage("principal axes"):
                 self._scaling, coordinates = LinearEmbedding.fit(rows, wanted)
         else:
-            self._scaling = self._embed_kernel(rows, wanted)
-            coordinates = self._scaling.coordinates()
-
+            self._scaling, coordinates = self._embed_kernel(rows, wanted)
         self.n_components_, self.gamma_ = coordinates.shape[1], self._kernel.gamma
         self.eigenvalues_ = self._scaling.eigenvalues
         roots = np.sqrt(np.where(self.eigenvalues_ > 0, self.eigenvalues_, np.inf))
-        self.eigenvectors_ = (coordinates / roots).astype(rows.dtype)
-        self.X_fit_ = None if self._is_pairwise else rows.host(np.arange(len(rows)))
+        self.eigenvectors_ = (coordinates / roots).astype(rows.dtype, copy=False)
         if self.fit_inverse_transform:
             with self._stage("inverse map"):
-                self._fit_inverse(rows, coordinates + 0.0)
+                self._fit_inverse(rows.take(training), coordinates[training])
         return coordinates
 
     def _check_parameters(self, rows: Rows) -> int | float | None:
@@ -112,35 +125,58 @@ class KernelPCA(InvertibleReducer):
         self._kernel = Kernel.checked(
             self.kernel, self.gamma, self.degree, self.coef0, rows.shape[1]
         )
-        if self.fit_inverse_transform:
-            if self._is_pairwise:
-                raise ValueError("fit_inverse_transform needs the rows, not a precomputed kernel.")
-            rows.backend.require_memory(
-                24 * len(rows) * (len(rows) + rows.shape[1]),
-                f"The inverse map of {len(rows):,} rows",
-                "Fit on fewer rows, or pass fit_inverse_transform=False.",
-            )
         why = f"X has {len(rows)} rows"
         return check_count_or_share("n_components", self.n_components, len(rows), why)
 
-    def _embed_kernel(self, rows: Rows, wanted: int | float | None) -> GramEmbedding:
-        TriangularOperator.require_memory(rows.backend, len(rows), "Kernel PCA")
+    def _check_inverse(self, rows: Rows, size: int) -> None:
+        if not self.fit_inverse_transform:
+            return
+        if self._is_pairwise:
+            raise ValueError("fit_inverse_transform needs the rows, not a precomputed kernel.")
+        rows.backend.require_memory(
+            24 * size * (size + rows.shape[1]),
+            f"The inverse map of {size:,} rows",
+            "Fit on fewer rows, or pass fit_inverse_transform=False.",
+        )
+
+    def _embed_kernel(
+        self, rows: Rows, wanted: int | float | None
+    ) -> tuple[GramEmbedding, np.ndarray]:
+        backend, landmarks = rows.backend, self.landmark_indices_
         if self._is_pairwise:
             check_symmetric(rows, "kernel values")
+        training = rows if landmarks is None else self._own_columns(rows.take(landmarks))
         with self._stage("kernel matrix"):
-            unit = safe_unit(self._kernel.largest(rows) ** 0.5)
-            tiles = self._kernel.tiles_to_center(rows, rows, unit)
-            gram = TriangularOperator(rows.backend, len(rows), tiles, rows.shape[1])
+            unit, size = safe_unit(self._kernel.largest(training) ** 0.5), len(training)
+            fits = TriangularOperator.bytes_needed(backend, size) < backend.free_memory()
+            tiles = self._kernel.tiles_to_center(training, training, unit)
+            operator = TriangularOperator if fits else RecomputedOperator
+            gram = operator(backend, size, tiles, training.shape[1])
         with self._stage("eigenpairs"):
             precision = rows.dtype if self._is_pairwise else "float64"
-            return GramEmbedding.fit(gram, wanted, unit, row_priority(rows), precision)
+            settings = wanted, unit, row_priority(rows), precision
+            if landmarks is None:
+                return GramEmbedding.fit(gram, *settings)
+            return embed_by_landmarks(gram, in_chunks(self._extend, rows), *settings)
+
+    def _own_columns(self, rows: Rows) -> Rows:
+        """Narrow a precomputed kernel to the landmarks' columns."""
+        if not self._is_pairwise or self.landmark_indices_ is None:
+            return rows
+        return DenseRows(
+            rows.backend, rows.dense()[:, rows.backend.asarray(self.landmark_indices_)]
+        )
 
     def _transform(self, rows: Rows) -> Array:
         if isinstance(self._scaling, LinearEmbedding):
             return self._scaling.project(rows)
+        return self._extend(self._scaling, rows)
+
+    def _extend(self, scaling: GramEmbedding, rows: Rows) -> Array:
+        rows = self._own_columns(rows)
         training = rows if self._is_pairwise else rows_on(rows.backend, self.X_fit_)
-        tiles = self._kernel.tiles_to_center(rows, training, self._scaling.unit)
-        return self._scaling.extend(rows.backend, tiles, *rows.shape)
+        tiles = self._kernel.tiles_to_center(rows, training, scaling.unit)
+        return scaling.extend(rows.backend, tiles, *rows.shape)
 
     def _fit_inverse(self, rows: Rows, coordinates: np.ndarray) -> None:
         backend, points = rows.backend, rows_on(rows.backend, coordinates)
@@ -157,7 +193,7 @@ class KernelPCA(InvertibleReducer):
             raise NotFittedError(
                 "inverse_transform is not available: fit with fit_inverse_transform=True."
             )
-        backend, size = coordinates.backend, self.n_samples_
+        backend, size = coordinates.backend, len(self.dual_coef_)
         tiles = self._kernel.tiles(coordinates, rows_on(backend, self.X_transformed_fit_))
         coefficients = backend.asarray(self.dual_coef_)
         panels = spans(len(coordinates), panel_height(backend, size))

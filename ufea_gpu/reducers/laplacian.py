@@ -12,6 +12,7 @@ from ..backends import Array, Backend
 from ..primitives.affinities import HeatKernel, checked_affinities, join_weakly, silverman_width
 from ..primitives.distances import Metric
 from ..primitives.eigen import solve
+from ..primitives.landmarks import ONLY_ON_REQUEST
 from ..primitives.operators import SparseOperator
 from ..primitives.parameters import check_number, check_option
 from ..primitives.rows import Rows
@@ -40,6 +41,10 @@ class LaplacianEigenmaps(GraphReducer):
     metric : str or callable
         "euclidean", "cosine", "manhattan", "precomputed", or any that SciPy's ``cdist`` takes.
     metric_params : dict, optional
+    neighbor_search : {"auto", "exact", "approximate"}
+        "auto" approximates only where that is much faster.
+    n_landmarks : "auto", int or None
+        "auto" is exact up to 100,000 rows, and uses landmarks above. None is always exact.
     backend, device, random_state, verbose
         As for every reducer; see docs/reducers.md.
 
@@ -51,6 +56,12 @@ class LaplacianEigenmaps(GraphReducer):
     n_neighbors_ : int or None
     n_pieces_ : int
         How many pieces of the graph had to be joined; 1 if it was whole.
+    neighbor_search_ : {"exact", "approximate"}
+    neighbor_recall_ : float
+        The share of the true neighbours that were found, measured on a sample; 1 if exact.
+    n_landmarks_ : int or None
+        None if the result is exact.
+    landmark_indices_ : ndarray or None
 
     Examples
     --------
@@ -70,6 +81,8 @@ class LaplacianEigenmaps(GraphReducer):
         sigma: str | float = "auto",
         metric: Any = "euclidean",
         metric_params: dict | None = None,
+        neighbor_search: str = "auto",
+        n_landmarks: int | str | None = "auto",
         backend: str = "auto",
         device: Any = None,
         random_state: Any = None,
@@ -81,6 +94,8 @@ class LaplacianEigenmaps(GraphReducer):
         self.sigma = sigma
         self.metric = metric
         self.metric_params = metric_params
+        self.neighbor_search = neighbor_search
+        self.n_landmarks = n_landmarks
 
     @property
     def _is_pairwise(self) -> bool:
@@ -101,6 +116,7 @@ class LaplacianEigenmaps(GraphReducer):
     def _graph_weights(self, rows: Rows) -> sparse.csr_array:
         metric = Metric(self.metric, self.metric_params, rows)
         self._settle_components(self._find_vertices(rows) - 1)
+        self._thin_vertices(rows)
         graph = self._link_vertices(rows, metric)
         if self.affinity == "connectivity":
             self.sigma_ = None
@@ -115,7 +131,13 @@ class LaplacianEigenmaps(GraphReducer):
     def _given_weights(self, rows: Rows) -> sparse.csr_array:
         self._kept = self._position = np.arange(len(rows))
         self._settle_components(len(rows) - 1)
+        if ONLY_ON_REQUEST.count(self.n_landmarks, len(rows), self.n_components_):
+            raise ValueError(
+                "Affinities lack the distances that landmarks need. Pass n_landmarks=None."
+            )
+        self._keep_landmarks(None)
         self._kernel = self.sigma_ = self.n_neighbors_ = None
+        self.neighbor_search_, self.neighbor_recall_ = "exact", 1.0
         weights, self.n_pieces_ = join_weakly(checked_affinities(rows, is_training=True))
         if self.n_pieces_ > 1:
             warn_of_pieces(self.n_pieces_, "weak links", "the affinities between them")
@@ -140,7 +162,7 @@ class LaplacianEigenmaps(GraphReducer):
 
     @property
     def affinity_matrix_(self) -> sparse.csr_array:
-        """The matrix W, in the order of the training rows. Copies of a row repeat its weights."""
+        """The matrix W, in the order of the training rows or landmarks. Copies repeat weights."""
         check_is_fitted(self)
         return self._weights[self._position][:, self._position]
 

@@ -39,6 +39,10 @@ class LocallyLinearEmbedding(GraphReducer):
     reg : float
         The ridge on the reconstruction weights, as a share of each patch's variance.
     method : {"standard", "modified", "hessian", "ltsa"}
+    neighbor_search : {"auto", "exact", "approximate"}
+        "auto" approximates only where that is much faster.
+    n_landmarks : "auto", int or None
+        "auto" is exact up to 100,000 rows, and uses landmarks above. None is always exact.
     backend, device, random_state, verbose
         As for every reducer; see docs/reducers.md.
 
@@ -50,6 +54,12 @@ class LocallyLinearEmbedding(GraphReducer):
     n_neighbors_ : int
     n_pieces_ : int
         How many pieces of the neighbour graph had to be joined; 1 if it was whole.
+    neighbor_search_ : {"exact", "approximate"}
+    neighbor_recall_ : float
+        The share of the true neighbours that were found, measured on a sample; 1 if exact.
+    n_landmarks_ : int or None
+        None if the result is exact.
+    landmark_indices_ : ndarray or None
 
     Examples
     --------
@@ -67,6 +77,8 @@ class LocallyLinearEmbedding(GraphReducer):
         n_neighbors: int | None = None,
         reg: float = 1e-3,
         method: str = "standard",
+        neighbor_search: str = "auto",
+        n_landmarks: int | str | None = "auto",
         backend: str = "auto",
         device: Any = None,
         random_state: Any = None,
@@ -76,9 +88,12 @@ class LocallyLinearEmbedding(GraphReducer):
         self.n_neighbors = n_neighbors
         self.reg = reg
         self.method = method
+        self.neighbor_search = neighbor_search
+        self.n_landmarks = n_landmarks
 
     def _fit(self, rows: Rows) -> np.ndarray:
         fewest, backend = self._check_parameters(rows), rows.backend
+        self._thin_vertices(rows)
         metric = Metric("euclidean", None, rows)
         graph = self._link_vertices(rows, metric, fewest, directed=self.method == "standard")
         size, k = graph.shape[0], self.n_components_

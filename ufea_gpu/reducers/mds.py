@@ -8,25 +8,33 @@ from typing import Any, Self
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
-from ..backends import Array
+from ..backends import Array, spans
+from ..primitives.blocks import Blocks
 from ..primitives.distances import Distances, Metric
 from ..primitives.embeddings import row_priority
-from ..primitives.inputs import first_cell
+from ..primitives.landmarks import OF_ALL_PAIRS, ONLY_ON_REQUEST, USE_LANDMARKS, choose_landmarks
 from ..primitives.orientation import axis_signs
-from ..primitives.parameters import check_count, check_flag, check_number, check_option
+from ..primitives.parameters import (
+    check_count,
+    check_flag,
+    check_number,
+    check_option,
+    random_generator,
+)
 from ..primitives.rows import Rows
 from ..primitives.stress import (
     Objective,
     OrdinalStress,
+    Placer,
     Stress,
     minimize_stress,
     pair_weights,
-    place_points,
     rescaled,
 )
 from .distance_base import DistanceReducer
-from .graph_base import SAME_ROW
-from .mds_inputs import Starts, checked_pair_weights
+from .mds_inputs import Starts, checked_pair_weights, checked_start, has_missing
+
+STRESS_SAMPLE = 3000
 
 
 class MDS(DistanceReducer):
@@ -55,6 +63,8 @@ class MDS(DistanceReducer):
         dissimilarities, or by less still when the fit is nearly perfect.
     normalized_stress : "auto" or bool
         Report stress-1. "auto" does so for non-metric MDS.
+    n_landmarks : "auto", int or None
+        "auto" is exact up to 20,000 rows, and uses landmarks above. None is always exact.
     backend, device, random_state, verbose
         As for every reducer; see docs/reducers.md.
 
@@ -64,8 +74,12 @@ class MDS(DistanceReducer):
         In the units of the dissimilarities, also for non-metric MDS.
     stress_ : float
         The weighted sum of squared misfits over pairs; or stress-1; or with ``weights="sammon"``
-        Sammon's stress, which is that sum over the sum of the dissimilarities.
+        Sammon's stress, which is that sum over the sum of the dissimilarities. With landmarks, it
+        is estimated from 3,000 rows.
     n_iter_ : int
+    n_landmarks_ : int or None
+        None if the result is exact.
+    landmark_indices_ : ndarray or None
 
     Examples
     --------
@@ -87,6 +101,7 @@ class MDS(DistanceReducer):
         max_iter: int = 1000,
         eps: float = 1e-6,
         normalized_stress: str | bool = "auto",
+        n_landmarks: int | str | None = "auto",
         backend: str = "auto",
         device: Any = None,
         random_state: Any = None,
@@ -102,6 +117,7 @@ class MDS(DistanceReducer):
         self.max_iter = max_iter
         self.eps = eps
         self.normalized_stress = normalized_stress
+        self.n_landmarks = n_landmarks
 
     @property
     def _allows_nan(self) -> bool:
@@ -120,9 +136,57 @@ class MDS(DistanceReducer):
         return self._fit_whole(X, wants_coordinates=True, init=init)
 
     def _fit(self, rows: Rows, init: Any = None) -> np.ndarray:
-        self._check_parameters(rows)
+        self._check_parameters()
         metric = self._settle_metric(rows)
+        landmarks = self._choose_landmarks(rows)
+        training = self._keep_training_rows(rows, metric, landmarks)
         init = self.init if init is None else init
+        if not isinstance(init, str):
+            init = checked_start(init, (len(rows), self.n_components_))
+            init = init if landmarks is None else init[landmarks]
+        stress, lowest = self._minimize(training, metric, init)
+
+        self._center, self._signs = np.zeros(self.n_components_), np.ones(self.n_components_)
+        points = self._points * self._unit
+        if landmarks is not None:
+            with self._stage("other rows"):
+                points = self._place_all(rows)
+        self._center = points.mean(axis=0)
+        self._signs = axis_signs(points - self._center, row_priority(rows))
+        if landmarks is None:
+            self.stress_ = self._reported(lowest, stress, self._points)
+        else:
+            self.stress_ = self._sampled_stress(rows, metric, points / self._unit)
+        return self._keep_embedding((points - self._center) * self._signs, rows)
+
+    def _fit_blocks(self, blocks: Blocks, **options: Any) -> None:
+        given = self.init, self.weights, options["init"]
+        if not all(isinstance(value, str | None) for value in given):
+            raise ValueError(
+                "With a Dask array, init and weights cannot be arrays. Pass X.compute()."
+            )
+        super()._fit_blocks(blocks)
+
+    def _choose_landmarks(self, rows: Rows) -> np.ndarray | None:
+        has_weights = not isinstance(self.weights, str | None)
+        # Landmarks would drop the given weights, and could leave a row with no known distance.
+        rule = (
+            ONLY_ON_REQUEST
+            if has_weights or (self._is_pairwise and has_missing(rows))
+            else OF_ALL_PAIRS
+        )
+        count = rule.count(self.n_landmarks, len(rows), self.n_components_)
+        if count and has_weights:
+            raise ValueError("An array of weights needs all pairs. Pass n_landmarks=None.")
+        size = count or len(rows)
+        n_matrices = 1.1 + (self.weights is not None) + 2 * (not self.metric_mds)
+        rows.backend.require_memory(
+            8 * n_matrices * size**2, f"MDS on {size:,} rows", USE_LANDMARKS
+        )
+        return choose_landmarks(rows, count, by_frequency=True) if count else None
+
+    def _minimize(self, rows: Rows, metric: Metric, init: Any) -> tuple[Objective, float]:
+        """Settle the points, in the targets' unit. Return their stress, as function and value."""
         is_rough = not (isinstance(init, str) and init == "classical_mds")
         stress, first, starts = self._set_up(rows, metric, init)
         with self._stage("descent"):
@@ -137,15 +201,12 @@ class MDS(DistanceReducer):
                 stacklevel=2,
             )
 
-        points = best.points - best.points.mean(axis=0)
-        points, self._monotone = points * axis_signs(points, row_priority(rows)), None
+        self._points, self._monotone = best.points - best.points.mean(axis=0), None
         if isinstance(stress, OrdinalStress):
-            points = rescaled(stress, points)
-            self._monotone = stress.fitted_map(points)
-        self._points, self.n_iter_ = points, best.n_iter
-        self.stress_ = self._reported(best.stress, stress)
-        self._keep_training_rows(rows, metric)
-        return self._keep_embedding(points * self._unit, rows)
+            self._points = rescaled(stress, self._points)
+            self._monotone = stress.fitted_map(self._points)
+        self.n_iter_ = best.n_iter
+        return stress, best.stress
 
     def _set_up(
         self, rows: Rows, metric: Metric, init: Any
@@ -163,7 +224,7 @@ class MDS(DistanceReducer):
             first, *others = starts.draw(stress, self._unit, self.n_init)
         return stress if self.metric_mds else OrdinalStress(stress), first, others
 
-    def _check_parameters(self, rows: Rows) -> None:
+    def _check_parameters(self) -> None:
         if isinstance(self.metric, bool):
             raise ValueError(f"metric names a distance. Pass metric_mds={self.metric} instead.")
         check_flag("metric_mds", self.metric_mds)
@@ -174,47 +235,46 @@ class MDS(DistanceReducer):
         self._is_sammon = isinstance(self.weights, str)
         if self._is_sammon:
             check_option("weights", self.weights, (None, "sammon"))
-        n_matrices = 1.1 + (self.weights is not None) + 2 * (not self.metric_mds)
-        rows.backend.require_memory(
-            8 * n_matrices * len(rows) ** 2,
-            f"MDS on {len(rows):,} rows",
-            "Fit on a sample of the rows and transform the rest, or use ClassicalMDS.",
-        )
 
-    def _reported(self, value: float, stress: Objective) -> float:
-        if self.normalized_stress == "auto" and self.metric_mds:
-            return value / stress.total if self._is_sammon else value * self._unit * self._unit
-        if self.normalized_stress:
-            return float(np.sqrt(value / stress.spread(self._points)))
-        return value * self._unit * (1 if self._is_sammon else self._unit)
+    def _sampled_stress(self, rows: Rows, metric: Metric, points: np.ndarray) -> float:
+        """Estimate the stress over all pairs from the pairs of a random sample."""
+        backend, size = rows.backend, min(len(rows), STRESS_SAMPLE)
+        sample = random_generator(None).choice(len(rows), size, replace=False)
+        among = (
+            metric.among(rows).subset(sample)
+            if metric.is_precomputed
+            else metric.among(rows.take(sample))
+        )
+        targets = among.matrix() / self._unit
+        weights = pair_weights(backend, targets, self._is_sammon, None)
+        distances = Stress(backend, targets, weights, self.n_components_)
+        stress = distances if self.metric_mds else OrdinalStress(distances)
+        more_pairs = len(rows) * (len(rows) - 1) / (size * (size - 1))
+        return self._reported(stress(points[sample])[0], stress, points[sample], more_pairs)
+
+    def _reported(
+        self, value: float, stress: Objective, points: np.ndarray, more_pairs: float = 1
+    ) -> float:
+        is_auto = self.normalized_stress == "auto"
+        if is_auto and self.metric_mds and self._is_sammon:
+            return value / stress.total
+        if not self.metric_mds if is_auto else self.normalized_stress:
+            spread = stress.spread(points) if self.metric_mds else stress.total
+            return float(np.sqrt(value / spread))
+        return more_pairs * value * self._unit * (1 if self._is_sammon else self._unit)
 
     def _transform(self, rows: Rows) -> Array:
-        backend, xp = rows.backend, rows.backend.xp
-        anchors, placed = (
-            backend.asarray(self._points),
-            backend.empty((len(rows), self.n_components_)),
-        )
-        loops = backend.loops(max(len(rows), len(anchors)), 4e-7 * len(rows) * self._points.size)
-        same_row = SAME_ROW * 1e-2 * float(np.sqrt(np.mean(self._points**2)))
-        for span, targets in self._reference.distances_from(rows).panels():
+        backend = rows.backend
+        placer = Placer(backend, self._points, len(rows), self._is_sammon, self._monotone)
+        placed = backend.empty((len(rows), self.n_components_))
+        distances = self._reference.distances_from(rows)
+        # Each step of a descent has a fixed cost, which tall tiles share out.
+        height = max(16, 2 * backend.tile_entries() // max(distances.shape[1], rows.shape[1]))
+        for span in spans(len(rows), height):
+            targets = distances.tile(span, slice(0, distances.shape[1]))
             targets /= self._unit
-            known = xp.where(xp.isnan(targets), np.inf, targets)
-            gaps, nearest = xp.min(known, axis=1, keepdims=True), anchors[xp.argmin(known, axis=1)]
-            if bool(xp.any(xp.isinf(gaps))):
-                row = span.start + first_cell(backend, xp.isinf(gaps))[0]
-                raise ValueError(
-                    f"Row {row} has no known distance to any training row: all are NaN."
-                )
-            placed[span] = nearest
-            new = xp.nonzero(gaps[:, 0] > same_row)[0]
-            if new.shape[0]:
-                targets = targets[new]
-                weights = pair_weights(backend, targets, self._is_sammon, None)
-                targets = targets if self._monotone is None else self._monotone(backend, targets)
-                placed[new + span.start] = place_points(
-                    backend, loops, targets, weights, anchors, nearest[new]
-                )
-        return placed * self._unit
+            placed[span] = placer.place(targets, rows.numbers[span])
+        return (placed * self._unit - backend.asarray(self._center)) * backend.asarray(self._signs)
 
 
 def _scaled_matrix(distances: Distances) -> tuple[Array, float]:

@@ -42,6 +42,11 @@ def checked_pair_weights(weights: Any, rows: Rows) -> Array | None:
     return Precomputed(table, None, True, False).matrix()
 
 
+def has_missing(rows: Rows) -> bool:
+    xp, tiles = rows.backend.xp, rows.backend.row_spans(*rows.shape)
+    return any(bool(xp.any(xp.isnan(rows.dense(span)))) for span in tiles)
+
+
 class Starts:
     """Configurations to descend from. Copies of a row start together."""
 
@@ -50,7 +55,7 @@ class Starts:
         self._generator = random_generator(random_state)
         self._given, self._is_random = None, isinstance(init, str) and init == "random"
         if not isinstance(init, str):
-            self._given = _checked_start(init, (len(rows), k))
+            self._given = init
             return
         check_option("init", init, ("classical_mds", "random"))
         if metric.is_euclidean and not self._is_random:  # before the distances fill the memory
@@ -64,7 +69,7 @@ class Starts:
             starts.append(self._given / unit)
         elif not self._is_random:
             gram = TriangularOperator(backend, size, inner_products(complete, 1.0))
-            starts.append(GramEmbedding.fit(gram, self._k).coordinates())
+            starts.append(GramEmbedding.fit(gram, self._k)[1])
         if len(starts) < count:
             # Drawn in the order of the distinct rows, so that a shuffle only shuffles the result.
             table = (
@@ -76,7 +81,7 @@ class Starts:
         return starts
 
 
-def _checked_start(init: Any, shape: tuple[int, int]) -> np.ndarray:
+def checked_start(init: Any, shape: tuple[int, int]) -> np.ndarray:
     start = read_rows(init, HOST, "init")
     if start.shape != shape:
         raise ValueError(f"init must have the shape {shape}, not {start.shape}.")
@@ -92,7 +97,7 @@ def _complete_distances(stress: Stress) -> Tiles:
         return DenseRows(backend, stress.targets).copied_tile
     known = xp.where(stress.weights > 0, stress.targets, np.inf)
     distances = Precomputed(DenseRows(backend, known), None, True, False)
-    graph = neighbors_among(distances, min(DETOUR_NEIGHBORS, size - 1))
+    graph = neighbors_among(distances, min(DETOUR_NEIGHBORS, size - 1)).graph
     detours = Geodesics(undirected(join_pieces(graph, distances, False)[0]), backend, size)
 
     def tiles(down: slice, across: slice) -> Array:

@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from ..backends import Array
-from ..primitives.inputs import as_table
+from ..primitives.blocks import Blocks
 from ..primitives.likelihood import PrincipalGaussian
 from ..primitives.parameters import check_count_or_share, check_flag
 from ..primitives.principal_axes import full_rank_axes, principal_axes
 from ..primitives.rows import Rows
+from ..primitives.summary import Summary
 from .base import InvertibleReducer
 
 
@@ -63,11 +64,63 @@ class PCA(InvertibleReducer):
         self.whiten = whiten
         self.standardize = standardize
 
-    def _fit(self, rows: Rows) -> None:
+    def partial_fit(self, X: Any, y: Any = None) -> Self:
+        """Add rows to those seen so far. The model is then the same as one fit on all of them.
+
+        Until the rows are enough for ``n_components``, they are kept but the model is not fitted.
+        """
+        table, earlier = self._table_of(X), self._seen_so_far()
+        if earlier:
+            validate_data(self, X, reset=False, skip_check_array=True)
+        with self._draft(X) as draft:
+            if isinstance(table, Blocks):
+                summary, (draft.backend_, draft.device_) = table.sum(Summary.of), table.where()
+            else:
+                with self._open(table, table.shape[1]) as rows:
+                    summary = Summary.of(rows)
+                    draft.backend_, draft.device_ = rows.backend.name, rows.backend.label
+            if earlier and hasattr(self, "feature_names_in_"):
+                draft.feature_names_in_ = self.feature_names_in_
+            summary = earlier + summary if earlier else summary
+            count = self._wanted(None, table.shape[1])
+            draft.n_samples_, draft.sample_indices_ = len(summary), None
+            if summary.factor.any() and len(summary) >= (count or 0) + self.whiten:
+                draft._fit(summary)
+            draft._summary = summary
+        return self
+
+    def _seen_so_far(self) -> Summary | None:
+        if getattr(self, "_summary", None) or not self.__sklearn_is_fitted__():
+            return getattr(self, "_summary", None)
+        axes, n_rows = self._axes, self.n_samples_
+        if len(axes.components) < min(n_rows - 1, self.n_features_in_):
+            raise ValueError(
+                "partial_fit cannot go on from fit, which dropped the other components. Start a "
+                "new PCA, and pass every batch to partial_fit."
+            )
+        factor = axes.singular_values[:, None] * axes.components * axes.centering.scale
+        magnitude = float(np.max(abs(axes.centering.mean) + axes.centering.deviation))
+        return Summary(n_rows, axes.centering.mean, factor, magnitude, self.mean_.dtype.name)
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "components_")
+
+    def _wanted(self, n_rows: int | None, n_columns: int) -> int | float | None:
         check_flag("whiten", self.whiten)
         check_flag("standardize", self.standardize)
-        most, why = min(rows.shape), "X has {} rows and {} columns".format(*rows.shape)
-        wanted = check_count_or_share("n_components", self.n_components, most, why)
+        why = f"X has {n_rows} rows and " if n_rows else "X has "
+        most = min(n_rows or n_columns, n_columns)
+        return check_count_or_share(
+            "n_components", self.n_components, most, f"{why}{n_columns} columns"
+        )
+
+    def _fit_blocks(self, blocks: Blocks, **options: Any) -> None:
+        self._wanted(*blocks.shape)
+        self._fit(self._summarize(blocks))
+
+    def _fit(self, rows: Rows | Summary) -> None:
+        wanted = self._wanted(*rows.shape)
+        self._summary: Summary | None = None
         with self._stage("principal axes"):
             if self.whiten and not isinstance(wanted, float):
                 axes, count = full_rank_axes(rows, wanted, self.standardize)
@@ -111,9 +164,10 @@ class PCA(InvertibleReducer):
     def score_samples(self, X: Any) -> Array:
         """Return each row's log-likelihood under probabilistic PCA, whatever ``whiten`` is."""
         check_is_fitted(self)
-        table = as_table(X)
-        validate_data(self, X, reset=False, skip_check_array=True)
-        return self._apply(self._gaussian.log_density, table, X)
+        return self._apply("_log_density", self._table_of(X), X, ())
+
+    def _log_density(self, rows: Rows) -> Array:
+        return self._gaussian.log_density(rows)
 
     def score(self, X: Any, y: Any = None) -> float:
         """Return the rows' mean log-likelihood, by which a grid search can choose a model."""

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+
 import numpy as np
 
 from ..base import Array
@@ -37,10 +39,13 @@ class CompiledLoops(Loops):
         return self.backend.asarray(sums)
 
     def shortest_paths(self, graph: Csr, sources: np.ndarray, n_targets: int) -> Array:
-        distances = np.empty((len(sources), n_targets))
-        args = (*map(self._view, graph.arrays), sources.astype(np.int64), distances)
-        n_groups = -(-len(sources) // paths.GROUP)
-        in_parallel(paths.search_groups, args, n_groups, len(sources) * graph.host.nnz)
+        distances, is_left = np.empty((len(sources), n_targets)), np.zeros(len(sources), bool)
+        n_edges, n_groups = graph.host.nnz, -(-len(sources) // paths.GROUP)
+        stride = 0.6 * float(graph.host.data.sum()) / max(n_edges, 1)
+        args = (*map(self._view, graph.arrays), sources.astype(np.int64), distances, stride)
+        in_parallel(paths.search_groups, (*args, is_left), n_groups, len(sources) * n_edges)
+        if len(left := np.flatnonzero(is_left)):
+            in_parallel(paths.search_singly, (*args, left), len(left), 4 * len(left) * n_edges)
         return self.backend.asarray(distances)
 
     def stress_step(
@@ -112,14 +117,14 @@ class CompiledLoops(Loops):
         )
         return self.backend.asarray(lanes.from_groups(np.array(filtered), block.shape[1]))
 
-    def triangular_product(self, panels: list[Array], block: Array) -> Array:
+    def triangular_product(self, panels: Iterable[Array], block: Array) -> Array:
         if block.shape[1] > FUSED_MOST_VECTORS:
             return super().triangular_product(panels, block)
         groups = lanes.in_groups(self.backend.to_host(block))
         total = np.zeros_like(groups)
         for share in parallel_map(
             lambda panel: triangular_product.panel_product(self._view(panel), groups),
-            panels,
+            list(panels),
             len(block) ** 2,
         ):
             total[:, : share.shape[1]] += share

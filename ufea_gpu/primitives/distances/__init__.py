@@ -17,7 +17,9 @@ from .scipy_metrics import ScipyMetric, fitted_parameters
 __all__ = [
     "Distances",
     "Euclidean",
+    "Manhattan",
     "Metric",
+    "Precomputed",
     "Reference",
     "Screen",
     "check_not_negative",

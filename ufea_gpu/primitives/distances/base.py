@@ -24,6 +24,8 @@ class Screen(NamedTuple):
 class Distances(ABC):
     """Float64 distances from each query to each row."""
 
+    n_alike = 1  # how many such tables the job measures, which decides if compiling pays
+
     def __init__(self, queries: Rows, rows: Rows) -> None:
         self.queries, self.rows = queries, rows
         self.backend: Backend = rows.backend

@@ -61,7 +61,7 @@ class _PowerSums(Distances):
         seconds = self.shape[0] * (
             4e-9 * pairs_per_query * self.rows.shape[1] + 1e-8 * self.shape[1]
         )
-        loops = self.backend.loops(max(self.shape), seconds)
+        loops = self.backend.loops(max(self.shape), seconds * self.n_alike)
         return self.rows.difference_sums(loops, self.queries, index, listed, self.power)
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 
 import numpy as np
+from scipy import sparse
 
 from ...backends import Array, spans
 from ..inputs import first_cell
@@ -65,6 +66,17 @@ class Precomputed(Distances):
         tile = backend.contiguous(backend.xp.abs(backend.asarray(block[:, across], "float64")))
         return self._zero_diagonal(tile, index, columns) if self._is_square else tile
 
+    def stored(self) -> sparse.csr_array:
+        """List a graph's entries. Among the training rows, each is also no distance from itself."""
+        table, kept = self.rows.values, self._kept
+        if kept is not None:
+            table = (table[kept] if self._is_square else table)[:, kept]
+        entries = table.tocoo()
+        own = np.arange(self.shape[0] * self._is_square)
+        other = (entries.row != entries.col) | (not self._is_square)
+        places = np.r_[entries.row[other], own], np.r_[entries.col[other], own]
+        return sparse.csr_array((np.r_[abs(entries.data[other]), 0.0 * own], places), self.shape)
+
     def _zero_diagonal(self, tile: Array, index: Index, columns: slice) -> Array:
         own = self._numbers(index) - columns.start
         inside = np.flatnonzero((own >= 0) & (own < tile.shape[1]))
@@ -89,8 +101,8 @@ def check_not_negative(table: Rows, what: str) -> None:
         if bool(table.backend.xp.any(block < limit)):
             row, column = first_cell(table.backend, block < limit)
             raise ValueError(
-                f"Negative values in data: no {what} can be negative, but row {span.start + row}, "
-                f"column {column} is {float(block[row, column]):g}."
+                f"Negative values in data: no {what} can be negative, but row "
+                f"{table.numbers[span][row]}, column {column} is {float(block[row, column]):g}."
             )
 
 

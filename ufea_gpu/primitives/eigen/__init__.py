@@ -82,7 +82,8 @@ def _stored(rows: Rows) -> Operator:
     if isinstance(rows, SparseRows):
         matrix = rows.values.astype(np.float64)
         return SparseOperator(backend, ((matrix + matrix.T) / 2).tocsr(), semidefinite=False)
-    TriangularOperator.require_memory(backend, len(rows), "A dense eigenproblem")
+    way_out = "Pass a function that multiplies by the matrix."
+    TriangularOperator.require_memory(backend, len(rows), "A dense eigenproblem", way_out)
     return TriangularOperator(backend, len(rows), rows.copied_tile)
 
 

@@ -6,34 +6,112 @@ import warnings
 from typing import Any
 
 import numpy as np
+from scipy.spatial.distance import cdist
 from sklearn.exceptions import ConvergenceWarning
 
-from ...backends import Array, Backend, Loops
+from ...backends import Array, Backend
+from ..inputs import first_cell
+from .monotone import MonotoneMap
+from .objective import pair_weights
 
 PROBES = 16
 MOST_STEPS = 2000
-SMALLEST_STEP = 1e-9  # of the configuration's radius
+# Of the configuration's radius:
+SMALLEST_STEP = 1e-9
+SAME_ROW = 1e-7
 
 
-def place_points(
-    backend: Backend,
-    loops: Loops,
-    targets: Array,
-    weights: Array | None,
-    anchors: Array,
-    near: Array,
-) -> Array:
-    """Descend from each ``near`` point, and from the best of a few anchors; keep the lower."""
-    xp, count = backend.xp, targets.shape[0]
-    lowest, probe = backend.full(count, np.inf), near
-    for anchor in _spread_out(backend.to_host(anchors)):
-        points = xp.broadcast_to(anchors[anchor], tuple(near.shape))
-        stress = loops.stress_step(targets, weights, points, anchors)[0]
-        probe = xp.where((stress < lowest)[:, None], points, probe)
-        lowest = xp.minimum(stress, lowest)
-    first, first_stress = _descend(backend, loops, targets, weights, anchors, near)
-    second, second_stress = _descend(backend, loops, targets, weights, anchors, probe)
-    return xp.where((second_stress < first_stress * (1 - 1e-9))[:, None], second, first)
+class Placer:
+    def __init__(
+        self,
+        backend: Backend,
+        anchors: np.ndarray,
+        n_new: int,
+        is_sammon: bool,
+        monotone: MonotoneMap | None,
+    ) -> None:
+        self._backend, self._is_sammon, self._monotone = backend, is_sammon, monotone
+        self._loops = backend.loops(max(n_new, len(anchors)), 4e-7 * n_new * anchors.size)
+        self._radius = float(np.sqrt(np.mean(np.sum(anchors**2, axis=1))))
+        probes = anchors[_spread_out(anchors)]
+        self._anchors, self._probes, self._to_probes = map(
+            backend.asarray, (anchors, probes, cdist(anchors, probes))
+        )
+
+    def place(self, targets: Array, numbers: np.ndarray) -> Array:
+        """Place rows from their distances to the anchors. One that is an anchor stays there."""
+        backend, xp = self._backend, self._backend.xp
+        has_gaps = bool(xp.isnan(xp.sum(targets)))
+        known = xp.where(xp.isnan(targets), np.inf, targets) if has_gaps else targets
+        gaps, placed = xp.min(known, axis=1, keepdims=True), self._anchors[xp.argmin(known, axis=1)]
+        if bool(xp.any(xp.isinf(gaps))):
+            row = numbers[first_cell(backend, xp.isinf(gaps))[0]]
+            raise ValueError(f"Row {row} has no known distance to any training row: all are NaN.")
+        new = xp.nonzero(gaps[:, 0] > SAME_ROW * self._radius)[0]
+        if new.shape[0]:
+            targets = targets[new]
+            weights = pair_weights(backend, targets, self._is_sammon, None)
+            targets = targets if self._monotone is None else self._monotone(backend, targets)
+            first, first_stress = self._descend(targets, weights, placed[new])
+            second, second_stress = self._descend(targets, weights, self._probe(targets, weights))
+            is_lower = second_stress < first_stress * (1 - 1e-9)
+            placed[new] = xp.where(is_lower[:, None], second, first)
+        return placed
+
+    def _probe(self, targets: Array, weights: Array | None) -> Array:
+        """Find where, of a few anchors far apart, each row's stress is lowest."""
+        xp, lengths = self._backend.xp, self._to_probes
+        if weights is None:
+            stress = xp.sum(lengths**2, axis=0) - 2 * (targets @ lengths)
+        else:
+            stress = weights @ lengths**2 - 2 * ((weights * targets) @ lengths)
+        return self._probes[xp.argmin(stress, axis=1)]
+
+    def _descend(self, targets: Array, weights: Array | None, start: Array) -> tuple[Array, Array]:
+        """Run BFGS on every row at once, from a Guttman step.
+
+        Each row has its own step and its own end, so that its batch does not affect it.
+        """
+        backend, xp, anchors = self._backend, self._backend.xp, self._anchors
+        count, n_axes = start.shape
+        totals = backend.full(count, len(anchors)) if weights is None else xp.sum(weights, axis=1)
+        inverse = backend.eye(n_axes) / totals[:, None, None]  # of each row's Hessian
+        points, step, active = start + 0.0, backend.full(count, 1.0), backend.arange(0, count)
+        stress, gradient = self._loops.stress_step(targets, weights, points, anchors)
+        all_points, all_stress = points + 0.0, stress + 0.0
+        for _ in range(MOST_STEPS):
+            all_points[active], all_stress[active] = points, stress
+            move = -step[:, None] * (inverse @ gradient[:, :, None])[:, :, 0]
+            is_moving = xp.sum(move * move, axis=1) > (SMALLEST_STEP * self._radius) ** 2
+            moving = xp.nonzero(is_moving)[0]
+            if not moving.shape[0]:
+                return all_points, all_stress
+            if moving.shape[0] < len(active) // 2:  # a few rows take far longer than the rest
+                state = active, targets, points, step, inverse, stress, gradient, move, is_moving
+                active, targets, points, step, inverse, stress, gradient, move, is_moving = (
+                    part[moving] for part in state
+                )
+                weights = None if weights is None else weights[moving]
+
+            new_stress, new_gradient = self._loops.stress_step(
+                targets, weights, points + move, anchors
+            )
+            is_kept = is_moving & (new_stress <= stress * (1 + 1e-14))
+            change = new_gradient - gradient
+            bend = xp.sum(move * change, axis=1)
+            is_convex = is_kept & (bend > 0)
+            inverse += _bfgs_update(xp, inverse, move, change, xp.where(is_convex, bend, np.inf))
+            step = xp.where(is_convex, 1.0, xp.where(is_kept, 2 * step, step * is_moving / 4))
+            points += move * is_kept[:, None]
+            stress = xp.where(is_kept, new_stress, stress)
+            gradient = xp.where(is_kept[:, None], new_gradient, gradient)
+        warnings.warn(
+            f"{moving.shape[0]} new rows were still moving after {MOST_STEPS} steps, so their "
+            "positions may be inexact. Fewer components converge sooner.",
+            ConvergenceWarning,
+            stacklevel=2,
+        )
+        return all_points, all_stress
 
 
 def _spread_out(anchors: np.ndarray) -> list[int]:
@@ -42,50 +120,6 @@ def _spread_out(anchors: np.ndarray) -> list[int]:
         chosen.append(int(gaps.argmax()))
         gaps = np.minimum(gaps, np.sum((anchors - anchors[chosen[-1]]) ** 2, axis=1))
     return chosen
-
-
-def _descend(
-    backend: Backend,
-    loops: Loops,
-    targets: Array,
-    weights: Array | None,
-    anchors: Array,
-    start: Array,
-) -> tuple[Array, Array]:
-    """Run BFGS on every row at once, from a Guttman step.
-
-    Each row has its own step and its own end, so that its batch does not affect it.
-    """
-    xp, (count, n_axes) = backend.xp, start.shape
-    totals = (
-        backend.full(count, float(len(anchors))) if weights is None else xp.sum(weights, axis=1)
-    )
-    inverse = backend.eye(n_axes) / totals[:, None, None]  # of each row's Hessian
-    tolerance = SMALLEST_STEP**2 * xp.sum(anchors * anchors) / len(anchors)
-    points, step = start + 0.0, backend.full(count, 1.0)
-    stress, gradient = loops.stress_step(targets, weights, points, anchors)
-    for _ in range(MOST_STEPS):
-        move = -step[:, None] * (inverse @ gradient[:, :, None])[:, :, 0]
-        is_moving = xp.sum(move * move, axis=1) > tolerance
-        if not bool(xp.any(is_moving)):
-            return points, stress
-        new_stress, new_gradient = loops.stress_step(targets, weights, points + move, anchors)
-        is_kept = is_moving & (new_stress <= stress * (1 + 1e-14))
-        change = new_gradient - gradient
-        bend = xp.sum(move * change, axis=1)
-        is_convex = is_kept & (bend > 0)
-        inverse += _bfgs_update(xp, inverse, move, change, xp.where(is_convex, bend, np.inf))
-        step = xp.where(is_convex, 1.0, xp.where(is_kept, 2 * step, step * is_moving / 4))
-        points += move * is_kept[:, None]
-        stress = xp.where(is_kept, new_stress, stress)
-        gradient = xp.where(is_kept[:, None], new_gradient, gradient)
-    warnings.warn(
-        f"{int(xp.count_nonzero(is_moving))} new rows were still moving after {MOST_STEPS} steps, "
-        "so their positions may be inexact. Fewer components converge sooner.",
-        ConvergenceWarning,
-        stacklevel=2,
-    )
-    return points, stress
 
 
 def _bfgs_update(xp: Any, inverse: Array, move: Array, change: Array, bend: Array) -> Array:

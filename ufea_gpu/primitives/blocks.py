@@ -1,0 +1,127 @@
+"""A Dask array as blocks of whole rows, each checked and computed on its worker's own backend."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial, reduce
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from ..backends import Array, select_backend, spans
+from .inputs import as_table, like_input, send_rows
+from .rows import Rows
+
+MERGED_AT_ONCE = 4
+
+
+@dataclass
+class Blocks:
+    array: Any
+    backend: str
+    device: Any
+    flops_per_row: float
+
+    @classmethod
+    def of(
+        cls, array: Any, backend: str, device: Any, flops: Callable[[int, int], float]
+    ) -> Blocks:
+        if np.isnan(array.shape).any():  # as after a filter, or from a DataFrame
+            array = array.copy().compute_chunk_sizes()
+        if array.ndim != 2 or 0 in array.shape:
+            raise ValueError(
+                f"X must be a 2D array with at least one row and one column, but its shape is "
+                f"{array.shape}. Reshape your data to one row per sample."
+            )
+        if array.numblocks[1] > 1:
+            array = array.rechunk({0: "auto", 1: -1})
+        array = array.blocks[np.flatnonzero(array.chunks[0]).tolist()]
+        return cls(array, backend, device, flops(*array.shape) / array.shape[0])
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.array.shape
+
+    @property
+    def dtype(self) -> str:
+        return "float32" if self.array.dtype == np.float32 else "float64"
+
+    def where(self) -> tuple[str, str]:
+        """Name the backend and the device that a worker chooses for the first block."""
+        first = replace(self, array=self.array.blocks[0])
+        return first.map(lambda rows: (rows.backend.name, rows.backend.label))[0]
+
+    def map(self, function: Callable[[Rows], Any]) -> list[Any]:
+        """Apply a function with a small result to each block."""
+        import dask
+
+        return list(dask.compute(*self._tasks(partial(_on_rows, function))))
+
+    def sum(self, function: Callable[[Rows], Any]) -> Any:
+        """Add up its results on the workers, in an order that no lost worker changes."""
+        import dask
+
+        add, parts = (
+            dask.delayed(partial(reduce, operator.add)),
+            self._tasks(partial(_on_rows, function)),
+        )
+        while len(parts) > 1:
+            parts = [add(parts[span]) for span in spans(len(parts), MERGED_AT_ONCE)]
+        return parts[0].compute()
+
+    def take(self, chosen: np.ndarray) -> Any:
+        """Bring the listed rows, which must be in order, to this process."""
+        parts = self.map(lambda rows: rows.host(np.flatnonzero(np.isin(rows.numbers, chosen))))
+        return sparse.vstack(parts, "csr") if sparse.issparse(parts[0]) else np.concatenate(parts)
+
+    def lazily(self, function: Callable[[Rows], Array], shape: tuple[int, ...], dtype: str) -> Any:
+        """Make a Dask array of the function's results, of that shape for each row."""
+        import dask.array
+
+        meta = like_input(np.empty((0, *shape)), self.array._meta, dtype)
+        tasks = self._tasks(partial(_as_block, function, dtype))
+        return dask.array.concatenate(
+            [
+                dask.array.from_delayed(task, (height, *shape), meta=meta)
+                for task, height in zip(tasks, self.array.chunks[0], strict=True)
+            ]
+        )
+
+    def persisted(self, function: Callable[[Rows], Array], width: int) -> Blocks:
+        return replace(self, array=self.lazily(function, (width,), "float64").persist())
+
+    def _tasks(self, function: Callable[..., Any]) -> list[Any]:
+        import dask
+
+        # One key for the function, so that a model is sent once and not with every block.
+        shared, firsts = (
+            dask.delayed([function], traverse=False),
+            np.cumsum((0, *self.array.chunks[0])),
+        )
+        where = self.backend, self.device, self.flops_per_row
+        return [
+            dask.delayed(_call)(shared, block, int(first), *where)
+            for block, first in zip(self.array.to_delayed().ravel(), firsts, strict=False)
+        ]
+
+
+def _call(shared: list[Callable[..., Any]], *arguments: Any) -> Any:
+    return shared[0](*arguments)
+
+
+def _on_rows(
+    function: Callable[[Rows], Any], block: Any, first: int, backend: str, device: Any, flops: float
+) -> Any:
+    chosen = select_backend(backend, device, block, flops * block.shape[0])
+    with chosen.activate():
+        return function(send_rows(as_table(block), chosen, first_row=first))
+
+
+def _as_block(function: Callable[[Rows], Array], dtype: str, block: Any, *where: Any) -> Array:
+    return _on_rows(lambda rows: like_input(function(rows), block, dtype), block, *where)

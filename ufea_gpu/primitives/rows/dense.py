@@ -1,0 +1,101 @@
+"""Rows that are held whole on the backend."""
+
+from __future__ import annotations
+
+from functools import cached_property
+
+import numpy as np
+
+from ...backends import Array, Loops
+from .base import ALL, Index, Rows
+
+
+class DenseRows(Rows):
+    """A row-major array on the backend."""
+
+    @property
+    def row_entries(self) -> int:
+        return self.shape[1]
+
+    @cached_property
+    def magnitude(self) -> float:
+        def extremes(span: slice) -> Array:
+            tile = self._select(span)
+            return self.backend.xp.stack([tile.max(), tile.min()])
+
+        parts = self.backend.map_rows(extremes, len(self), 8 * self.shape[1])
+        return float(abs(self.backend.xp.concat(parts)).max())
+
+    def _select(self, index: Index) -> Array:
+        return self.values[
+            index if isinstance(index, slice) else self.backend.asarray(index, "int64")
+        ]
+
+    def dense(self, index: Index = ALL, columns: slice = ALL) -> Array:
+        return self._select(index)[:, columns]
+
+    def host(self, index: Index = ALL) -> np.ndarray:
+        return self.backend.to_host(self._select(index))
+
+    def inner(self, block: Array, span: slice = ALL) -> Array:
+        values = self.values[span]
+        return block @ (values if values.dtype == block.dtype else self._widen(values)).T
+
+    def divided(self, unit: float) -> Rows:
+        if unit == 1:
+            return self
+        return DenseRows(self.backend, self._widen(self.values) / unit, self._numbers)
+
+    def transposed(self) -> Rows:
+        return DenseRows(self.backend, self.values.T)
+
+    def minus(self, shift: np.ndarray) -> Rows:
+        return DenseRows(self.backend, self.values - self.backend.asarray(shift, "float64"))
+
+    def column_sums(self) -> tuple[Array, Array]:
+        xp, values = self.backend.xp, self._widen(self.values)
+        return xp.sum(values, axis=0), xp.einsum("ij,ij->j", values, values)
+
+    def normalized(self) -> tuple[Rows, np.ndarray]:
+        xp = self.backend.xp
+        peaks = self._widen(xp.max(xp.abs(self.values), axis=1, keepdims=True))
+        scaled = self.values / xp.where(peaks > 0, peaks, 1.0)
+        lengths = xp.sqrt(xp.einsum("ij,ij->i", scaled, scaled))
+        scaled /= xp.where(lengths > 0, lengths, 1.0)[:, None]
+        empty = np.flatnonzero(self.backend.to_host(lengths) == 0)
+        return DenseRows(self.backend, scaled, self._numbers), empty
+
+    def lifted(self, origin: np.ndarray, dtype: str) -> Rows:
+        backend = self.backend
+        lifted, shift = (
+            backend.empty((len(self), self.shape[1] + 2), dtype),
+            backend.asarray(origin),
+        )
+        for span in backend.row_spans(*self.shape):
+            block = self.values[span] - shift
+            lifted[span, :-2] = block
+            lifted[span, -1] = backend.xp.einsum("ij,ij->i", block, block)
+        lifted[:, -2] = 1.0
+        return DenseRows(backend, lifted)
+
+    def difference_sums(
+        self, loops: Loops, queries: Rows, index: np.ndarray, listed: Array, power: int
+    ) -> Array:
+        dtype = self.dtype if self.dtype == queries.dtype else "float64"
+        values = self.backend.asarray(self.values, dtype)
+        sums = self.backend.empty(tuple(listed.shape))
+        for span in self.backend.row_spans(len(index), self.shape[1]):
+            block = self.backend.asarray(queries.dense(index[span]), dtype)
+            sums[span] = loops.difference_sums(block, values, listed[span], power)
+        return sums
+
+    def patch_grams(self, centers: Rows, index: np.ndarray, neighbors: np.ndarray) -> Array:
+        backend = self.backend
+
+        def grams(span: slice) -> Array:
+            gaps = self._widen(self._select(neighbors[span]))
+            gaps -= centers.dense(index[span])[:, None, :]
+            return gaps @ backend.xp.matrix_transpose(gaps)
+
+        entries = 8 * neighbors.shape[1] * self.shape[1]
+        return backend.xp.concat(backend.map_rows(grams, len(index), entries))

@@ -52,6 +52,17 @@ def swiss_roll(n_rows: int, seed: int) -> Data:
     return Data("swiss roll", make_swiss_roll(n_rows, random_state=seed)[0])
 
 
+def lifted_roll(n_rows: int, seed: int, noise: float = 0.0) -> Data:
+    """Turn a swiss roll into 50 float32 columns. ``extra`` is where each row lies on the sheet."""
+    roll, turn = make_swiss_roll(n_rows, random_state=seed)
+    basis = np.linalg.qr(np.random.default_rng(0).normal(size=(50, 3)))[0].T
+    lifted = roll.astype(np.float32) @ basis.astype(np.float32)
+    if noise:
+        lifted += noise * np.random.default_rng(seed).standard_normal(lifted.shape, np.float32)
+    along = (turn * np.hypot(turn, 1) + np.arcsinh(turn)) / 2
+    return Data("lifted swiss roll", lifted, np.c_[along, roll[:, 1]])
+
+
 def wide_gaussian(n_rows: int, seed: int) -> Data:
     return Data("Gaussian", np.random.default_rng(seed).normal(size=(n_rows, 20_000)))
 

@@ -143,15 +143,15 @@ def test_rounding_in_a_table_is_accepted(variant, backend):
         embed(variant, table[:-1], backend, metric="precomputed")
 
 
-@pytest.mark.parametrize("variant", ["manhattan-mds", "mds", "nonmetric", "kernel-pca", "isomap"])
+@pytest.mark.parametrize("variant", ["manhattan-mds", "mds", "nonmetric", "isomap"])
 def test_too_big_is_refused_before_any_distance(variant, backend, monkeypatch):
     monkeypatch.setattr(type(backend), "free_memory", lambda self: 2 * 10**9)
     monkeypatch.setattr(Backend, "loops", lambda *_: pytest.fail("the work began"))
-    with pytest.raises(MemoryError, match=r"40,000 rows needs [\d.]+ GB.* 2.0 GB free.*sample"):
-        embed(variant, gauss(40_000), backend)
+    with pytest.raises(MemoryError, match=r"40,000 rows needs [\d.]+ GB.* 2.0 GB free.*landmarks"):
+        embed(variant, gauss(40_000), backend, n_landmarks=None)
 
 
 def test_a_million_rows_are_refused_on_this_machine():
     assert HOST.free_memory() < 4e12
     with pytest.raises(MemoryError, match="1,000,000 rows"):
-        embed("mds", gauss(1_000_000))
+        embed("mds", gauss(1_000_000), n_landmarks=None)

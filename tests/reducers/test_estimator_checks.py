@@ -56,7 +56,8 @@ def expected_failures(reducer):
 @pytest.mark.filterwarnings("ignore::ufea_gpu.reducers.graph_base.SplitGraphWarning")
 @pytest.mark.filterwarnings("ignore::ufea_gpu.primitives.embeddings.EmptyAxesWarning")
 @parametrize_with_checks(REDUCERS, expected_failed_checks=expected_failures, xfail_strict=True)
-def test_estimator_check(estimator, check):
+def test_estimator_check(estimator, check, monkeypatch):
+    monkeypatch.setenv("SCIPY_ARRAY_API", "1")  # or the array API check skips itself
     if isinstance(estimator, Autoencoder):
         require_module("torch")
     check(estimator)

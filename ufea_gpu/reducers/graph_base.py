@@ -12,7 +12,7 @@ from ..primitives.distances import Distances, Metric
 from ..primitives.distinct import coincident_rows, distinct_rows
 from ..primitives.graphs import join_pieces, locality_order, renumbered
 from ..primitives.landmarks import OF_SPARSE_PROBLEMS, ONLY_ON_REQUEST
-from ..primitives.neighbors import SEARCHES, neighbors_among, neighbors_of_new_rows
+from ..primitives.neighbors import SEARCHES, neighbors_of_new_rows, search_neighbors
 from ..primitives.orientation import axis_signs
 from ..primitives.parameters import check_count, check_option
 from ..primitives.rows import Rows, SparseRows, evenly_spaced
@@ -70,7 +70,7 @@ class GraphReducer(Reducer):
             among_all = metric.among(rows, sparse_is_graph=True)
             while True:
                 k, distances = self._neighbor_count(fewest), among_all.subset(self._kept)
-                graph, recall = neighbors_among(distances, k, radius, self.neighbor_search)
+                graph, recall = search_neighbors(distances, k, radius, self.neighbor_search)
                 if metric.is_euclidean or not self._merge_coincident(graph, distances):
                     break
             self.n_neighbors_, self._radius = k if radius is None else None, radius

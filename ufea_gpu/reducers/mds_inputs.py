@@ -97,7 +97,7 @@ def _complete_distances(stress: Stress) -> Tiles:
         return DenseRows(backend, stress.targets).copied_tile
     known = xp.where(stress.weights > 0, stress.targets, np.inf)
     distances = Precomputed(DenseRows(backend, known), None, True, False)
-    graph = neighbors_among(distances, min(DETOUR_NEIGHBORS, size - 1)).graph
+    graph = neighbors_among(distances, min(DETOUR_NEIGHBORS, size - 1))
     detours = Geodesics(undirected(join_pieces(graph, distances, False)[0]), backend, size)
 
     def tiles(down: slice, across: slice) -> Array:

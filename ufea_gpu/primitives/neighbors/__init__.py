@@ -24,6 +24,7 @@ __all__ = [
     "neighbors_among",
     "neighbors_of_new_rows",
     "row_of_each_entry",
+    "search_neighbors",
 ]
 
 SEARCHES = ("auto", "exact", "approximate")
@@ -74,7 +75,7 @@ def knn_graph(
         measure, own = Metric(metric, metric_params, rows), queries is None
         k = check_count("n_neighbors", n_neighbors, 1, len(rows) - own, f"X has {len(rows)} rows")
         if own:
-            graph = neighbors_among(measure.among(rows, sparse_is_graph=True), k).graph
+            graph = neighbors_among(measure.among(rows, sparse_is_graph=True), k)
         else:
             new = read_rows(queries, rows.backend, "queries")
             if new.shape[1] != rows.shape[1]:
@@ -87,10 +88,13 @@ def knn_graph(
     return graph
 
 
-def neighbors_among(
-    distances: Distances, k: int, radius: float | None = None, search: str = "exact"
-) -> Neighbors:
+def neighbors_among(distances: Distances, k: int, radius: float | None = None) -> sparse.csr_array:
     """Link each row to its k nearest other rows and any that tie, or to those within a radius."""
+    return search_neighbors(distances, k, radius, "exact").graph
+
+
+def search_neighbors(distances: Distances, k: int, radius: float | None, search: str) -> Neighbors:
+    """Do the same by one of ``SEARCHES``."""
     is_forced = search == "approximate"
     if is_forced and (radius is not None or not can_approximate(distances)):
         raise ValueError(

@@ -1,0 +1,117 @@
+"""Tables on disk, tables too large for the GPU, and wide sparse ones."""
+
+import tracemalloc
+
+import numpy as np
+import pytest
+from scipy import sparse
+
+from tests.promises.catalogue import CLASSES, assert_close, embed, gauss, make, rng
+from ufea_gpu import PCA
+from ufea_gpu.backends import base as backend_base
+from ufea_gpu.primitives.rows import StreamedRows, base
+
+STREAMING = ["pca", "ica", "autoencoder"]
+
+
+@pytest.fixture
+def small_chunks(monkeypatch):
+    monkeypatch.setattr(base, "CHUNK_ENTRIES", 2**14)
+    monkeypatch.setattr(backend_base, "HOST_TILE_ENTRIES", 2**14)
+    monkeypatch.setattr("ufea_gpu.reducers.ica.MOST_KEPT_ENTRIES", 100)
+    monkeypatch.setattr("ufea_gpu.reducers.autoencoder_network.MOST_KEPT_ENTRIES", 100)
+
+
+@pytest.fixture
+def never_whole(monkeypatch):
+    monkeypatch.setattr(StreamedRows, "values", property(lambda _: pytest.fail("loaded whole")))
+
+
+def sources(n_rows, n_columns):
+    mixed = rng().laplace(size=(n_rows, 2)) * [9, 5] @ rng(1).normal(size=(2, n_columns))
+    return np.clip(mixed + rng(2).normal(128, 1, mixed.shape), 0, 255).round()
+
+
+def on_disk(X, folder):
+    np.save(folder / "X.npy", X)
+    return np.load(folder / "X.npy", mmap_mode="r")
+
+
+def peak_bytes(call):
+    tracemalloc.start()
+    try:
+        call()
+        return tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+
+
+@pytest.mark.usefixtures("small_chunks", "never_whole")
+@pytest.mark.parametrize(("dtype", "order"), [("u1", "C"), ("f4", "F"), (">f8", "C")])
+@pytest.mark.parametrize("shape", [(900, 40), (40, 900)])
+@pytest.mark.parametrize("name", ["pca", "ica"])
+def test_a_file_gives_the_result_in_memory(name, shape, dtype, order, backend, tmp_path):
+    X = np.asarray(sources(*shape), dtype, order)
+    found, expected = embed(name, on_disk(X, tmp_path), backend), embed(name, X)
+    assert (type(found), found.dtype) == (np.ndarray, expected.dtype)
+    assert_close(found, expected, 1e-6)
+
+
+@pytest.mark.usefixtures("small_chunks", "never_whole")
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+@pytest.mark.parametrize("name", STREAMING)
+def test_a_fit_holds_a_small_part_of_the_file(name, tmp_path):
+    X = on_disk(sources(60_000, 50).astype("u1"), tmp_path)
+    model = make(name, **{"max_epochs": 1} if name == "autoencoder" else {}).fit(X[:50])
+    assert peak_bytes(lambda: model.fit(X)) < 0.25 * 8 * X.size
+    rebuilt = model.inverse_transform(model.transform(X[:500]))
+    assert np.mean((rebuilt - X[:500]) ** 2) < 1.5
+
+
+@pytest.mark.usefixtures("small_chunks", "never_whole")
+@pytest.mark.parametrize("name", CLASSES)
+def test_every_transform_reads_chunks(name, tmp_path, monkeypatch):
+    X = gauss(1000, 40)
+    model = make(name, **{"max_iter": 1000} if name == "ica" else {}).fit(X[:100])
+    found = model.transform(on_disk(X, tmp_path))
+    monkeypatch.undo()
+    assert_close(found, model.transform(X), 1e-6)
+
+
+@pytest.mark.usefixtures("small_chunks")
+def test_a_bad_cell_is_named_by_its_row_in_the_file(tmp_path):
+    X = gauss(1000, 40)
+    model = make("isomap", metric="cosine").fit(X[:100])
+    for value, message in [(0, "Row 977 is all zeros"), (np.nan, "NaN at row 977")]:
+        X[977] = value
+        with pytest.raises(ValueError, match=message):
+            model.transform(on_disk(X, tmp_path))
+
+
+@pytest.mark.usefixtures("small_chunks")
+@pytest.mark.parametrize("name", ["pca", "ica"])
+def test_rows_larger_than_the_gpu_stream_through_it(name, stand_in):
+    X = sources(20_000, 30)
+    stand_in.free_bytes = X.nbytes // 2
+    model = make(name).set_params(backend="cupy")
+    assert_close(model.fit_transform(X), embed(name, X), 1e-6)
+    assert model.backend_ == "cupy"
+
+
+@pytest.mark.parametrize("name", ["pca", "classical-mds", "kernel-pca", "isomap", "laplacian"])
+def test_wide_sparse_rows_stay_sparse(name):
+    n_rows, n_columns = 1500, 100_000
+    words = (np.arange(n_rows)[:, None] + rng().integers(0, 60, (n_rows, 30))) * 61
+    X = sparse.csr_array(
+        (np.ones(words.size), words.ravel(), np.arange(0, words.size + 1, 30)), (n_rows, n_columns)
+    )
+    model = make(name, **{} if name == "pca" else {"n_landmarks": 300})
+    assert peak_bytes(lambda: model.fit(X)) < 0.25 * 8 * n_rows * n_columns
+    assert model.transform(X[:5]).shape == (5, 2)
+
+
+def test_a_result_too_large_is_refused(monkeypatch):
+    model = PCA(1).fit(gauss(20, 2000))
+    monkeypatch.setattr(backend_base.Backend, "free_memory", lambda _: 10**9)
+    with pytest.raises(MemoryError, match="1,000,000 x 2,000"):
+        model.inverse_transform(np.zeros((10**6, 1)))

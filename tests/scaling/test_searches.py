@@ -1,0 +1,161 @@
+"""The neighbour searches for many rows, against all distances from SciPy."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy.spatial import procrustes
+from scipy.spatial.distance import cdist
+
+from tests.promises.catalogue import assert_close, bend, embed, gauss, make, rng, sheet
+from ufea_gpu import Isomap, SplitGraphWarning
+from ufea_gpu.backends import HOST
+from ufea_gpu.primitives import graphs, knn_graph
+from ufea_gpu.primitives.distances import Metric
+from ufea_gpu.primitives.inputs import rows_on
+from ufea_gpu.primitives.neighbors import (
+    approximate,
+    cells,
+    exact,
+    nearest,
+    neighbors_among,
+    search_neighbors,
+)
+
+
+def lifted(flat):
+    """Bend a sheet through 20 columns."""
+    return np.sin(flat @ rng(1).normal(size=(2, 20)) + rng(2).uniform(0, 6, 20))
+
+
+def distances_of(X, metric="euclidean"):
+    rows = rows_on(HOST, X)
+    return Metric(metric, None, rows).among(rows)
+
+
+@pytest.fixture
+def by_cells(monkeypatch):
+    """Search by cells whatever the size, and list the cells searched."""
+    searched, search = [], cells._Cells.search
+    monkeypatch.setattr(cells, "FROM_PAIRS", 0)
+    monkeypatch.setattr(cells, "WORTHWHILE_SHARE", 1)
+    monkeypatch.setattr(cells._Cells, "search", lambda *a: searched.append(a[1]) or search(*a))
+    return searched
+
+
+TABLES = {
+    "sheet": lambda: lifted(sheet(1200)),
+    "offset": lambda: (lifted(sheet(1200)) + 1000).astype("f4"),
+    "tiny": lambda: lifted(sheet(1200)) * 1e-200,
+    "cloud": lambda: gauss(1200, 12),
+    "outliers": lambda: lifted(sheet(1200)) * np.where(np.arange(1200) % 100, 1, 50)[:, None],
+    "copies": lambda: lifted(sheet(300)).repeat(4, axis=0),
+}
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
+@pytest.mark.parametrize("name", TABLES)
+def test_cells_find_the_exact_neighbours(name, metric, by_cells):
+    X = TABLES[name]()
+    unit = np.abs(X).max().astype(float)
+    table = cdist(X / unit, X / unit, metric) * (unit if metric == "euclidean" else 1)
+    ranked = np.sort(table, axis=1)
+    close = {"rtol": 1e-6, "atol": 1e-14 * (metric == "cosine")}
+    graph = knn_graph(X, 7, metric=metric)
+    assert len(by_cells) > 30
+    assert_allclose(graph.data.reshape(-1, 7), ranked[:, 1:8], **close)
+    assert_allclose(
+        np.take_along_axis(table, graph.indices.reshape(-1, 7), 1), ranked[:, 1:8], **close
+    )
+
+
+def test_cells_serve_new_rows_and_keep_ties(by_cells, backend):
+    X, new = lifted(sheet(1000)), 1.1 * lifted(sheet(600, 4))
+    found = knn_graph(X, 3, queries=new, backend=backend.name, device=backend.label)
+    assert_array_equal(found.indices.reshape(-1, 3), np.argsort(cdist(new, X))[:, :3])
+    assert bool(by_cells) != backend.on_gpu
+
+    grid = np.pad(np.indices((30, 30)).reshape(2, -1).T, ((0, 0), (0, 10))).astype(float)
+    assert_array_equal(neighbors_among(distances_of(grid), 2).toarray() > 0, cdist(grid, grid) == 1)
+
+
+def test_cells_are_used_only_where_they_prune(monkeypatch):
+    monkeypatch.setattr(cells, "FROM_PAIRS", 0)
+    assert cells.nearest_by_cells(distances_of(lifted(sheet(6000))), 5) is not None
+    assert cells.nearest_by_cells(distances_of(gauss(6000, 20)), 5) is None
+
+
+def test_doubtful_queries_in_several_parts(monkeypatch):
+    monkeypatch.setattr(exact, "DOUBTFUL_AT_ONCE", 7)
+    X = np.repeat(np.eye(10), 9, axis=0)
+    assert (np.diff(nearest(distances_of(X), 2).indptr) == 9).all()
+
+
+def recall_of(graph, X, metric):
+    k = graph.indptr[1]
+    truth = np.argsort(cdist(X, X, metric))[:, 1 : k + 1]
+    return np.mean((graph.indices.reshape(-1, k, 1) == truth[:, None]).any(axis=2))
+
+
+@pytest.mark.xdist_group("pynndescent")
+class TestApproximate:
+    @pytest.mark.parametrize("metric", ["euclidean", "cosine", "cityblock"])
+    def test_the_recall_is_high_and_truly_reported(self, metric):
+        X = gauss(2000, 16) + (1e6 if metric != "cosine" else 0)
+        graph, recall = search_neighbors(distances_of(X, metric), 10, None, "approximate")
+        assert recall >= 0.98
+        assert abs(recall_of(graph, X, metric) - recall) < 0.005
+        assert_allclose(graph.data[:10], cdist(X[:1], X[graph.indices[:10]], metric)[0])
+
+    def test_many_copies_and_near_copies_do_not_stall_it(self):
+        X = lifted(sheet(1500))
+        crowd = X[0] + 1e-12 * rng().normal(size=(300, 20))  # one row in float32
+        crowded = np.r_[X, X[1:2].repeat(50_000, axis=0)]
+        model = Isomap(neighbor_search="approximate").fit(crowded)
+        assert model.neighbor_search_ == "approximate"
+        assert procrustes(model.embedding_[:1500], Isomap().fit_transform(X))[2] < 1e-4
+        assert_close(model.transform(X), model.embedding_[:1500], 1e-12)
+        both = np.r_[X, crowd]
+        graph, _ = search_neighbors(distances_of(both), 5, None, "approximate")
+        fifth = np.sort(cdist(both, both))[:, 5]
+        assert np.mean(graph.max(axis=1).toarray() <= fifth * (1 + 1e-6)) > 0.95
+
+
+@pytest.mark.parametrize(("sound_from", "expected"), [(31, "approximate"), (999, "exact")])
+def test_a_low_recall_makes_it_search_harder(sound_from, expected, monkeypatch):
+    widths = []
+
+    def descend(distances, width):
+        widths.append(width)
+        table = distances.rows.host()
+        skipped = 0 if width >= sound_from else 3
+        return np.argsort(cdist(table, table))[:, skipped : skipped + width]
+
+    monkeypatch.setattr(approximate, "_descend", descend)
+    monkeypatch.setattr(approximate, "FROM_OPERATIONS", 0)
+    X = lifted(sheet(300))
+    model = make("laplacian").fit(X)
+    assert (model.neighbor_search_, model.neighbor_recall_) == (expected, 1.0)
+    assert widths == [16, 31, 61][: 2 if expected == "approximate" else 3]
+    widths.clear()
+    assert_close(model.embedding_, embed("laplacian", X, neighbor_search="exact"), 1e-8)
+    assert not widths
+
+
+@pytest.mark.parametrize("options", [{"radius": 9.0}, {"metric": "chebyshev"}])
+def test_what_cannot_be_approximated(options):
+    with pytest.raises(ValueError, match="'approximate' needs dense rows"):
+        Isomap(neighbor_search="approximate", **options).fit(gauss(30))
+
+
+def test_large_pieces_are_joined_from_samples(monkeypatch):
+    X = np.concatenate([bend(sheet(300, seed)) + np.array([0, 0, 3 * seed]) for seed in range(4)])
+    monkeypatch.setattr(graphs, "MOST_LINK_PAIRS", 1200 * 60)
+    with pytest.warns(SplitGraphWarning, match="4 pieces"):
+        Y = Isomap().fit_transform(X)
+    assert abs(np.corrcoef(Y[:, 0], X[:, 2])[0, 1]) > 0.95
+
+
+def test_a_large_given_graph_is_never_made_dense():
+    flat = sheet(30_000)
+    Y = Isomap(metric="precomputed", n_landmarks=20).fit_transform(knn_graph(bend(flat)))
+    assert procrustes(Y, flat)[2] < 1e-3

@@ -84,6 +84,8 @@ EXAMPLES = {
     "mahalanobis-mds": partial(reducer, "mds", metric="mahalanobis"),
     "invertible-kernel-pca": partial(reducer, "kernel-pca", fit_inverse_transform=True),
     "seeded-ica": lambda: reducer("ica", frame, random_state=np.random.default_rng(1)),
+    "landmark-isomap": partial(reducer, "isomap", n_landmarks=12),
+    "streamed-pca": lambda: (make("pca").partial_fit(TRAINING[:9]).partial_fit(TRAINING[9:]), NEW),
     "scaled-pipeline": scaled_pipeline,
     "text-pipeline": text_pipeline,
     "winner": winner,

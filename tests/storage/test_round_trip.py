@@ -122,6 +122,25 @@ def test_a_loaded_model_transforms_and_refits_alike(variant, options, form, relo
     assert_close(clone(loaded).fit(form(TRAINING)).transform(form(NEW)), expected, 1e-9)
 
 
+@pytest.mark.parametrize(
+    ("variant", "options", "form"),
+    [
+        *[(variant, {}, np.asarray) for variant in [*OF_DISTANCES, "manhattan-mds", "lle"]],
+        *[(variant, {"metric": "precomputed"}, distances) for variant in OF_DISTANCES],
+        ("kernel-pca", {"fit_inverse_transform": True}, np.asarray),
+        ("kernel-pca", {"kernel": "precomputed"}, similarities),
+    ],
+)
+def test_landmarks(variant, options, form, reloaded):
+    model = make(variant, n_landmarks=12, **options).fit(form(TRAINING))
+    assert_array_equal(reloaded(model).transform(form(NEW)), model.transform(form(NEW)))
+
+
+def test_partial_fit_goes_on_after_loading(reloaded):
+    loaded = reloaded(make("pca").partial_fit(TRAINING[:9])).partial_fit(TRAINING[9:])
+    assert_close(loaded.transform(NEW), example("pca")[0].transform(NEW), 1e-9)
+
+
 @pytest.mark.parametrize("wrapper", [np.random.Generator, np.random.RandomState])
 @pytest.mark.parametrize("bits", ["MT19937", "PCG64", "PCG64DXSM", "Philox", "SFC64"])
 def test_a_generator_goes_on_from_where_it_was(wrapper, bits, reloaded):

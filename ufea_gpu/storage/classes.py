@@ -37,6 +37,7 @@ STORABLE = {
     "principal-axes": "ufea_gpu.primitives.principal_axes:PrincipalAxes",
     "principal-gaussian": "ufea_gpu.primitives.likelihood:PrincipalGaussian",
     "reference": "ufea_gpu.primitives.distances:Reference",
+    "summary": "ufea_gpu.primitives.summary:Summary",
     # scikit-learn's, whose whole state is in their public attributes
     "count-vectorizer": "sklearn.feature_extraction.text:CountVectorizer",
     "pipeline": "sklearn.pipeline:Pipeline",

@@ -9,29 +9,34 @@ from scipy import sparse
 
 from ..reducers import KernelPCA, LaplacianEigenmaps, Reducer
 
-# Axes of one name must be equally long. The anchors are the rows that new rows are placed by.
+# Axes of one name must be equally long. The anchors are the rows that new rows are placed by,
+# and the sources are those of them that a Gram matrix covers.
 SHAPES = {
-    "embedding_": "samples axes",
+    "embedding_": "placed axes",
     "_kept": "anchors",
-    "_position": "samples",
+    "_position": "linked",
+    "_sources": "sources",
     "_reference.table": "anchors features",
     "_reference.columns": "anchors",
-    "_table": "samples features",
+    "_table": "anchors columns",
     "_graph": "anchors anchors",
     "_weights": "anchors anchors",
     "_vertices": "anchors axes",
     "_points": "anchors axes",
     "X_fit_": "anchors features",
-    "X_transformed_fit_": "samples axes",
-    "dual_coef_": "samples features",
+    "X_transformed_fit_": "anchors axes",
+    "dual_coef_": "anchors features",
     "_scaling.values": "axes",
-    "_scaling.vectors": "anchors axes",
-    "_scaling.column_means": "anchors",
+    "_scaling.projection": "sources axes",
+    "_scaling.offset": "axes",
+    "_scaling.column_means": "sources",
     "_scaling.axes.components": "directions features",
     "_scaling.axes.centering.mean": "features",
     "_axes.components": "directions features",
     "_axes.centering.mean": "features",
     "_centering.mean": "features",
+    "_summary.factor": "summarized features",
+    "_summary.mean": "features",
     "_factors": "axes",
     "_unmixing": "axes features",
     "_mixing": "axes features",
@@ -39,7 +44,12 @@ SHAPES = {
     "_decoder.linear": "axes features",
 }
 # The axis that each array of indices points into.
-INDICES = {"_kept": "samples", "_position": "anchors", "_reference.columns": "features"}
+INDICES = {
+    "_kept": "samples",
+    "_position": "anchors",
+    "_sources": "anchors",
+    "_reference.columns": "features",
+}
 
 
 def check_consistent(model: Reducer) -> None:
@@ -52,8 +62,11 @@ def check_consistent(model: Reducer) -> None:
         "axes": model.n_components_,
     }
     if _has_a_column_per_anchor(model):
-        sizes["anchors"] = sizes["features"]
+        landmarks = model.landmark_indices_ if isinstance(model, KernelPCA) else None
+        sizes["anchors"] = sizes["features"] if landmarks is None else len(landmarks)
+    sources = "anchors" if _find(model, "_sources") is None else "sources"
     for path, axes in SHAPES.items():
+        axes = axes.replace("sources", sources)
         if (array := _find(model, path)) is not None and not _fits(array, axes.split(), sizes):
             raise ValueError(f"{type(model).__name__}.{path} does not fit its other arrays")
     for path, axis in INDICES.items():

@@ -17,8 +17,8 @@ from .exact import nearest, suits_tree
 LEAST_RECALL = 0.98
 RECALL_SAMPLE = 1000
 WIDENINGS = (1.5, 3, 6)  # how many times more neighbours than wanted each attempt tracks
-# The exact search then takes longer than compiling pynndescent and running it.
-FROM_OPERATIONS = 1e13
+# For each thread. The exact search then outlasts the minute that pynndescent takes to compile.
+FROM_OPERATIONS = 6e12
 MANHATTAN_SLOWDOWN = 20  # its exact search has no matrix product
 
 _one_at_a_time = threading.Lock()  # numba's fallback threading layer aborts on a second caller
@@ -33,7 +33,7 @@ def should_approximate(distances: Distances) -> bool:
         return False
     n_rows, n_columns = distances.rows.shape
     slowdown = MANHATTAN_SLOWDOWN if isinstance(distances, Manhattan) else 1
-    return slowdown * n_rows**2 * (n_columns + 50) >= FROM_OPERATIONS
+    return slowdown * n_rows**2 * (n_columns + 50) >= FROM_OPERATIONS * thread_count()
 
 
 def approximately_nearest(distances: Distances, k: int) -> tuple[sparse.csr_array, float] | None:

@@ -1,4 +1,4 @@
-"""After its first rounds, the numba search makes vertices wait. That must change no length."""
+"""The numba search takes near sources together and far ones singly. The lengths are the same."""
 
 import numpy as np
 import pytest
@@ -7,7 +7,7 @@ from scipy import sparse
 from scipy.sparse import csgraph
 
 from ufea_gpu.backends import Csr, threads
-from ufea_gpu.backends.compiled.paths import FREE_ROUNDS
+from ufea_gpu.backends.compiled.paths import WIDEST_GROUP
 
 pytestmark = pytest.mark.parametrize("loops", ["numba-numpy"], indirect=True)
 
@@ -42,7 +42,7 @@ def assert_as_dijkstra(loops, graph, sources, n_targets=SIZE):
 def test_near_and_far_apart_sources(loops, rng, name, steps, cut):
     graph = band(rng, LENGTHS[name], steps, cut)
     hops = csgraph.dijkstra(graph, indices=0, unweighted=True)
-    assert hops[np.isfinite(hops)].max() > 2 * FREE_ROUNDS
+    assert hops[np.isfinite(hops)].max() > 2 * WIDEST_GROUP
     for sources in ([0], range(17), [SIZE - 1, 0, 300, SIZE - 1], rng.integers(SIZE, size=47)):
         assert_as_dijkstra(loops, graph, list(sources))
 

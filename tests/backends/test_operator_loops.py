@@ -59,3 +59,13 @@ def test_panels_wider_than_one_run_of_columns(loops, rng):
     from ufea_gpu.backends.compiled.triangular_product import RUN
 
     assert_as_full_product(loops, rng, RUN + 135, 107, 11)
+
+
+@pytest.mark.parametrize("shape", [(1, 1), (3, 5), (8, 2), (37, 41)])
+def test_exponentials_are_right_to_rounding(loops, rng, shape):
+    values = rng.normal(size=shape) * 10.0 ** rng.integers(-30, 5, shape)
+    values.flat[1:4] = [0.0, np.inf, -1e300][: values.size - 1]
+    send, back = loops.backend.asarray, loops.backend.to_host
+    assert_allclose(back(loops.tanh(send(values.copy()))), np.tanh(values), rtol=1e-15)
+    found = back(loops.expm1(send(np.abs(values)), -0.3))
+    assert_allclose(found, np.expm1(-0.3 * np.abs(values)), rtol=1e-15)

@@ -19,6 +19,7 @@ from ufea_gpu.primitives.neighbors import (
     nearest,
     neighbors_among,
     search_neighbors,
+    sketch,
 )
 
 
@@ -82,6 +83,32 @@ def test_cells_are_used_only_where_they_prune(monkeypatch):
     monkeypatch.setattr(cells, "FROM_PAIRS", 0)
     assert cells.nearest_by_cells(distances_of(lifted(sheet(6000))), 5) is not None
     assert cells.nearest_by_cells(distances_of(gauss(6000, 20)), 5) is None
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
+@pytest.mark.parametrize("kind", ["plain", "far-clusters", "huge", "loose-bounds", "copies"])
+def test_a_sketch_of_wide_rows_keeps_the_search_exact(kind, metric, monkeypatch):
+    monkeypatch.setattr(sketch, "FROM_PAIRS", 0)
+    X = rng().normal(size=(3000, 256)) * 0.96 ** np.arange(256)
+    if kind == "loose-bounds":
+        monkeypatch.setattr(sketch, "MOST_MISSED", 1)
+        X = rng().normal(size=X.shape)
+    X = {
+        "far-clusters": (X + 2000 * (np.arange(3000) % 2)[:, None]).astype("f4"),
+        "huge": X * 1e8,
+        "copies": X[np.arange(3000) % 1000],
+    }.get(kind, X)
+    assert sketch.leading_directions(distances_of(X, metric)) is not None
+    for queries in (None, X[::-1] * 1.01):
+        asked = (X if queries is None else queries)[::30]
+        expected = np.sort(cdist(asked, X, metric))[:, int(queries is None) :][:, :6]
+        found = knn_graph(X, 6, queries=queries, metric=metric).data.reshape(-1, 6)[::30]
+        assert_allclose(found, expected, rtol=1e-6, atol=1e-14)
+
+
+def test_noise_is_not_sketched(monkeypatch):
+    monkeypatch.setattr(sketch, "FROM_PAIRS", 0)
+    assert sketch.leading_directions(distances_of(gauss(3000, 256))) is None
 
 
 def test_doubtful_queries_in_several_parts(monkeypatch):

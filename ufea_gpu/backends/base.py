@@ -88,6 +88,10 @@ class Backend(ABC):
         """Name float32, unless a global setting such as TF32 coarsens its matrix products."""
         return "float32"
 
+    def lowest_eigenpairs(self, matrix: Array, count: int) -> tuple[Array, Array]:
+        """Find at least so many eigenpairs of a symmetric matrix, from the lowest up."""
+        return self.xp.linalg.eigh(matrix)
+
     def triangular_factor(self, matrix: Array) -> Array:
         """Find the R of a QR factorisation."""
         return self.xp.linalg.qr(matrix)[1]

@@ -30,6 +30,15 @@ class Csr:
             self.backend.contiguous(send(self.host.data, "float64")),
         )
 
+    @cached_property
+    def reversed(self) -> Csr:
+        """The transpose. A symmetric matrix shares its arrays, which spares the cache."""
+        other = Csr(self.host.T.tocsr(), self.backend)
+        mine, its = ((m.shape, m.indptr, m.indices, m.data) for m in (self.host, other.host))
+        if all(map(np.array_equal, mine, its)):
+            other.arrays = self.arrays
+        return other
+
 
 class Recurrence(NamedTuple):
     """Turns a product into ``scale * product + shift * current - previous``.
@@ -90,7 +99,7 @@ class Loops:
     def shortest_paths(self, graph: Csr, sources: np.ndarray, n_targets: int) -> Array:
         """Measure directed paths from each source to the first ``n_targets`` vertices."""
         backend, xp = self.backend, self.backend.xp
-        incoming = graph.host.tocsc()
+        incoming = graph.reversed.host
         degrees = np.diff(incoming.indptr)
         # Layer i is every vertex's i-th incoming edge, so no layer writes a vertex twice.
         layers = []
@@ -137,6 +146,15 @@ class Loops:
             product += step.shift * step.current
             product -= step.previous
         return product
+
+    def expm1(self, tile: Array, factor: float) -> Array:
+        """Compute ``exp(factor * tile) - 1`` where that is at most 0. The tile is overwritten."""
+        tile *= factor
+        return self.backend.xp.expm1(tile, out=tile)
+
+    def tanh(self, tile: Array) -> Array:
+        """The tile is overwritten."""
+        return self.backend.xp.tanh(tile, out=tile)
 
     def pair_stress(
         self, targets: Array, weights: Array | None, points: Array

@@ -7,11 +7,14 @@ from contextlib import AbstractContextManager
 from typing import Any
 
 import numpy as np
+from scipy.linalg import lapack
 from scipy.sparse import csgraph
 
 from .base import Array, Backend
 from .loops import Csr, Loops
 from .threads import parallel_map
+
+MOST_UNBLOCKED = 200
 
 
 class ScipyLoops(Loops):
@@ -37,6 +40,17 @@ class NumpyBackend(Backend):
 
     def sparse_product(self, matrix: Csr, block: Array) -> Array:
         return matrix.host @ block
+
+    def lowest_eigenpairs(self, matrix: Array, count: int) -> tuple[Array, Array]:
+        size = len(matrix)
+        if 6 * count <= size <= MOST_UNBLOCKED:
+            # The least workspace keeps SciPy's BLAS threads asleep; they would fight NumPy's.
+            values, vectors, n_found, _, failed = lapack.dsyevx(
+                matrix, range="I", il=1, iu=count, lwork=8 * size
+            )
+            if n_found == count and not failed:  # it can miss pairs in a tight cluster
+                return values[:count], vectors
+        return np.linalg.eigh(matrix)
 
     def triangular_factor(self, matrix: Array) -> Array:
         return np.linalg.qr(matrix, mode="r")

@@ -53,15 +53,8 @@ class Kernel:
         if self.name == "precomputed":
             return queries.copied_tile
         if self.name == "rbf":
-            distances = Euclidean(queries, rows)
-            # Without its constant 1, a wide kernel keeps all its digits.
-            exponential = xp.expm1 if up_to_constant else xp.exp
-
-            def rbf(down: slice, across: slice) -> Array:
-                tile = distances.squared_tile(down, across, -self.gamma)
-                return exponential(tile, out=tile)
-
-            return rbf
+            gaussian = Euclidean(queries, rows).gaussian_tile
+            return lambda down, across: gaussian(down, across, self.gamma, up_to_constant)
         if self.name == "cosine":
             directions = rows.normalized()[0]
             queries, rows = directions if queries is rows else queries.normalized()[0], directions

@@ -151,7 +151,7 @@ class SquaredOperator(SparseOperator):
 
     def __init__(self, backend: Backend, matrix: sparse.csr_array) -> None:
         super().__init__(backend, matrix, semidefinite=True)
-        self._factors.append(Csr(matrix.T.tocsr(), backend))
+        self._factors.append(self._factors[0].reversed)
 
     def dense(self) -> Array:
         factor = super().dense()

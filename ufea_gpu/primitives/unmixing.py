@@ -6,31 +6,31 @@ Sums over the rows run on the backend; the small unmixing matrix is updated on t
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from ..backends import Array
+from ..backends import Array, Loops
 from .rows import Rows
 
 STALL = 8  # iterations without a new smallest change, after which the step is halved
 SHORTEST_STEP = 1 / 8
 
 
-def _logcosh(xp: Any, sources: Array) -> tuple[Array, Array]:
-    slope = xp.tanh(sources, out=sources)
+def _logcosh(loops: Loops, sources: Array) -> tuple[Array, Array]:
+    xp, slope = loops.backend.xp, loops.tanh(sources)
     return slope, sources.shape[1] - xp.einsum("ij,ij->i", slope, slope)
 
 
-def _exp(xp: Any, sources: Array) -> tuple[Array, Array]:
-    squares = sources * sources
+def _exp(loops: Loops, sources: Array) -> tuple[Array, Array]:
+    xp, squares = loops.backend.xp, sources * sources
     bell = xp.exp(-0.5 * squares)
     return sources * bell, xp.einsum("ij,ij->i", 1 - squares, bell)
 
 
-def _cube(xp: Any, sources: Array) -> tuple[Array, Array]:
+def _cube(loops: Loops, sources: Array) -> tuple[Array, Array]:
     squares = sources * sources
-    return squares * sources, 3 * xp.sum(squares, axis=1)
+    return squares * sources, 3 * loops.backend.xp.sum(squares, axis=1)
 
 
 # Each gives the contrast's derivative, and its second derivative summed along each source.
@@ -40,10 +40,11 @@ CONTRASTS = {"logcosh": _logcosh, "exp": _exp, "cube": _cube}
 def summed_update(fun: str, unmixing: np.ndarray, white: Rows) -> np.ndarray:
     """Sum the fixed-point step of each row of the unmixing matrix over some white rows."""
     backend, directions = white.backend, white.backend.asarray(unmixing)
+    loops = backend.loops(len(white), 2e-7 * len(white) * len(unmixing))
 
     def sums(span: slice) -> Array:
         block = white.dense(span)
-        slope, curvature = CONTRASTS[fun](backend.xp, directions @ block.T)
+        slope, curvature = CONTRASTS[fun](loops, directions @ block.T)
         return slope @ block - curvature[:, None] * directions
 
     return backend.to_host(sum(map(sums, backend.row_spans(len(white), 8 * len(unmixing)))))

@@ -87,7 +87,7 @@ class ClassicalMDS(DistanceReducer):
         if metric.is_euclidean:  # exact at any size
             with self._stage("principal axes"):
                 self._scaling, coordinates = LinearEmbedding.fit(rows, k)
-            self._keep_training_rows(rows, metric, None)
+            self._keep_reference(rows, self._training_rows(rows, metric, None), metric)
         else:
             self._scaling, coordinates = self._scale_distances(rows, metric, count)
         self.eigenvalues_ = self._scaling.eigenvalues
@@ -100,8 +100,9 @@ class ClassicalMDS(DistanceReducer):
         TriangularOperator.require_memory(rows.backend, size, "Classical MDS", USE_LANDMARKS)
         with self._stage("distances"):
             landmarks = choose_landmarks(rows, n_landmarks) if n_landmarks else None
-            training = self._keep_training_rows(rows, metric, landmarks)
+            training = self._training_rows(rows, metric, landmarks)
             gram, unit = gram_of_distances(metric.among(training))
+        self._keep_reference(rows, training, metric)
         precision = rows.dtype if metric.is_precomputed else "float64"
         with self._stage("eigenpairs"):
             settings = self.n_components_, unit, row_priority(rows), precision

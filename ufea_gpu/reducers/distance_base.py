@@ -25,19 +25,21 @@ class DistanceReducer(OnRequestMixin, Reducer):
         self.n_components_ = check_count("n_components", self.n_components, 1, len(rows), why)
         return Metric(self.metric, self.metric_params, rows)
 
-    def _keep_training_rows(self, rows: Rows, metric: Metric, landmarks: np.ndarray | None) -> Rows:
-        """Keep the rows that others are measured against, and return them or their own table."""
+    def _training_rows(self, rows: Rows, metric: Metric, landmarks: np.ndarray | None) -> Rows:
+        """Narrow the rows, or a precomputed table both ways, to the landmarks if there are any."""
         self._keep_landmarks(landmarks)
-        kept = np.arange(len(rows)) if landmarks is None else landmarks
+        if landmarks is None:
+            return rows
+        if not metric.is_precomputed:
+            return rows.take(landmarks)
+        table = metric.among(rows).subset(landmarks).matrix()
+        return send_rows(table, rows.backend, allow_nan=True)
+
+    def _keep_reference(self, rows: Rows, training: Rows, metric: Metric) -> None:
+        kept = np.arange(len(rows)) if self.landmark_indices_ is None else self.landmark_indices_
         self._reference = metric.reference(rows, kept)
-        if landmarks is not None and metric.is_precomputed:
-            table = metric.among(rows).subset(landmarks).matrix()
-            rows = send_rows(table, rows.backend, allow_nan=True)
-        elif landmarks is not None:
-            rows = rows.take(landmarks)
         # A precomputed table is as large as all else together, so it is shared, not copied.
-        self._table = rows.host() if metric.is_precomputed else self._reference.table
-        return rows
+        self._table = training.host() if metric.is_precomputed else self._reference.table
 
     def _training_distances(self) -> Distances:
         check_is_fitted(self)

@@ -12,7 +12,12 @@ from ..primitives.distances import Distances, Metric
 from ..primitives.distinct import coincident_rows, distinct_rows
 from ..primitives.graphs import join_pieces, locality_order, renumbered
 from ..primitives.landmarks import OF_SPARSE_PROBLEMS, ONLY_ON_REQUEST
-from ..primitives.neighbors import SEARCHES, neighbors_of_new_rows, search_neighbors
+from ..primitives.neighbors import (
+    SEARCHES,
+    neighbors_of_new_rows,
+    row_of_each_entry,
+    search_neighbors,
+)
 from ..primitives.orientation import axis_signs
 from ..primitives.parameters import check_count, check_option
 from ..primitives.rows import Rows, SparseRows, evenly_spaced
@@ -77,7 +82,7 @@ class GraphReducer(Reducer):
             self.neighbor_search_ = "exact" if recall is None else "approximate"
             self.neighbor_recall_ = recall or 1.0
             # Each vertex's farthest neighbour, before any links are added.
-            self._usual_reach = float(np.median(graph.max(axis=1).toarray()))
+            self._usual_reach = float(np.median(_longest_edges(graph)))
             graph, self.n_pieces_ = join_pieces(graph, distances, directed)
         if self.n_pieces_ > 1:
             warn_of_pieces(
@@ -140,6 +145,12 @@ class GraphReducer(Reducer):
         same = np.flatnonzero(links.data[first] <= SAME_ROW * self._usual_reach)
         placed[send(same)] = send(self._vertices[links.indices[first[same]]])
         return placed
+
+
+def _longest_edges(graph: sparse.csr_array) -> np.ndarray:
+    longest = np.zeros(graph.shape[0])
+    np.maximum.at(longest, row_of_each_entry(graph), graph.data)
+    return longest
 
 
 def warn_of_pieces(count: int, joined_by: str, remedy: str) -> None:

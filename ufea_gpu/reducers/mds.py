@@ -139,12 +139,13 @@ class MDS(DistanceReducer):
         self._check_parameters()
         metric = self._settle_metric(rows)
         landmarks = self._choose_landmarks(rows)
-        training = self._keep_training_rows(rows, metric, landmarks)
+        training = self._training_rows(rows, metric, landmarks)
         init = self.init if init is None else init
         if not isinstance(init, str):
             init = checked_start(init, (len(rows), self.n_components_))
             init = init if landmarks is None else init[landmarks]
         stress, lowest = self._minimize(training, metric, init)
+        self._keep_reference(rows, training, metric)
 
         self._center, self._signs = np.zeros(self.n_components_), np.ones(self.n_components_)
         points = self._points * self._unit

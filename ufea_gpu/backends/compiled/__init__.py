@@ -9,7 +9,17 @@ import numpy as np
 from ..base import Array
 from ..loops import Csr, Loops, Recurrence
 from ..threads import in_parallel, parallel_map, thread_count
-from . import differences, lanes, pairs, paths, smallest, sparse_product, stress, triangular_product
+from . import (
+    differences,
+    elementwise,
+    lanes,
+    pairs,
+    paths,
+    smallest,
+    sparse_product,
+    stress,
+    triangular_product,
+)
 
 BANDS = 16  # fixed, so that sums do not depend on the number of threads
 FUSED_MOST_VECTORS = 32  # beyond this, BLAS is faster
@@ -41,11 +51,14 @@ class CompiledLoops(Loops):
     def shortest_paths(self, graph: Csr, sources: np.ndarray, n_targets: int) -> Array:
         distances, is_left = np.empty((len(sources), n_targets)), np.zeros(len(sources), bool)
         n_edges, n_groups = graph.host.nnz, -(-len(sources) // paths.GROUP)
-        stride = 0.6 * float(graph.host.data.sum()) / max(n_edges, 1)
-        args = (*map(self._view, graph.arrays), sources.astype(np.int64), distances, stride)
-        in_parallel(paths.search_groups, (*args, is_left), n_groups, len(sources) * n_edges)
+        outgoing, incoming = (tuple(map(self._view, way.arrays)) for way in (graph, graph.reversed))
+        args = (sources.astype(np.int64), distances)
+        work = len(sources) * n_edges
+        in_parallel(paths.search_groups, (outgoing, incoming, *args, is_left), n_groups, work)
         if len(left := np.flatnonzero(is_left)):
-            in_parallel(paths.search_singly, (*args, left), len(left), 4 * len(left) * n_edges)
+            stride = 0.6 * float(graph.host.data.mean())
+            work = 4 * len(left) * n_edges
+            in_parallel(paths.search_singly, (outgoing, *args, stride, left), len(left), work)
         return self.backend.asarray(distances)
 
     def stress_step(
@@ -75,6 +88,21 @@ class CompiledLoops(Loops):
         args = (*map(self._view, matrix.arrays), self._view(block), *terms, result)
         in_parallel(sparse_product.csr_matmul, args, n_rows, matrix.host.nnz * width)
         return self.backend.asarray(result)
+
+    def expm1(self, tile: Array, factor: float) -> Array:
+        return self._exponentiate(tile, factor, as_tanh=False)
+
+    def tanh(self, tile: Array) -> Array:
+        return self._exponentiate(tile, 2.0, as_tanh=True)
+
+    def _exponentiate(self, tile: Array, factor: float, as_tanh: bool) -> Array:
+        values = self._view(tile).reshape(-1)
+        n_whole, n_left = divmod(len(values), lanes.LANES)
+        in_parallel(elementwise.exponentiate, (values, factor, as_tanh), n_whole, len(values))
+        last = np.resize(values[len(values) - n_left :], lanes.LANES)
+        elementwise.exponentiate(last, factor, as_tanh, 0, 1)
+        values[len(values) - n_left :] = last[:n_left]
+        return self.backend.asarray(values.reshape(tuple(tile.shape)))
 
     def pair_stress(
         self, targets: Array, weights: Array | None, points: Array

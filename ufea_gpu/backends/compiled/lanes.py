@@ -4,6 +4,7 @@ LLVM does not find this form in plain loops, and it is several times faster.
 Nothing here checks bounds: arrays are row-major float64, addressed by flat offsets.
 """
 
+import math
 import operator
 from collections.abc import Callable
 from typing import Any
@@ -11,10 +12,13 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 from numba import njit, types
+from numba.core import cgutils
 from numba.extending import intrinsic, models, overload, register_model
 
 LANES = 8
 _VECTOR = ir.VectorType(ir.DoubleType(), LANES)
+_ROUNDER = 1.5 * 2**52
+_TAYLOR = tuple(1 / math.factorial(power) for power in range(14))
 
 
 class LanesType(types.Type):
@@ -89,29 +93,55 @@ def _define_operator(instruction: str, *operators: Any) -> None:
 _define_operator("fadd", operator.add, operator.iadd)
 _define_operator("fsub", operator.sub, operator.isub)
 _define_operator("fmul", operator.mul, operator.imul)
+_define_operator("fdiv", operator.truediv)
 
 
 @intrinsic
 def _rough_inverse_root(typing: Any, lanes: Any) -> Any:
-    """Halve and negate the exponent's bits, which is right to within 4%."""
+    """Compute it in float32, whose divider is several times faster."""
 
     def emit(builder: Any, values: Any) -> Any:
-        integer = ir.IntType(64)
-        bits = builder.bitcast(values, ir.VectorType(integer, LANES))
-        halved = builder.lshr(bits, _broadcast(builder, integer(1)))
-        pivot = _broadcast(builder, integer(0x5FE6EB50C7B537A9))
-        return builder.bitcast(builder.sub(pivot, halved), _VECTOR)
+        narrow = ir.VectorType(ir.FloatType(), LANES)
+        signature = ir.FunctionType(narrow, [narrow])
+        root = cgutils.get_or_insert_function(builder.module, signature, f"llvm.sqrt.v{LANES}f32")
+        roots = builder.call(root, [builder.fptrunc(values, narrow)])
+        return builder.fpext(builder.fdiv(narrow([1.0] * LANES), roots), _VECTOR)
 
     return _lanes(_lanes), _emitting(emit)
 
 
 @njit(inline="always")
 def inverse_root(values: Any) -> Any:
-    """Take ``values ** -0.5`` by Newton's method, which avoids the slow divider. Finite at 0."""
-    root, half = _rough_inverse_root(values), 0.5 * values
-    for _ in range(4):
-        root = root * (1.5 - half * root * root)
-    return root
+    """Take ``values ** -0.5`` for values from 1e-37 to 1e38. Any other gives a finite result."""
+    root = _rough_inverse_root(minimum(values + 1e-37, spread(1e38)))
+    error = 1.0 - values * root * root
+    return root + root * error * (0.5 + 0.375 * error)
+
+
+@intrinsic
+def _power_of_two(typing: Any, lanes: Any) -> Any:
+    """Raise 2 to the whole numbers that adding ``_ROUNDER`` has left in the lowest bits."""
+
+    def emit(builder: Any, values: Any) -> Any:
+        integers = ir.VectorType(ir.IntType(64), LANES)
+        biased = builder.add(builder.bitcast(values, integers), integers([1023] * LANES))
+        return builder.bitcast(builder.shl(biased, integers([52] * LANES)), _VECTOR)
+
+    return _lanes(_lanes), _emitting(emit)
+
+
+@njit(inline="always")
+def expm1(values: Any) -> Any:
+    """Take ``exp(values) - 1`` to within two roundings, for values beyond 700 as at 700."""
+    values = 0.0 - minimum(0.0 - minimum(values, spread(700.0)), spread(700.0))
+    rounded = values * 1.4426950408889634 + _ROUNDER
+    twos = rounded - _ROUNDER
+    rest = values - twos * 0.6931471803691238 - twos * 1.9082149292705877e-10  # two parts of log 2
+    square, even, odd = rest * rest, spread(_TAYLOR[12]), spread(_TAYLOR[13])
+    for degree in range(10, 0, -2):  # two short chains, which the processor runs side by side
+        even, odd = even * square + _TAYLOR[degree], odd * square + _TAYLOR[degree + 1]
+    power = _power_of_two(rounded)
+    return power * (rest + square * (even + odd * rest)) + (power - 1.0)
 
 
 @intrinsic
@@ -123,12 +153,15 @@ def minimum(typing: Any, left: Any, right: Any) -> Any:
 
 
 @intrinsic
-def any_below(typing: Any, left: Any, right: Any) -> Any:
-    def emit(builder: Any, a: Any, b: Any) -> Any:
-        mask = builder.bitcast(builder.fcmp_ordered("<", a, b), ir.IntType(LANES))
+def any_below(typing: Any, left: Any, right: Any, other_left: Any, other_right: Any) -> Any:
+    """Say if any left lane of two pairs is below its right one."""
+
+    def emit(builder: Any, a: Any, b: Any, c: Any, d: Any) -> Any:
+        either = builder.or_(builder.fcmp_ordered("<", a, b), builder.fcmp_ordered("<", c, d))
+        mask = builder.bitcast(either, ir.IntType(LANES))
         return builder.icmp_unsigned("!=", mask, mask.type(0))
 
-    return types.boolean(_lanes, _lanes), _emitting(emit)
+    return types.boolean(_lanes, _lanes, _lanes, _lanes), _emitting(emit)
 
 
 @njit(nogil=True, cache=True)

@@ -1,9 +1,7 @@
 """Shortest paths from groups of sources, one source per vector lane.
 
-A group shares one work queue. That is cheap when its sources lie close together, because their
-distances to a vertex then fall in the same few visits. In a deep graph, vertices wait until an
-advancing limit passes them, which cuts the visits on a swiss roll from five to about one.
-Sources that lie far apart in a deep graph share nothing, and are searched one at a time.
+Each vertex takes the best offer of its neighbours, in sweeps outwards from the group. That settles
+in a few sweeps when the sources lie close together. Sources far apart are searched one at a time.
 """
 
 import numpy as np
@@ -12,87 +10,98 @@ from numba import njit
 from .lanes import LANES, aligned_zeros, any_below, load, minimum, store
 
 GROUP = 2 * LANES
-FREE_ROUNDS = 20  # a shallow graph is done by then, and waiting would only slow it
-WIDEST_GROUP = 20  # in strides of the limit
+WIDEST_GROUP = 16  # in edges
 
 
 @njit(nogil=True, cache=True)
 def search_groups(
-    indptr: np.ndarray,
-    indices: np.ndarray,
-    lengths: np.ndarray,
+    outgoing: tuple,
+    incoming: tuple,
     sources: np.ndarray,
     distances: np.ndarray,
-    stride: float,
     is_left: np.ndarray,
     start: int,
     stop: int,
 ) -> None:
-    """Fill in the sources' distances, or mark them in ``is_left`` if they lie far apart."""
+    """Fill in the sources' distances, or mark them in ``is_left``. Edges come as CSR arrays."""
+    indptr, heads, _ = outgoing
     n_vertices = len(indptr) - 1
     reached = aligned_zeros(n_vertices * GROUP).reshape(n_vertices, GROUP)
-    frontier, upcoming = np.empty(n_vertices + 1, np.uint32), np.empty(n_vertices + 1, np.uint32)
-    is_queued = np.zeros(n_vertices, np.bool_)
-
-    for group in range(start, stop):
-        members = sources[group * GROUP : (group + 1) * GROUP]
+    order, hops = np.empty(n_vertices + 1, np.uint32), np.empty(n_vertices, np.int32)
+    is_stale = np.zeros(n_vertices, np.bool_)
+    for first in range(start * GROUP, stop * GROUP, GROUP):
+        members = sources[first : first + GROUP]
+        if not _order_outwards(indptr, heads, members, order, hops):
+            is_left[first : first + GROUP] = True
+            continue
         reached[:] = np.inf
-        size = 0
         for lane, source in enumerate(members):
             reached[source, lane] = 0.0
-            frontier[size] = source
-            size += not is_queued[source]
-            is_queued[source] = True
-
-        n_rounds, limit = 0, np.inf
-        while size:
-            n_upcoming, least = 0, np.inf
-            for tail in frontier[:size]:
-                distance = min(reached[tail, 0], reached[tail, len(members) - 1])
-                least = min(least, distance)
-                if limit < distance < np.inf:
-                    upcoming[np.uint64(n_upcoming)] = tail
-                    n_upcoming += 1
-                    continue
-                is_queued[tail] = False
-                low, high = load(reached, tail * GROUP), load(reached, tail * GROUP + LANES)
-                for edge in range(np.uint64(indptr[tail]), np.uint64(indptr[tail + 1])):
-                    head, length = np.uint32(indices[edge]), lengths[edge]
-                    at = head * GROUP
-                    low_offer, high_offer = low + length, high + length
-                    low_known, high_known = load(reached, at), load(reached, at + LANES)
-                    store(reached, at, minimum(low_offer, low_known))
-                    store(reached, at + LANES, minimum(high_offer, high_known))
-                    # Whether a distance fell cannot be predicted, so nothing branches on it.
-                    fell = any_below(low_offer, low_known) | any_below(high_offer, high_known)
-                    upcoming[np.uint64(n_upcoming)] = head
-                    n_upcoming += fell & ~is_queued[head]
-                    is_queued[head] |= fell
-            frontier, upcoming, size = upcoming, frontier, n_upcoming
-            n_rounds += 1
-            if n_rounds == FREE_ROUNDS and size:
-                # A source may have no way in, so its first neighbour stands for it.
-                beside = indices[min(indptr[members[0]], len(indices) - 1)]
-                if reached[beside, : len(members)].max() > WIDEST_GROUP * stride:
-                    is_left[group * GROUP : (group + 1) * GROUP] = True
-                    is_queued[:] = False
-                    break
-            if n_rounds >= FREE_ROUNDS:
-                limit = (least if n_rounds == FREE_ROUNDS else max(least, limit)) + stride
-
-        for begin in range(0, 0 if is_left[group * GROUP] else distances.shape[1], 128):
+            is_stale[heads[indptr[source] : indptr[source + 1]]] = True
+        while _sweep(outgoing, incoming, order[:n_vertices], reached, is_stale):
+            pass
+        for begin in range(0, distances.shape[1], 128):
             for lane in range(len(members)):
-                row = distances[group * GROUP + lane, begin : begin + 128]
+                row = distances[first + lane, begin : begin + 128]
                 column = reached[begin : begin + 128, lane]
                 for i in range(len(row)):
                     row[i] = column[i]
 
 
 @njit(nogil=True, cache=True)
+def _order_outwards(
+    indptr: np.ndarray, heads: np.ndarray, members: np.ndarray, order: np.ndarray, hops: np.ndarray
+) -> bool:
+    """List all vertices breadth first from one member, unless another is far from it."""
+    hops[:] = -1
+    order[0] = center = members[len(members) // 2]
+    hops[center], size, done, is_near = 0, 1, 0, False
+    while done < size < len(hops):
+        tail, done = order[done], done + 1
+        if hops[tail] == WIDEST_GROUP and not is_near:
+            for member in members:  # which may have no way in, so a neighbour stands for it
+                if indptr[member] < indptr[member + 1] and hops[heads[indptr[member]]] < 0:
+                    return False
+            is_near = True
+        further = hops[tail] + 1
+        for edge in range(np.uint64(indptr[tail]), np.uint64(indptr[tail + 1])):
+            head = np.uint32(heads[edge])
+            is_new = hops[head] < 0  # which cannot be predicted, so nothing branches on it
+            order[np.uint64(size)], hops[head] = head, further if is_new else hops[head]
+            size += is_new
+    if size < len(hops):
+        order[size:-1] = np.flatnonzero(hops < 0)
+    return True
+
+
+@njit(nogil=True, cache=True)
+def _sweep(
+    outgoing: tuple, incoming: tuple, order: np.ndarray, reached: np.ndarray, is_stale: np.ndarray
+) -> bool:
+    """Bring each stale vertex up to date, and say if any distance fell."""
+    (out_indptr, heads, _), (indptr, tails, lengths), has_fallen = outgoing, incoming, False
+    for vertex in order:
+        if not is_stale[vertex]:
+            continue
+        is_stale[vertex] = False
+        low = old_low = load(reached, vertex * GROUP)
+        high = old_high = load(reached, vertex * GROUP + LANES)
+        for edge in range(np.uint64(indptr[vertex]), np.uint64(indptr[vertex + 1])):
+            at, length = np.uint32(tails[edge]) * GROUP, lengths[edge]
+            low = minimum(low, load(reached, at) + length)
+            high = minimum(high, load(reached, at + LANES) + length)
+        if any_below(low, old_low, high, old_high):
+            store(reached, vertex * GROUP, low)
+            store(reached, vertex * GROUP + LANES, high)
+            has_fallen = True
+            for edge in range(np.uint64(out_indptr[vertex]), np.uint64(out_indptr[vertex + 1])):
+                is_stale[np.uint32(heads[edge])] = True
+    return has_fallen
+
+
+@njit(nogil=True, cache=True)
 def search_singly(
-    indptr: np.ndarray,
-    indices: np.ndarray,
-    lengths: np.ndarray,
+    outgoing: tuple,
     sources: np.ndarray,
     distances: np.ndarray,
     stride: float,
@@ -100,7 +109,8 @@ def search_singly(
     start: int,
     stop: int,
 ) -> None:
-    """Search from the listed sources alone, under the same advancing limit."""
+    """Search from each listed source. A vertex waits until an advancing limit passes it."""
+    indptr, indices, lengths = outgoing
     n_vertices = len(indptr) - 1
     reached, is_queued = np.empty(n_vertices), np.zeros(n_vertices, np.bool_)
     frontier, upcoming = np.empty(n_vertices + 1, np.uint32), np.empty(n_vertices + 1, np.uint32)

@@ -1,5 +1,7 @@
 """Stress and its gradient. Anchors come as axes: one row for each, padded to whole lanes."""
 
+from typing import Any
+
 import numpy as np
 from numba import njit
 
@@ -31,7 +33,13 @@ def stress_step(
             last[0, lane] = targets[row, whole + lane]
             last[1, lane] = 1.0 if weights is None else weights[row, whole + lane]
 
-        for first in range(0, n_visited, LANES):
+        done = 0
+        if n_axes == 2 and weights is None:
+            total, done = (
+                _planar_run(targets[row], point, anchor_axes, reactions, pulls, whole),
+                whole,
+            )
+        for first in range(done, n_visited, LANES):
             if first == whole:
                 wanted, weight = load(last, 0), load(last, LANES)
             else:
@@ -59,6 +67,34 @@ def stress_step(
         totals[row] = last[0].sum()
         for axis in range(n_axes):
             gradient[row, axis] = pulls[axis].sum()
+
+
+@_kernel
+def _planar_run(
+    targets: np.ndarray,
+    point: np.ndarray,
+    anchor_axes: np.ndarray,
+    reactions: np.ndarray | None,
+    pulls: np.ndarray,
+    stop: int,
+) -> Any:
+    """The usual case, unweighted in the plane, with its sums kept in registers."""
+    x, y, stride = spread(point[0]), spread(point[1]), anchor_axes.shape[1]
+    total = pull_x = pull_y = spread(0.0)
+    for first in range(0, stop, LANES):
+        gap_x, gap_y = x - load(anchor_axes, first), y - load(anchor_axes, stride + first)
+        squared = gap_x * gap_x + gap_y * gap_y
+        inverse = inverse_root(squared)
+        excess = squared * inverse - load(targets, first)
+        total += excess * excess
+        strength = excess * inverse
+        pull_x, pull_y = pull_x + strength * gap_x, pull_y + strength * gap_y
+        if reactions is not None:
+            store(reactions, first, load(reactions, first) - strength * gap_x)
+            store(reactions, stride + first, load(reactions, stride + first) - strength * gap_y)
+    store(pulls, 0, pull_x)
+    store(pulls, LANES, pull_y)
+    return total
 
 
 @_kernel

@@ -80,15 +80,18 @@ class Euclidean(_PowerSums):
     def tile(self, index: Index, columns: slice) -> Array:
         return self.from_sums(self._product_sums(index, columns))
 
-    def squared_tile(self, index: Index, columns: slice, factor: float) -> Array:
-        """Compute ``factor`` times the squared distances."""
-        sums = self._product_sums(index, columns)
+    def gaussian_tile(self, index: Index, columns: slice, gamma: float, minus_one: bool) -> Array:
+        """Compute ``exp(-gamma * distances**2)``. Without its 1, a wide one keeps its digits."""
+        sums, factor = self._product_sums(index, columns), -gamma
         if self._unit != 1:  # one at a time, since zero times an overflowed factor is NaN
             sums *= self._unit
             sums *= factor
             factor = self._unit
+        if minus_one:
+            loops = self.backend.loops(max(self.shape), 1.5e-8 * math.prod(self.shape))
+            return loops.expm1(sums, factor)
         sums *= factor
-        return sums
+        return self.backend.xp.exp(sums, out=sums)
 
     def screen(self, dtype: str) -> Screen:
         """Score pairs by a lower bound on their squared distance, despite rounding."""

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import numpy as np
+
+from ...backends import Array
 from .problem import Approximation, Problem
 
 
@@ -18,7 +21,7 @@ def solve_dense(problem: Problem) -> Approximation:
     )
     matrix = problem.operator.dense()
     if problem.excluded is None:
-        values, vectors = problem.rayleigh_ritz(matrix)
+        values, vectors = _decompose(problem, matrix)
     else:
         # A reflection turns the excluded vector into the first axis, which is then cut away.
         mirror = problem.excluded * xp.where(problem.excluded[0] < 0, -1.0, 1.0)
@@ -26,7 +29,7 @@ def solve_dense(problem: Problem) -> Approximation:
         scaled = mirror / mirror[0]
         reflected = matrix - mirror * (scaled.T @ matrix)
         reflected -= (reflected @ mirror) * scaled.T
-        values, inner = problem.rayleigh_ritz(reflected[1:, 1:])
+        values, inner = _decompose(problem, reflected[1:, 1:])
         inner = inner[:, : problem.repeats(values)[-1].stop]
         vectors = -mirror * (scaled[1:].T @ inner)
         vectors[1:] += inner
@@ -35,3 +38,10 @@ def solve_dense(problem: Problem) -> Approximation:
         values[: vectors.shape[1]]
     )
     return Approximation(values, vectors, problem.lengths(misfit))
+
+
+def _decompose(problem: Problem, matrix: Array) -> tuple[np.ndarray, Array]:
+    """Find the wanted pairs and one more; or all, if the last wanted value is repeated."""
+    values, vectors = problem.rayleigh_ritz(matrix, problem.k + 1)
+    is_cut_short = problem.repeats(values)[-1].stop == len(values) < len(matrix)
+    return problem.rayleigh_ritz(matrix) if is_cut_short else (values, vectors)

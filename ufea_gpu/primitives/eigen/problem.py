@@ -56,12 +56,13 @@ class Problem:
         block = np.random.default_rng(0).uniform(-1, 1, (self.operator.size, width))
         return self.project(self.backend.asarray(block))
 
-    def rayleigh_ritz(self, projected: Array) -> tuple[np.ndarray, Array]:
-        """Decompose a small symmetric matrix, the wanted end first."""
-        values, vectors = self.xp.linalg.eigh(
-            (projected + projected.T) * (-0.5 if self.top else 0.5)
-        )
+    def rayleigh_ritz(self, projected: Array, count: int | None = None) -> tuple[np.ndarray, Array]:
+        """Decompose a small symmetric matrix, the wanted end first, as far as ``count`` pairs."""
+        symmetric = (projected + projected.T) * (-0.5 if self.top else 0.5)
+        values, vectors = self.backend.lowest_eigenpairs(symmetric, count or len(symmetric))
         values = self.backend.to_host(values)
+        if len(values) < len(symmetric):  # the other end may be the larger
+            self.norm = max(self.norm, float(self.lengths(symmetric).max()))
         self.norm = max(self.norm, float(np.abs(values).max()))
         return -values if self.top else values, vectors
 

@@ -13,12 +13,14 @@ from ..distances import Distances, Euclidean, Manhattan
 from ..rows import DenseRows, evenly_spaced
 from .entries import TIE, graph_from_entries
 from .exact import nearest, suits_tree
+from .sketch import leading_directions
 
 LEAST_RECALL = 0.98
 RECALL_SAMPLE = 1000
 WIDENINGS = (1.5, 3, 6)  # how many times more neighbours than wanted each attempt tracks
 # For each thread. The exact search then outlasts the minute that pynndescent takes to compile.
 FROM_OPERATIONS = 6e12
+SELECTING = 50  # the cost of looking at a distance, in columns
 MANHATTAN_SLOWDOWN = 20  # its exact search has no matrix product
 
 _one_at_a_time = threading.Lock()  # numba's fallback threading layer aborts on a second caller
@@ -33,7 +35,11 @@ def should_approximate(distances: Distances) -> bool:
         return False
     n_rows, n_columns = distances.rows.shape
     slowdown = MANHATTAN_SLOWDOWN if isinstance(distances, Manhattan) else 1
-    return slowdown * n_rows**2 * (n_columns + 50) >= FROM_OPERATIONS * thread_count()
+    affordable = FROM_OPERATIONS * thread_count() / (slowdown * n_rows**2)  # for each pair
+    if n_columns + SELECTING < affordable:
+        return False
+    basis = leading_directions(distances)
+    return basis is None or basis.shape[1] + SELECTING >= affordable
 
 
 def approximately_nearest(distances: Distances, k: int) -> tuple[sparse.csr_array, float] | None:

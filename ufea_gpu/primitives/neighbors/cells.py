@@ -50,7 +50,8 @@ class _Cells:
     def __init__(self, distances: Euclidean, count: int, k: int) -> None:
         self._queries, self._rows, self._k = distances.queries, distances.rows, k
         self._pivots = self._rows.take(evenly_spaced(np.arange(len(self._rows)), count))
-        self._between = self._table(self._pivots, self._pivots)
+        self._centers = self._pivots.host().astype(np.float64)
+        self._between = self._pivots.backend.to_host(Euclidean(self._pivots, self._pivots).matrix())
         row_homes = self._nearest_pivots(self._rows)
         self.homes = row_homes if distances.is_symmetric else self._nearest_pivots(self._queries)
         self._rows_of, self._queries_of = _members(row_homes, count), _members(self.homes, count)
@@ -58,37 +59,37 @@ class _Cells:
 
     def candidates(self, cell: int) -> np.ndarray:
         """List the rows that can be among the nearest to any query of a cell."""
-        queries, gaps = self._queries.take(self._queries_of[cell]), self._between[cell]
+        pivot, gaps = self._centers[cell], self._between[cell]
+        queries = self._queries.host(self._queries_of[cell]) - pivot
+        own_squares = np.einsum("ij,ij->i", queries, queries)
+
+        # The k-th nearest of any rows bounds how far a query must look.
         by_gap = np.argsort(gaps)
         enough = by_gap[: np.searchsorted(np.cumsum(self._sizes[by_gap]), 4 * self._k) + 1]
-        first_guess = self._nearest(queries, self._rows_in(enough))
-        reach = first_guess.data[first_guess.indptr[1:] - 1, None] * (1 + SLACK)
+        some = self._rows.host(evenly_spaced(self._rows_in(enough), 16 * self._k)) - pivot
+        squares = (1 + SLACK) * np.einsum("ij,ij->i", some, some) - 2 * queries @ some.T
+        kth = np.partition(squares, self._k - 1, axis=1)[:, self._k - 1]
+        reach = np.sqrt(kth + (1 + SLACK) * own_squares)[:, None]
 
-        to_own = self._table(queries, self._pivots.take(np.array([cell])))
-        close = np.flatnonzero(gaps <= 2 * (to_own + reach).max() * (1 + SLACK))
-        beyond_plane = self._table(queries, self._pivots.take(close)) ** 2 - to_own**2
-        allowed = 2 * gaps[close] * reach + SLACK * (to_own + reach) ** 2
+        farthest = np.sqrt(own_squares)[:, None] + reach
+        close = np.flatnonzero(gaps <= 2 * farthest.max() * (1 + SLACK))
+        beyond_plane = gaps[close] ** 2 - 2 * queries @ (self._centers[close] - pivot).T
+        allowed = 2 * gaps[close] * reach + SLACK * farthest.max() ** 2
         return self._rows_in(close[(beyond_plane <= allowed).any(axis=0)])
 
     def search(self, cell: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         owners, listed = self._queries_of[cell], self.candidates(cell)
-        graph = self._nearest(self._queries.take(owners), listed)
+        distances = Euclidean(self._queries.take(owners), self._rows.take(listed))
+        distances.n_alike = len(self._pivots)
+        graph = nearest(distances, self._k)
         return owners[row_of_each_entry(graph)], listed[graph.indices], graph.data
 
     def _rows_in(self, cells: np.ndarray) -> np.ndarray:
         return np.sort(np.concatenate([self._rows_of[cell] for cell in cells]))
 
-    def _nearest(self, queries: Rows, listed: np.ndarray) -> sparse.csr_array:
-        distances = Euclidean(queries, self._rows.take(listed))
-        distances.n_alike = len(self._pivots)
-        return nearest(distances, self._k)
-
     def _nearest_pivots(self, rows: Rows) -> np.ndarray:
         graph = nearest(Euclidean(rows, self._pivots), 1)
         return graph.indices[graph.indptr[:-1]]
-
-    def _table(self, queries: Rows, rows: Rows) -> np.ndarray:
-        return rows.backend.to_host(Euclidean(queries, rows).matrix())
 
 
 def _members(homes: np.ndarray, count: int) -> list[np.ndarray]:

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from functools import partial
-from typing import NamedTuple, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 from scipy import sparse
@@ -18,19 +18,13 @@ from ...backends import Array, spans, thread_count
 from ..distances import Distances, Euclidean, Precomputed, Screen
 from ..rows import DenseRows, Index
 from .entries import TIE, graph_from_entries, row_of_each_entry
+from .scan import Candidates, scan
+from .sketch import leading_directions, sketched_search
 
 SPARE_CANDIDATES = 4
 MOST_TIES = 100
 TREE_MAX_COLUMNS = 8
 DOUBTFUL_AT_ONCE = 2**15  # queries; each has many candidates
-
-
-class Candidates(NamedTuple):
-    """On the host: rows found for each query, their distances, and how near others can be."""
-
-    columns: np.ndarray
-    lengths: np.ndarray
-    bound: np.ndarray
 
 
 Search: TypeAlias = Callable[[np.ndarray, int], Candidates]
@@ -48,7 +42,7 @@ def nearest(
     if isinstance(distances, Precomputed) and distances.is_graph:
         return _nearest_stored(distances.stored(), k, pending, groups)
     n_rows, found = distances.shape[1], []
-    plan = list(_searches(distances, groups))
+    plan = list(_searches(distances, k, groups, len(pending)))
     for step, search in enumerate(plan):
         count, doubtful = min(n_rows, k + (MOST_TIES if step else SPARE_CANDIDATES)), []
         for span in spans(len(pending), DOUBTFUL_AT_ONCE if step else len(pending)):
@@ -101,7 +95,9 @@ def within_radius(
     return graph_from_entries(owners, columns, lengths, distances.shape)
 
 
-def _searches(distances: Distances, groups: np.ndarray | None) -> Iterator[Search]:
+def _searches(
+    distances: Distances, k: int, groups: np.ndarray | None, n_queries: int
+) -> Iterator[Search]:
     """List the searches from quickest to surest. The first runs with few spare candidates."""
     if not isinstance(distances, Euclidean):
         yield from [partial(_exact_search, distances, distances.tile, groups)] * 2
@@ -109,6 +105,9 @@ def _searches(distances: Distances, groups: np.ndarray | None) -> Iterator[Searc
     if suits_tree(distances) and groups is None:
         yield from [partial(_tree_search, distances, KDTree(distances.rows.host()))] * 2
     else:
+        is_whole = groups is None and n_queries == distances.shape[0]
+        if is_whole and (basis := leading_directions(distances)) is not None:
+            yield partial(sketched_search, distances, basis, k)
         yield partial(_screened_search, distances, distances.backend.narrowest_float, groups)
         yield partial(_screened_search, distances, "float64", groups)
     yield partial(_exact_search, distances, distances.direct_tile, groups)
@@ -126,7 +125,7 @@ def _screened_search(
     distances: Euclidean, dtype: str, groups: np.ndarray | None, index: np.ndarray, count: int
 ) -> Candidates:
     xp, screen = distances.backend.xp, distances.screen(dtype)
-    scores, columns = _scan(distances, screen, groups, index, count)
+    scores, columns = scan(distances, screen, groups, index, count)
     lengths = distances.listed(index, xp.where(columns < 0, 0, columns))
     lengths = xp.where(columns < 0, np.inf, lengths)
     bound = screen.least_distance(xp.max(scores, axis=1))
@@ -141,35 +140,5 @@ def _exact_search(
     count: int,
 ) -> Candidates:
     screen = Screen("float64", lambda queries: partial(tile, queries), lambda scores: scores)
-    lengths, columns = map(
-        distances.backend.to_host, _scan(distances, screen, groups, index, count)
-    )
+    lengths, columns = map(distances.backend.to_host, scan(distances, screen, groups, index, count))
     return Candidates(columns, lengths, lengths.max(axis=1))
-
-
-def _scan(
-    distances: Distances, screen: Screen, groups: np.ndarray | None, index: np.ndarray, count: int
-) -> tuple[Array, Array]:
-    """Keep each query's lowest scores. A symmetric tile serves its columns as well as its rows."""
-    backend, n_rows = distances.backend, distances.shape[1]
-    loops = backend.loops(max(distances.shape), 1e-8 * len(index) * n_rows * distances.n_alike)
-    scores = backend.full((len(index), count), np.inf, screen.dtype)
-    columns = backend.full((len(index), count), -1, "int64")
-    labels = None if groups is None else backend.asarray(groups, "int64")
-    is_whole = len(index) == distances.shape[0]
-    height = distances.panel_height()
-    width = max(height, backend.tile_entries() // height)
-    # Halving the products repays the extra merges only if they are the larger cost.
-    mirrored = distances.is_symmetric and is_whole and n_rows > width // 2
-
-    for span in spans(len(index), height):
-        tile_at = screen.panel(span if is_whole else index[span])
-        for across in [*spans(span.start, width), span] if mirrored else spans(n_rows, width):
-            tile = tile_at(across)
-            if labels is not None:
-                own = labels[backend.asarray(index[span], "int64")]
-                tile = backend.xp.where(own[:, None] == labels[across], np.inf, tile)
-            loops.keep_smallest(tile, across.start, scores[span], columns[span])
-            if mirrored and across != span:
-                loops.keep_smallest(tile.T, span.start, scores[across], columns[across])
-    return scores, columns

@@ -39,7 +39,7 @@ class Rows(ABC):
         self.backend = backend
         self.values = values
         self.shape: tuple[int, int] = (values.shape[0], values.shape[1])
-        self.dtype = "float32" if "float32" in str(values.dtype) else "float64"
+        self.dtype = "float32" if values.dtype.itemsize == 4 else "float64"
         self._numbers = numbers
 
     def __len__(self) -> int:

@@ -18,6 +18,7 @@ from .kernel_matrices import Tiles
 class Operator(ABC):
     def __init__(self, backend: Backend, size: int) -> None:
         self.backend, self.size = backend, size
+        self.favors_wide_blocks = backend.on_gpu  # where more columns cost little more
 
     @abstractmethod
     def __matmul__(self, block: Array) -> Array:
@@ -107,6 +108,7 @@ class RecomputedOperator(TriangularOperator):
     def __init__(self, backend: Backend, size: int, tiles: Tiles, depth: int = 1) -> None:
         Operator.__init__(self, backend, size)
         self._loops, self._panels = backend.plain_loops(), _Panels(backend, size, tiles, depth)
+        self.favors_wide_blocks = True
 
 
 class SparseOperator(Operator):

@@ -53,7 +53,7 @@ class CompiledLoops(Loops):
         n_edges, n_groups = graph.host.nnz, -(-len(sources) // paths.GROUP)
         outgoing, incoming = (tuple(map(self._view, way.arrays)) for way in (graph, graph.reversed))
         args = (sources.astype(np.int64), distances)
-        work = len(sources) * n_edges
+        work = 8 * len(sources) * n_edges
         in_parallel(paths.search_groups, (outgoing, incoming, *args, is_left), n_groups, work)
         if len(left := np.flatnonzero(is_left)):
             stride = 0.6 * float(graph.host.data.mean())

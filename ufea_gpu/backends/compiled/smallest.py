@@ -10,13 +10,16 @@ RUN = 64  # entries compared with a row's limit in one vectorised test
 def _replace_top(
     values: np.ndarray, indices: np.ndarray, row: int, value: float, index: int
 ) -> None:
-    slot, count = 0, values.shape[1]
-    while 2 * slot + 1 < count:
-        child = 2 * slot + 1
-        right = min(child + 1, count - 1)
-        if (values[row, right], indices[row, right]) > (values[row, child], indices[row, child]):
-            child = right
-        if (values[row, child], indices[row, child]) <= (value, index):
+    """Sift an entry down. Its index is the highest so far, so it outranks equal values."""
+    one, slot, last = np.uint64(1), np.uint64(0), np.uint64(values.shape[1] - 1)
+    while slot + slot < last:
+        left = slot + slot + one
+        right = min(left + one, last)
+        is_right = (values[row, right] > values[row, left]) | (
+            (values[row, right] == values[row, left]) & (indices[row, right] > indices[row, left])
+        )
+        child = left + np.uint64(is_right)  # which cannot be predicted, so nothing branches on it
+        if values[row, child] <= value:
             break
         values[row, slot], indices[row, slot] = values[row, child], indices[row, child]
         slot = child

@@ -56,7 +56,7 @@ class Distances(ABC):
     def matrix(self) -> Array:
         """Assemble all the distances. Symmetric ones come from the lower triangle."""
         xp, matrix = self.backend.xp, self.backend.empty(self.shape)
-        for span in spans(self.shape[0], self.panel_height()):
+        for span in spans(self.shape[0], self.panel_height() // 2):  # beside it, tiles stay small
             if not self.is_symmetric:
                 matrix[span] = self.tile(span, slice(0, self.shape[1]))
                 continue

@@ -15,23 +15,31 @@ def block_width(k: int) -> int:
     return -(-(k + max(2, k // 8)) // 8) * 8  # and whole vector registers cost no more
 
 
-def krylov_steps(problem: Problem) -> Iterator[Approximation]:
+def narrow_width(k: int) -> int:
+    """Narrow steps need half the vectors in all, but find only that many copies of a value."""
+    return -(-block_width(k) // 32) * 8
+
+
+def krylov_steps(problem: Problem, step: int | None = None) -> Iterator[Approximation]:
     """Yield ever better eigenpairs. The basis grows by the residuals that are still too large."""
     backend, width = problem.backend, min(block_width(problem.k), problem.dimension)
-    capacity = max(5 * width, 80)
+    step, capacity = step or width, max(5 * width, 80)
     # Vectors are rows here, so that the part of the basis in use is contiguous.
     basis, images = (backend.empty((capacity, problem.operator.size)) for _ in range(2))
     projected = backend.empty((capacity, capacity))
-    used, block = 0, problem.start(width).T
+    used, block = 0, problem.start(step).T
 
-    while (block := _orthonormal_remainder(problem, block, basis[:used])).shape[0]:
+    while (block := _orthonormal_remainder(problem, block, basis[:used], step)).shape[0]:
         new = slice(used, used + block.shape[0])
         basis[new], images[new], used = block, problem.apply(block.T).T, new.stop
         projected[new, :used] = images[new] @ basis[:used].T
         projected[:used, new] = projected[new, :used].T + 0.0
+        if used < width:
+            block = images[new]
+            continue
         values, rotation = problem.rayleigh_ritz(projected[:used, :used])
 
-        is_full = used + width > capacity
+        is_full = used + step > capacity
         leading = rotation[:, : 2 * width if is_full else width].T
         vectors, moved = leading @ basis[:used], leading @ images[:used]
         block = moved[:width] - backend.asarray(values[:width, None]) * vectors[:width]
@@ -47,8 +55,8 @@ def krylov_steps(problem: Problem) -> Iterator[Approximation]:
         block = block[backend.asarray(np.flatnonzero(found.residuals > 0.1 * targets))]
 
 
-def _orthonormal_remainder(problem: Problem, block: Array, basis: Array) -> Array:
-    """Make orthonormal rows of what a block adds to the basis, dropping dependent ones."""
+def _orthonormal_remainder(problem: Problem, block: Array, basis: Array, most: int) -> Array:
+    """Make orthonormal rows of the strongest directions that a block adds to the basis."""
     backend, xp = problem.backend, problem.xp
     for _ in range(2):
         if not block.shape[0]:
@@ -57,11 +65,7 @@ def _orthonormal_remainder(problem: Problem, block: Array, basis: Array) -> Arra
         gram = block @ block.T
         scale = xp.where(gram.diagonal() > 0, gram.diagonal(), np.inf) ** -0.5
         strengths, directions = xp.linalg.eigh(gram * scale * scale[:, None])
-        weak = int(xp.count_nonzero(strengths <= 1e-13))
-        block = (
-            backend.contiguous(
-                (directions[:, weak:] * scale[:, None] / xp.sqrt(strengths[weak:])).T
-            )
-            @ block
-        )
+        weak = max(int(xp.count_nonzero(strengths <= 1e-13)), len(block) - most)
+        mixing = directions[:, weak:] * scale[:, None] / xp.sqrt(strengths[weak:])
+        block = backend.contiguous(mixing.T) @ block
     return block

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Iterable
+from copy import copy
 from itertools import islice
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
@@ -14,11 +15,12 @@ from ...backends import Array
 from ..operators import Operator, SparseOperator
 from ..orientation import Priority, settle_repeats
 from .dense import dense_bytes, solve_dense
-from .krylov import block_width, krylov_steps
+from .krylov import block_width, krylov_steps, narrow_width
 from .problem import Approximation, Problem
 from .subspace import SubspaceIteration
 
 MOST_STEPS = 500
+NEARLY_EQUAL = 1e-4
 DENSE_RESCUE_SIZE = 12_000  # a stalled iteration gives way to a dense solve up to this size
 
 
@@ -110,10 +112,26 @@ def _iterate(problem: Problem, can_rescue: bool) -> tuple[Approximation, str]:
         return _until_finished(problem, iteration, MOST_STEPS), iteration.name
     as_costly_as_dense = max(30, operator.size // block_width(problem.k))
     limit = min(as_costly_as_dense, MOST_STEPS) if can_rescue else 4 * MOST_STEPS
+    step, width = narrow_width(problem.k), block_width(problem.k)
+    if step < width and not operator.favors_wide_blocks:
+        narrow = copy(problem)
+        found = _until_finished(narrow, krylov_steps(narrow, step), limit * width // step // 2)
+        if found and narrow.is_acceptable(found) and not _may_lack_copies(narrow, found, step):
+            problem.norm = narrow.norm
+            return found, "krylov"
     return _until_finished(problem, krylov_steps(problem), limit), "krylov"
 
 
-def _until_finished(problem: Problem, steps: Iterable[Approximation], limit: int) -> Approximation:
+def _may_lack_copies(problem: Problem, found: Approximation, step: int) -> bool:
+    """Say if as many values are nearly equal as a search of that step can tell apart."""
+    values = found.values[: problem.k + 1]
+    spreads = np.abs(values[step - 1 :] - values[: max(len(values) - step + 1, 0)])
+    return bool(np.any(spreads <= NEARLY_EQUAL * np.abs(values[step - 1 :]) + problem.resolution))
+
+
+def _until_finished(problem: Problem, steps: Iterable[Approximation], limit: int) -> Any:
+    """Return the last approximation. Narrow steps may end before they have one."""
+    found = None
     for found in islice(steps, limit):
         if problem.is_finished(found):
             break

@@ -71,7 +71,7 @@ class DenseRows(Rows):
             backend.empty((len(self), self.shape[1] + 2), dtype),
             backend.asarray(origin),
         )
-        for span in backend.row_spans(*self.shape):
+        for span in backend.row_spans(len(self), 8 * self.shape[1]):
             block = self.values[span] - shift
             lifted[span, :-2] = block
             lifted[span, -1] = backend.xp.einsum("ij,ij->i", block, block)

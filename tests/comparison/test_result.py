@@ -126,10 +126,10 @@ def test_a_winner_too_large_for_all_rows_is_fitted_on_the_sample():
     assert np.mean(result.best_.predict(X) == y) > 0.8
 
 
-def test_mds_is_not_refitted_on_very_many_rows():
-    result = quick(two_classes(10_001, 2)[0], methods="mds", max_rows=30)
-    assert result.best_.reducer.n_samples_ == 30
-    assert "could take hours" in result.verdict
+def test_the_winner_is_refitted_on_very_many_rows_by_landmarks():
+    result = quick(two_classes(20_001, 2)[0], methods="mds", max_rows=30)
+    assert (result.best_.reducer.n_samples_, result.best_.reducer.n_landmarks_) == (20_001, 1000)
+    assert result.table.backend["mds"] == "numpy"
 
 
 def test_sparse_rows_score_as_dense_ones():

@@ -8,9 +8,7 @@ from argparse import Namespace
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 
-from ..backends import select_backend
 from ..comparison import Comparison, compare
 from ..storage import save
 from ..tables.dataset import Dataset, choose_columns
@@ -47,9 +45,6 @@ def run(options: Namespace) -> int:
         backend=options.backend,
         random_state=options.seed,
     )
-    if "backend" not in result.table:
-        backends = _backends_in_use(options.backend, dataset.X)
-        result.table["backend"] = pd.Series(backends, list(result.embeddings))
 
     def write_report(path: Path) -> None:
         from .report import render_report  # matplotlib is slow to import
@@ -105,12 +100,6 @@ def _groups(dataset: Dataset, column: int) -> np.ndarray:
         raise ValueError(f"{cell}, but every row needs a group.")
     dataset.set_aside[column] = counted(len(set(groups)), "group")
     return groups
-
-
-def _backends_in_use(name: str, X: np.ndarray) -> str:
-    """Name one backend, or both if a GPU takes the large fits and the CPU the small ones."""
-    chosen = [select_backend(name, None, X, flops).name for flops in (0, np.inf)]
-    return " or ".join(dict.fromkeys(chosen))
 
 
 def _print_result(result: Comparison) -> None:

@@ -94,6 +94,8 @@ class Fold:
             type(reducer) in (Isomap, LaplacianEigenmaps)
             and reducer.metric == "euclidean"
             and not reducer.metric_params
+            and reducer.n_landmarks in ("auto", None)
+            and reducer.neighbor_search != "approximate"
             and self.train.shape[0] <= SHARE_DISTANCES_UP_TO
         )
 

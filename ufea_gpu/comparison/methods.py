@@ -62,6 +62,8 @@ class Method:
 
 def is_nested(estimator: Any) -> bool:
     """Whether a fit with fewer components gives the first axes of a fit with more."""
+    if isinstance(getattr(estimator, "n_landmarks", None), int):  # its features depend on k
+        return False
     if type(estimator) is LocallyLinearEmbedding:
         return estimator.method == "standard"
     return type(estimator) in (PCA, ClassicalMDS, KernelPCA, Isomap, LaplacianEigenmaps)

@@ -12,7 +12,6 @@ from sklearn.utils.validation import validate_data
 from ..backends import select_backend
 from ..preparation import host_table
 from ..primitives.parameters import check_flag, check_random_state, random_generator
-from ..reducers import MDS
 from . import wording
 from .fitting import Log
 from .methods import COMPONENTS, NEIGHBORS, NO_REDUCTION, Method, Setting, read_axis, read_methods
@@ -23,8 +22,6 @@ from .search import Outcome, Runner, search_with_labels, search_without_labels
 from .splits import Split, make_splits, sample_rows
 from .study import Study
 from .targets import Target, read_column, read_target
-
-MOST_MDS_ROWS = 10_000  # each of its hundreds of steps visits every pair of rows
 
 
 def compare(
@@ -181,15 +178,12 @@ def _describe(
 
 
 def _refit(whole: Study, sample: Study, name: str, setting: Setting) -> tuple[BestModel, str]:
-    """Fit the winner on all the rows, or on the sample if they are too many for it."""
+    """Fit the winner on all the rows, or on the sample if that fails."""
     log, study, model, remark = Log(), whole, None, ""
     with log.watch():
-        is_mds = isinstance(whole.methods[name].estimator, MDS)
-        if not (is_mds and whole.X.shape[0] > max(MOST_MDS_ROWS, sample.X.shape[0])):
-            model = whole.fit(name, setting)
+        model = whole.fit(name, setting)
     if model is None:
-        reason = log.errors[0] if log.errors else "MDS on all the rows could take hours."
-        remark = f" The final model is fitted on the sample only. {reason}"
+        remark = f" The final model is fitted on the sample only. {log.errors[0]}"
         study, model = sample, sample.fit(name, setting)
     if target := study.target:
         model = replace(model, labels=target.values.copy(), task=target.task)

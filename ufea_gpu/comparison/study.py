@@ -70,6 +70,7 @@ class Study:
             rows = model.preparation.transform(self.X)
             facts = self._quality(rows, model.coordinates)
             facts["n_components"] = model.coordinates.shape[1]
+            facts["backend"] = getattr(model.reducer, "backend_", None)
             facts["n_neighbors"] = getattr(model.reducer, "n_neighbors_", setting.n_neighbors)
             if (setting.n_components or 0) > 2 or (setting.n_components == 1 < rows.shape[1]):
                 with Log().watch():  # failing that, the chosen fit's first axes will do

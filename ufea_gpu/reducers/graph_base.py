@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import warnings
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -35,6 +36,7 @@ class GraphReducer(Reducer):
     """Vertex v is training row ``_kept[v]``, and row i sits at vertex ``_position[i]``."""
 
     n_neighbors: int | None
+    n_neighbors_: Any
     neighbor_search: str
     n_landmarks: int | str | None
 

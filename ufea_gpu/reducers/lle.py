@@ -9,9 +9,9 @@ from scipy import sparse
 
 from ..backends import Array
 from ..primitives.distances import Metric
-from ..primitives.eigen import solve
+from ..primitives.eigen import Eigenpairs, solve
 from ..primitives.inputs import rows_on
-from ..primitives.operators import Operator, SparseOperator, SquaredOperator
+from ..primitives.operators import SparseOperator, SquaredOperator
 from ..primitives.parameters import check_number, check_option
 from ..primitives.patches import Patches
 from ..primitives.rows import Rows
@@ -24,6 +24,7 @@ FEWEST_NEIGHBORS = {
     "hessian": lambda d: d * (d + 3) // 2 + 1,
     "ltsa": lambda d: d + 1,
 }
+UNSEEN, LTSA_SHARE = 0.005, 0.01
 
 
 class LocallyLinearEmbedding(GraphReducer):
@@ -51,6 +52,8 @@ class LocallyLinearEmbedding(GraphReducer):
     embedding_ : ndarray of shape (n_samples_, n_components_)
     reconstruction_error_ : float
         The sum of the axes' eigenvalues.
+    ltsa_share_ : float
+        How much of LTSA's penalty Hessian LLE needed to keep from collapsing; mostly 0.
     n_neighbors_ : int
     n_pieces_ : int
         How many pieces of the neighbour graph had to be joined; 1 if it was whole.
@@ -96,24 +99,46 @@ class LocallyLinearEmbedding(GraphReducer):
         self._thin_vertices(rows)
         metric = Metric("euclidean", None, rows)
         graph = self._link_vertices(rows, metric, fewest, directed=self.method == "standard")
-        size, k = graph.shape[0], self.n_components_
 
         with self._stage("local problems"):
             vertices = rows.take(self._kept)
             patches = Patches(graph, vertices, vertices)
-            cost: Operator
-            if self.method == "standard":
-                misfit = sparse.eye_array(size, format="csr") - patches.reconstruction_weights(
-                    self._reg
-                )
-                cost = SquaredOperator(backend, misfit)
-            else:
-                alignment = patches.alignment_matrix(self.method, k, self._reg)
-                cost = SparseOperator(backend, alignment, semidefinite=True)
+            cost = self._cost(patches, self.method)
         with self._stage("eigenpairs"):
-            found = solve(cost, k, top=False, excluded=backend.full(size, 1.0))
+            found, self.ltsa_share_ = self._cheapest(cost), 0.0
+        if self.method == "hessian":
+            with self._stage("check for collapse"):
+                found = self._uncollapsed(found, cost, self._cost(patches, "ltsa"))
         self.reconstruction_error_ = float(np.maximum(found.values, 0).sum())
         return self._keep_standardized(backend.to_host(found.vectors), rows)
+
+    def _cost(self, patches: Patches, method: str) -> SparseOperator:
+        if method == "standard":
+            identity = sparse.eye_array(patches.graph.shape[0], format="csr")
+            misfit = identity - patches.reconstruction_weights(self._reg)
+            return SquaredOperator(patches.backend, misfit)
+        alignment = patches.alignment_matrix(method, self.n_components_, self._reg)
+        return SparseOperator(patches.backend, alignment, semidefinite=True)
+
+    def _cheapest(self, cost: SparseOperator) -> Eigenpairs:
+        constant = cost.backend.full(cost.size, 1.0)
+        return solve(cost, self.n_components_, top=False, excluded=constant)
+
+    def _uncollapsed(
+        self, found: Eigenpairs, hessian: SparseOperator, ltsa: SparseOperator
+    ) -> Eigenpairs:
+        """Solve again with a little of LTSA's penalty, if an axis is rough yet has no Hessian.
+
+        Rows that share their neighbours share their few constraints, which lets spikes through.
+        """
+        backend, d = hessian.backend, self.n_components_
+        roughness = backend.to_host(backend.xp.sum(found.vectors * (ltsa @ found.vectors), axis=0))
+        seen_by_chance = d * (d + 1) / 2 / (self.n_neighbors_ - d) * roughness
+        if np.all(found.values >= UNSEEN * seen_by_chance - 1e-13 * found.norm):
+            return found
+        self.ltsa_share_ = LTSA_SHARE
+        both = hessian.matrix + LTSA_SHARE * ltsa.matrix
+        return self._cheapest(SparseOperator(backend, both, semidefinite=True))
 
     def _check_parameters(self, rows: Rows) -> int:
         check_option("method", self.method, FEWEST_NEIGHBORS)

@@ -33,6 +33,9 @@ class Placer:
         self._backend, self._is_sammon, self._monotone = backend, is_sammon, monotone
         self._loops = backend.loops(max(n_new, len(anchors)), 4e-7 * n_new * anchors.size)
         self._radius = float(np.sqrt(np.mean(np.sum(anchors**2, axis=1))))
+        # Pulls run along the configuration's long axes, so steps along its short ones are longer.
+        shape = anchors.T @ anchors / np.sum(anchors**2) + 1e-3 * np.eye(anchors.shape[1])
+        self._first_inverse = backend.asarray(np.linalg.inv(shape))
         probes = anchors[_spread_out(anchors)]
         self._anchors, self._probes, self._to_probes = map(
             backend.asarray, (anchors, probes, cdist(anchors, probes))
@@ -68,14 +71,14 @@ class Placer:
         return self._probes[xp.argmin(stress, axis=1)]
 
     def _descend(self, targets: Array, weights: Array | None, start: Array) -> tuple[Array, Array]:
-        """Run BFGS on every row at once, from a Guttman step.
+        """Run BFGS on every row at once.
 
         Each row has its own step and its own end, so that its batch does not affect it.
         """
         backend, xp, anchors = self._backend, self._backend.xp, self._anchors
-        count, n_axes = start.shape
+        count = len(start)
         totals = backend.full(count, len(anchors)) if weights is None else xp.sum(weights, axis=1)
-        inverse = backend.eye(n_axes) / totals[:, None, None]  # of each row's Hessian
+        inverse = self._first_inverse / totals[:, None, None]  # of each row's Hessian
         points, step, active = start + 0.0, backend.full(count, 1.0), backend.arange(0, count)
         stress, gradient = self._loops.stress_step(targets, weights, points, anchors)
         all_points, all_stress = points + 0.0, stress + 0.0

@@ -62,10 +62,10 @@ def test_a_link_is_written_through(old):
     assert old.read_text() == ".tsv"
 
 
-def test_a_write_protected_file_is_kept(old):
+def test_a_write_protected_file_is_kept(old, monkeypatch):
     old.chmod(0o444)
-    if os.access(old, os.W_OK):
-        pytest.skip("this user may write to any file")
+    if os.access(old, os.W_OK):  # the administrator may write to any file
+        monkeypatch.setattr(os, "access", lambda path, mode: os.stat(path).st_mode & 0o200)
     with pytest.raises(PermissionError, match=r"out\.csv"), write_whole(old):
         pass
 

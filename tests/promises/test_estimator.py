@@ -170,7 +170,8 @@ def test_verbose_and_the_logger_name_the_same_stages(name, capsys, caplog):
 
 def test_every_reducer_is_in_the_catalogue():
     def leaves(base):
-        return {leaf for sub in base.__subclasses__() for leaf in leaves(sub) or {sub}}
+        ours = [sub for sub in base.__subclasses__() if sub.__module__.startswith("ufea_gpu")]
+        return {leaf for sub in ours for leaf in leaves(sub) or {sub}}
 
     assert {type(make(name)) for name in CLASSES} == leaves(Reducer)
 

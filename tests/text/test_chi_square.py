@@ -172,5 +172,6 @@ def test_bad_parameters(options):
 
 
 @parametrize_with_checks([ChiSquareSelector(2), ChiSquareSelector(2, **REFINED)])
-def test_estimator_checks(estimator, check):
+def test_estimator_checks(estimator, check, monkeypatch):
+    monkeypatch.setenv("SCIPY_ARRAY_API", "1")  # or the array API check skips itself
     check(estimator)

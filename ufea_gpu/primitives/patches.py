@@ -79,6 +79,15 @@ class Patches:
         values, down, across = map(np.concatenate, zip(*parts, strict=True))
         return sparse.coo_array((values, (down, across)), self.graph.shape).tocsr()
 
+    def roughness(self, functions: Array, dimension: int) -> np.ndarray:
+        """Measure LTSA's penalty on each column, without assembling its matrix."""
+        backend, totals = self.backend, self.backend.full(functions.shape[1], 0.0)
+        for batch in self:
+            values = functions[backend.asarray(np.c_[batch.centers, batch.neighbors], "int64")]
+            misfit = _tangent_penalty(backend, batch.grams, dimension) @ values
+            totals += backend.xp.einsum("ijk,ijk->k", misfit, misfit)
+        return backend.to_host(totals)
+
     def _usual_flatness(self, dimension: int) -> float:
         """The median ratio of a patch's variance off its tangent space to that in it."""
         backend = self.backend

@@ -108,7 +108,7 @@ class LocallyLinearEmbedding(GraphReducer):
             found, self.ltsa_share_ = self._cheapest(cost), 0.0
         if self.method == "hessian":
             with self._stage("check for collapse"):
-                found = self._uncollapsed(found, cost, self._cost(patches, "ltsa"))
+                found = self._uncollapsed(found, cost, patches)
         self.reconstruction_error_ = float(np.maximum(found.values, 0).sum())
         return self._keep_standardized(backend.to_host(found.vectors), rows)
 
@@ -125,19 +125,19 @@ class LocallyLinearEmbedding(GraphReducer):
         return solve(cost, self.n_components_, top=False, excluded=constant)
 
     def _uncollapsed(
-        self, found: Eigenpairs, hessian: SparseOperator, ltsa: SparseOperator
+        self, found: Eigenpairs, hessian: SparseOperator, patches: Patches
     ) -> Eigenpairs:
         """Solve again with a little of LTSA's penalty, if an axis is rough yet has no Hessian.
 
         Rows that share their neighbours share their few constraints, which lets spikes through.
         """
         backend, d = hessian.backend, self.n_components_
-        roughness = backend.to_host(backend.xp.sum(found.vectors * (ltsa @ found.vectors), axis=0))
+        roughness = patches.roughness(found.vectors, d)
         seen_by_chance = d * (d + 1) / 2 / (self.n_neighbors_ - d) * roughness
         if np.all(found.values >= UNSEEN * seen_by_chance - 1e-13 * found.norm):
             return found
         self.ltsa_share_ = LTSA_SHARE
-        both = hessian.matrix + LTSA_SHARE * ltsa.matrix
+        both = hessian.matrix + LTSA_SHARE * self._cost(patches, "ltsa").matrix
         return self._cheapest(SparseOperator(backend, both, semidefinite=True))
 
     def _check_parameters(self, rows: Rows) -> int:

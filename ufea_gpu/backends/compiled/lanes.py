@@ -12,7 +12,6 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 from numba import njit, types
-from numba.core import cgutils
 from numba.extending import intrinsic, models, overload, register_model
 
 LANES = 8
@@ -98,24 +97,24 @@ _define_operator("fdiv", operator.truediv)
 
 @intrinsic
 def _rough_inverse_root(typing: Any, lanes: Any) -> Any:
-    """Compute it in float32, whose divider is several times faster."""
+    """Halve and negate the exponent's bits, which is right to within 4%."""
 
     def emit(builder: Any, values: Any) -> Any:
-        narrow = ir.VectorType(ir.FloatType(), LANES)
-        signature = ir.FunctionType(narrow, [narrow])
-        root = cgutils.get_or_insert_function(builder.module, signature, f"llvm.sqrt.v{LANES}f32")
-        roots = builder.call(root, [builder.fptrunc(values, narrow)])
-        return builder.fpext(builder.fdiv(narrow([1.0] * LANES), roots), _VECTOR)
+        integers = ir.VectorType(ir.IntType(64), LANES)
+        halved = builder.lshr(builder.bitcast(values, integers), integers([1] * LANES))
+        return builder.bitcast(builder.sub(integers([0x5FE6EB50C7B537A9] * LANES), halved), _VECTOR)
 
     return _lanes(_lanes), _emitting(emit)
 
 
 @njit(inline="always")
 def inverse_root(values: Any) -> Any:
-    """Take ``values ** -0.5`` for values from 1e-37 to 1e38. Any other gives a finite result."""
-    root = _rough_inverse_root(minimum(values + 1e-37, spread(1e38)))
-    error = 1.0 - values * root * root
-    return root + root * error * (0.5 + 0.375 * error)
+    """Take ``values ** -0.5`` by two corrections, which avoid the slow divider. Finite at 0."""
+    root = _rough_inverse_root(values)
+    for _ in range(2):
+        error = 1.0 - values * root * root
+        root = root + root * error * (0.5 + error * (0.375 + 0.3125 * error))
+    return root
 
 
 @intrinsic

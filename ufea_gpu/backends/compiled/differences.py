@@ -1,10 +1,11 @@
 """Distances between listed pairs of rows, by direct differences."""
 
 import numpy as np
-from numba import njit
+
+from .jit import kernel
 
 
-@njit(nogil=True, cache=True, fastmath={"reassoc", "contract"})
+@kernel(fastmath={"reassoc", "contract"})
 def difference_sums(
     queries: np.ndarray,
     rows: np.ndarray,

@@ -1,12 +1,12 @@
 """Exponential functions in place. NumPy's are several times slower on most processors."""
 
 import numpy as np
-from numba import njit
 
+from .jit import kernel
 from .lanes import LANES, expm1, load, store
 
 
-@njit(nogil=True, cache=True)
+@kernel()
 def exponentiate(values: np.ndarray, factor: float, as_tanh: bool, start: int, stop: int) -> None:
     """Overwrite a range of whole lanes with ``expm1(factor * x)``, or ``tanh(factor * x / 2)``."""
     for at in range(start * LANES, stop * LANES, LANES):

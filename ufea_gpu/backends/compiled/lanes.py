@@ -1,7 +1,7 @@
 """Eight float64 values as one numba value, which LLVM keeps in vector registers on any CPU.
 
 LLVM does not find this form in plain loops, and it is several times faster.
-Nothing here checks bounds: arrays are row-major float64, addressed by flat offsets.
+Arrays are row-major float64, addressed by flat offsets that only NUMBA_BOUNDSCHECK=1 checks.
 """
 
 import math
@@ -12,7 +12,10 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 from numba import njit, types
+from numba.core.cgutils import do_boundscheck
 from numba.extending import intrinsic, models, overload, register_model
+
+from .jit import kernel
 
 LANES = 8
 _VECTOR = ir.VectorType(ir.DoubleType(), LANES)
@@ -38,8 +41,15 @@ def _emitting(emit: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def _address(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-    data = context.make_array(signature.args[0])(context, builder, args[0]).data
-    return builder.bitcast(builder.gep(data, [args[1]]), _VECTOR.as_pointer())
+    array, offset = context.make_array(signature.args[0])(context, builder, args[0]), args[1]
+    if context.enable_boundscheck:
+        for end in (offset, builder.add(offset, offset.type(LANES - 1))):
+            do_boundscheck(context, builder, end, array.nitems)
+    return builder.bitcast(builder.gep(array.data, [offset]), _VECTOR.as_pointer())
+
+
+def _is_addressable(array: Any) -> bool:
+    return array.dtype == types.float64 and array.layout == "C"
 
 
 @intrinsic
@@ -47,7 +57,7 @@ def load(typing: Any, array: Any, offset: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         return builder.load(_address(context, builder, signature, args), align=8)
 
-    return _lanes(array, types.int64), generate
+    return (_lanes(array, types.int64), generate) if _is_addressable(array) else None
 
 
 @intrinsic
@@ -55,7 +65,7 @@ def store(typing: Any, array: Any, offset: Any, lanes: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
         builder.store(args[2], _address(context, builder, signature, args), align=8)
 
-    return types.void(array, types.int64, _lanes), generate
+    return (types.void(array, types.int64, _lanes), generate) if _is_addressable(array) else None
 
 
 def _broadcast(builder: Any, value: Any) -> Any:
@@ -163,7 +173,7 @@ def any_below(typing: Any, left: Any, right: Any, other_left: Any, other_right: 
     return types.boolean(_lanes, _lanes, _lanes, _lanes), _emitting(emit)
 
 
-@njit(nogil=True, cache=True)
+@kernel()
 def aligned_zeros(size: int) -> np.ndarray:
     """Allocate from the start of a cache line, so that no vector straddles two."""
     storage = np.zeros(size + LANES)

@@ -1,10 +1,11 @@
 """Lists of pairs of points, each packed as ``first << 32 | second``."""
 
 import numpy as np
-from numba import njit
+
+from .jit import kernel
 
 
-@njit(nogil=True, cache=True)
+@kernel()
 def pair_lengths(
     points: np.ndarray, pairs: np.ndarray, lengths: np.ndarray, start: int, stop: int
 ) -> None:
@@ -15,7 +16,7 @@ def pair_lengths(
         lengths[place] = np.sqrt(squared)
 
 
-@njit(nogil=True, cache=True)
+@kernel()
 def pair_pulls(
     points: np.ndarray,
     pairs: np.ndarray,

@@ -5,15 +5,15 @@ in a few sweeps when the sources lie close together. Sources far apart are searc
 """
 
 import numpy as np
-from numba import njit
 
+from .jit import kernel
 from .lanes import LANES, aligned_zeros, any_below, load, minimum, store
 
 GROUP = 2 * LANES
 WIDEST_GROUP = 16  # in edges
 
 
-@njit(nogil=True, cache=True)
+@kernel()
 def search_groups(
     outgoing: tuple,
     incoming: tuple,
@@ -48,7 +48,7 @@ def search_groups(
                     row[i] = column[i]
 
 
-@njit(nogil=True, cache=True)
+@kernel()
 def _order_outwards(
     indptr: np.ndarray, heads: np.ndarray, members: np.ndarray, order: np.ndarray, hops: np.ndarray
 ) -> bool:
@@ -74,7 +74,7 @@ def _order_outwards(
     return True
 
 
-@njit(nogil=True, cache=True)
+@kernel()
 def _sweep(
     outgoing: tuple, incoming: tuple, order: np.ndarray, reached: np.ndarray, is_stale: np.ndarray
 ) -> bool:
@@ -99,7 +99,7 @@ def _sweep(
     return has_fallen
 
 
-@njit(nogil=True, cache=True)
+@kernel()
 def search_singly(
     outgoing: tuple,
     sources: np.ndarray,

@@ -3,6 +3,8 @@
 import numpy as np
 from numba import njit
 
+from .jit import kernel
+
 RUN = 64  # entries compared with a row's limit in one vectorised test
 
 
@@ -26,7 +28,7 @@ def _replace_top(
     values[row, slot], indices[row, slot] = value, index
 
 
-@njit(nogil=True, cache=True)
+@kernel()
 def scan_rows(
     tile: np.ndarray, first: int, values: np.ndarray, indices: np.ndarray, start: int, stop: int
 ) -> None:
@@ -42,7 +44,7 @@ def scan_rows(
                         limit = values[row, 0]
 
 
-@njit(nogil=True, cache=True)
+@kernel()
 def scan_columns(
     tile: np.ndarray, first: int, values: np.ndarray, indices: np.ndarray, start: int, stop: int
 ) -> None:

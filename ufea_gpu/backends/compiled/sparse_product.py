@@ -1,12 +1,12 @@
 """CSR times a row-major dense block."""
 
 import numpy as np
-from numba import njit
 
+from .jit import kernel
 from .lanes import LANES, aligned_zeros, load, spread, store
 
 
-@njit(nogil=True, cache=True, fastmath={"contract"})
+@kernel(fastmath={"contract"})
 def csr_matmul(
     indptr: np.ndarray,
     indices: np.ndarray,
@@ -39,7 +39,7 @@ def csr_matmul(
             result[row, column] = total
 
 
-@njit(nogil=True, cache=True)
+@kernel()
 def chebyshev(
     factors: tuple, current: np.ndarray, scale: float, shift: float, degree: int
 ) -> np.ndarray:

@@ -3,14 +3,12 @@
 from typing import Any
 
 import numpy as np
-from numba import njit
 
+from .jit import kernel
 from .lanes import LANES, aligned_zeros, inverse_root, load, spread, store
 
-_kernel = njit(nogil=True, cache=True)
 
-
-@_kernel
+@kernel()
 def stress_step(
     targets: np.ndarray,
     weights: np.ndarray | None,
@@ -69,7 +67,7 @@ def stress_step(
             gradient[row, axis] = pulls[axis].sum()
 
 
-@_kernel
+@kernel()
 def _planar_run(
     targets: np.ndarray,
     point: np.ndarray,
@@ -97,7 +95,7 @@ def _planar_run(
     return total
 
 
-@_kernel
+@kernel()
 def stress_bands(
     targets: np.ndarray,
     weights: np.ndarray | None,

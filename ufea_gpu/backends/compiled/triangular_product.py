@@ -6,12 +6,13 @@ BLAS reads the panel twice and repacks it each time, which for few vectors is mo
 import numpy as np
 from numba import njit
 
+from .jit import kernel
 from .lanes import LANES, aligned_zeros, load, spread, store
 
 RUN = 2048  # columns at a time, so that their vectors and sums stay in the cache
 
 
-@njit(nogil=True, cache=True)
+@kernel()
 def panel_product(panel: np.ndarray, groups: np.ndarray) -> np.ndarray:
     """Return a panel's share of the product. The panel's last columns are the diagonal block."""
     height, width = panel.shape

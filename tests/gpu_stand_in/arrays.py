@@ -26,6 +26,7 @@ class ndarray:
             raise ValueError(f"Unsupported dtype {host.dtype}")
         if host.base is None:
             machine.allocate(host.nbytes)
+        machine.pool.hold(host)
         self._host, self._device_id = host, current.device
 
     def __array__(self, dtype=None, copy=None):

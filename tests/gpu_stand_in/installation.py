@@ -14,7 +14,7 @@ from ufea_gpu.backends import selection
 
 from .arrays import ndarray
 from .functions import HOST_LINALG, mirror
-from .machine import N_DEVICES, Device, MemoryPool, Stream, current, machine
+from .machine import N_DEVICES, Device, Stream, current, machine
 from .raw_module import RawModule
 
 # These keep whichever CuPy they first imported, so each CuPy needs copies of its own.
@@ -48,7 +48,7 @@ def _stand_in_modules():
         "CUDARuntimeError": cupy.cuda.runtime.CUDARuntimeError,
         "getDevice": lambda: current.device,
         "getDeviceCount": lambda: N_DEVICES,
-        "memGetInfo": lambda: (machine.free_bytes, machine.free_bytes),
+        "memGetInfo": lambda: (machine.driver_free_bytes(), machine.free_bytes),
     }
     memory = {"OutOfMemoryError": cupy.cuda.memory.OutOfMemoryError}
     in_cuda = {
@@ -64,7 +64,7 @@ def _stand_in_modules():
     own = {
         "RawModule": RawModule,
         "__version__": cupy.__version__,
-        "get_default_memory_pool": MemoryPool,
+        "get_default_memory_pool": lambda: machine.pool,
         "is_available": lambda: True,
         "ndarray": ndarray,
     }

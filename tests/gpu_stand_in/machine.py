@@ -5,6 +5,7 @@ import weakref
 from collections import namedtuple
 
 import cupy
+import numpy as np
 from cupy.cuda.memory import OutOfMemoryError
 from cupy.cuda.runtime import CUDARuntimeError
 
@@ -12,6 +13,41 @@ N_DEVICES = 2
 INVALID_DEVICE = 101
 
 Launch = namedtuple("Launch", "instance grid block device stream")
+
+
+class MemoryPool:
+    """Counts the live arrays. As CuPy's does, it keeps what they free until told otherwise."""
+
+    def __init__(self):
+        self._used = self._total = 0
+        self._held = set()
+
+    def hold(self, host):
+        owner = host.base if isinstance(host.base, np.ndarray) else host
+        if id(owner) not in self._held:
+            self._held.add(id(owner))
+            self._used += owner.nbytes
+            self._total = max(self._total, self._used)
+            weakref.finalize(owner, self._drop, id(owner), owner.nbytes)
+
+    def _drop(self, key, n_bytes):
+        self._held.remove(key)
+        self._used -= n_bytes
+
+    def used_bytes(self):
+        return self._used
+
+    def total_bytes(self):
+        return self._total
+
+    def free_bytes(self):
+        return self._total - self._used
+
+    def get_limit(self):
+        return machine.pool_limit
+
+    def free_all_blocks(self):
+        self._total = self._used
 
 
 class Machine:
@@ -22,6 +58,7 @@ class Machine:
         self.free_bytes = 16 * 2**30  # reported as free; any one larger array is refused
         self.pool_limit = 0
         self.sanitizer = None  # "address" or "thread" runs each launch under that sanitizer
+        self.pool = MemoryPool()
         self._exposed = {}
         self.reset()
 
@@ -48,6 +85,10 @@ class Machine:
     def count_download(self, host):
         self.downloads += 1
         self.bytes_downloaded += host.nbytes
+
+    def driver_free_bytes(self):
+        """What the pool keeps idle is free to CuPy, but not to the driver."""
+        return self.free_bytes - self.pool.free_bytes()
 
     def allocate(self, n_bytes):
         if n_bytes > min(self.free_bytes, self.pool_limit or self.free_bytes):
@@ -127,17 +168,3 @@ class Stream:
 
     def __exit__(self, *error):
         current.streams.pop()
-
-
-class MemoryPool:
-    def free_bytes(self):
-        return 0
-
-    def used_bytes(self):
-        return 0
-
-    def get_limit(self):
-        return machine.pool_limit
-
-    def free_all_blocks(self):
-        """Nothing is ever held back."""

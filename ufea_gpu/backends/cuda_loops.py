@@ -31,6 +31,7 @@ THREADS = 128
 WARP = 32
 STRESS_AXES = 4  # AXES in stress_step.cu
 PATH_BLOCKS = 1024  # enough to fill a large GPU; each needs scratch for a whole search
+PATH_SCRATCH_SHARE = 1 / 4  # of the free memory; on a huge graph, fewer blocks take turns
 
 
 def kernel_source(instance: str) -> str:
@@ -95,11 +96,12 @@ class CudaLoops(Loops):
     def shortest_paths(self, graph: Csr, sources: np.ndarray, n_targets: int) -> Array:
         backend, n_vertices = self.backend, graph.host.shape[0]
         starts = backend.contiguous(backend.asarray(sources, "int64"))
-        n_blocks = min(len(sources), PATH_BLOCKS)
-        scratch = backend.empty((n_blocks, 3, n_vertices), "int32")
+        args = (*graph.arrays, n_vertices, starts, len(sources))
         distances = backend.empty((len(sources), n_vertices))
-        args = (*graph.arrays, n_vertices, starts, len(sources), scratch, distances)
-        self._launch("shortest_paths", THREADS * n_blocks, *args)
+        affordable = int(PATH_SCRATCH_SHARE * backend.free_memory()) // (12 * n_vertices)
+        n_blocks = min(len(sources), PATH_BLOCKS, max(affordable, 1))
+        scratch = backend.empty((n_blocks, 3, n_vertices), "int32")
+        self._launch("shortest_paths", THREADS * n_blocks, *args, scratch, distances)
         return backend.contiguous(distances[:, :n_targets])
 
     def stress_step(

@@ -17,6 +17,7 @@ from array_api_compat import is_cupy_array, is_torch_array
 from .base import Array, Backend, BackendUnavailableError
 from .cuda_loops import COMPILE_OPTIONS, CudaLoops, kernel_source
 from .loops import Csr, Loops
+from .pools import releasing
 
 
 class _ForeignStream(NamedTuple):
@@ -89,8 +90,14 @@ class CupyBackend(Backend):
 
     @contextmanager
     def activate(self) -> Iterator[None]:
+        pool = cupy.get_default_memory_pool()  # whose methods act on the current device
         try:
-            with self._current(), cupyx.errstate(linalg="raise"), np.errstate(all="ignore"):
+            with (
+                self._current(),
+                releasing(pool.total_bytes, pool.free_all_blocks),
+                cupyx.errstate(linalg="raise"),
+                np.errstate(all="ignore"),
+            ):
                 yield
         except cupy.cuda.memory.OutOfMemoryError as error:
             raise MemoryError(

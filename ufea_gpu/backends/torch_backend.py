@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from functools import cached_property
 from typing import Any
 
@@ -15,6 +15,7 @@ from array_api_compat import is_cupy_array
 from .base import Array, Backend, BackendUnavailableError
 from .cuda_loops import CudaLoops
 from .loops import Csr, Loops
+from .pools import releasing
 
 
 class TorchBackend(Backend):
@@ -66,7 +67,13 @@ class TorchBackend(Backend):
     @contextmanager
     def activate(self) -> Iterator[None]:
         try:
-            with torch.autocast(self.device.type, enabled=False), np.errstate(all="ignore"):
+            with (
+                releasing(self._pooled_bytes, torch.cuda.empty_cache)
+                if self.on_gpu
+                else nullcontext(),
+                torch.autocast(self.device.type, enabled=False),
+                np.errstate(all="ignore"),
+            ):
                 yield
         except torch.OutOfMemoryError as error:
             raise MemoryError(
@@ -76,6 +83,9 @@ class TorchBackend(Backend):
             if "DefaultCPUAllocator" not in str(error):  # its failure has no type of its own
                 raise
             raise MemoryError("cpu ran out of memory. Free some, or use fewer rows.") from error
+
+    def _pooled_bytes(self) -> int:
+        return torch.cuda.memory_reserved(self.label)
 
     def plain_loops(self) -> Loops:
         return self._kernels or Loops(self)
@@ -106,5 +116,5 @@ class TorchBackend(Backend):
     def free_memory(self) -> int:
         if not self.on_gpu:
             return super().free_memory()
-        cached = torch.cuda.memory_reserved(self.device) - torch.cuda.memory_allocated(self.device)
+        cached = self._pooled_bytes() - torch.cuda.memory_allocated(self.device)
         return torch.cuda.mem_get_info(self.device)[0] + cached

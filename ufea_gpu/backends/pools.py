@@ -1,0 +1,25 @@
+"""Giving GPU memory back. CuPy and torch each keep what they have freed, and share none of it."""
+
+from __future__ import annotations
+
+import traceback
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+# Allocating again is slow, so a loop of small jobs keeps its blocks.
+RELEASE_FROM_BYTES = 2**28
+
+
+@contextmanager
+def releasing(pooled_bytes: Callable[[], int], release: Callable[[], None]) -> Iterator[None]:
+    """Release a pool's idle blocks after a job that has made it much larger."""
+    before = pooled_bytes()
+    try:
+        yield
+    except BaseException as error:
+        # A notebook keeps the last traceback, and with it every array that its frames hold.
+        traceback.clear_frames(error.__traceback__)
+        raise
+    finally:
+        if pooled_bytes() - before >= RELEASE_FROM_BYTES:
+            release()

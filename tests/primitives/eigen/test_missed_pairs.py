@@ -1,0 +1,40 @@
+"""Solvers that can miss eigenpairs with no sign of it in their residuals."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy.linalg import lapack
+
+from ufea_gpu.backends import HOST
+from ufea_gpu.primitives import eigenpairs
+from ufea_gpu.primitives.eigen.krylov import narrow_width
+
+from .spectra import with_spectrum
+
+
+@pytest.mark.parametrize("spread", [0, 1e-12])
+@pytest.mark.parametrize("k", [12, 20])
+def test_more_copies_of_a_value_than_a_narrow_step_can_find(k, spread):
+    copies = 1 + spread * np.arange(narrow_width(k) + 3)[::-1]
+    # So fast a decay that the search ends before rounding has seeded the other copies.
+    values = np.r_[copies, 0.9 - 0.02 * np.arange(k), 1e-9 * np.linspace(1, 0, 500)]
+    found = eigenpairs(with_spectrum(np.random.default_rng(0), values), k)
+    assert found.solver == "krylov"
+    assert_allclose(found.values, values[:k], rtol=1e-10)
+
+
+@pytest.mark.parametrize(("n_missing", "info"), [(1, 0), (0, 1)], ids=["too-few", "unconverged"])
+def test_a_partial_dense_solve_that_fails_is_redone_in_full(monkeypatch, n_missing, info):
+    dsyevx, calls = lapack.dsyevx, []
+
+    def failing(*args, **kwargs):
+        values, vectors, n_found, unconverged, _ = dsyevx(*args, **kwargs)
+        vectors[:, n_found - 1] = 0.0
+        calls.append(n_found)
+        return values, vectors, n_found - n_missing, unconverged, info
+
+    monkeypatch.setattr(lapack, "dsyevx", failing)
+    values, vectors = HOST.lowest_eigenpairs(np.diag(np.arange(30.0)), 3)
+    assert calls == [3]
+    assert_allclose(values[:3], [0, 1, 2])
+    assert_allclose(np.abs(vectors[:, :3]), np.eye(30, 3))

@@ -16,6 +16,9 @@ from .workloads import Workload
 
 Fit: TypeAlias = Callable[[Any], Any]
 
+# The peers are exact at every size, while our defaults approximate on many rows.
+EXACT = {"n_landmarks": None, "neighbor_search": "exact"}
+
 
 def ours(workload: Workload, **where: Any) -> Fit:
     k, neighbors = workload.k, workload.neighbors
@@ -31,7 +34,9 @@ def ours(workload: Workload, **where: Any) -> Fit:
     }
     name, options = settings.get(workload.method, (workload.method, {}))
     reducer: Any = ufea_gpu.REDUCERS[name]
-    return reducer(k, **options, **where).fit_transform
+    model = reducer(k, **options, **where)
+    exact = {key: value for key, value in EXACT.items() if key in model.get_params()}
+    return model.set_params(**exact).fit_transform
 
 
 def _scikit_learn(workload: Workload, **tuning: Any) -> Fit | None:
@@ -140,6 +145,8 @@ PEERS: dict[str, tuple[str, Callable[[Workload], Fit | None]]] = {
 
 def peers_for(workload: Workload, wanted: list[str]) -> list[str]:
     """List the installed peers that have the method."""
+    is_too_large = workload.n_rows > (workload.peer_rows or workload.n_rows)
     if workload.method == "autoencoder":
-        return ["torch-loop"] if wanted else []
+        return ["torch-loop"] if wanted and not is_too_large else []
+    wanted = [name for name in wanted if name == "cuml" or not is_too_large]
     return [name for name in wanted if find_spec(PEERS[name][0]) and PEERS[name][1](workload)]

@@ -21,6 +21,7 @@ class Workload:
     neighbors: int = 10
     dtype: str = "float64"
     seed: int = 0
+    peer_rows: int | None = None  # with more, only a GPU peer can finish in the time limit
 
     def load(self) -> Data:
         data = self.source(self.n_rows, self.seed)
@@ -55,17 +56,17 @@ QUICK = [
     for workload in STANDARD
 ]
 GPU = [
-    Workload(method, method, datasets.mnist, n_rows, k, dtype="float32")
-    for method, n_rows, k in [
-        ("pca", 70_000, 50),
-        ("ica", 70_000, 50),
-        ("neighbors", 70_000, 10),
-        ("laplacian", 70_000, 10),
-        ("kernel-pca", 70_000, 20),
-        ("isomap", 70_000, 2),
-        ("lle", 70_000, 10),
-        ("mds", 20_000, 2),
-        ("autoencoder", 68_000, 32),
+    Workload(method, method, datasets.mnist, n_rows, k, dtype="float32", peer_rows=peer_rows)
+    for method, n_rows, k, peer_rows in [
+        ("pca", 70_000, 50, None),
+        ("ica", 70_000, 50, None),
+        ("neighbors", 70_000, 10, None),
+        ("laplacian", 70_000, 10, 10_000),
+        ("kernel-pca", 70_000, 20, 10_000),
+        ("isomap", 70_000, 2, 10_000),
+        ("lle", 70_000, 10, 10_000),
+        ("mds", 20_000, 2, 10_000),
+        ("autoencoder", 68_000, 32, 10_000),
     ]
 ]
 SUITES = {

@@ -8,6 +8,7 @@ from xml.etree import ElementTree
 
 import numpy as np
 import pandas as pd
+import pytest
 from numpy.testing import assert_allclose
 from sklearn.datasets import load_wine
 
@@ -138,3 +139,33 @@ def test_the_report_is_self_contained_and_keeps_text_as_text(ufea, flowers):
 def test_a_numeric_label_gets_a_regression_report(ufea, flowers):
     assert "R²" in ufea(f"compare flowers.csv --label d {QUICK} --report r.html")
     assert "mean absolute error" in Page("r.html").text
+
+
+@pytest.mark.parametrize("names", [("no", "yes"), (0, 1), (False, True)])
+def test_the_positive_class_and_the_sample_size_can_be_chosen(ufea, flowers, names):
+    flowers.assign(kind=[names[kind == "setosa"] for kind in flowers.kind]).to_csv("t.csv")
+    line = f"compare t.csv --label kind {QUICK}"
+    said = " ".join(ufea(f"{line} --positive {names[0]} --max-rows 30").split())
+    assert f"The class {names[0]} counts as positive" in said
+    assert "a random 30 of the 50 rows" in said
+    assert "--positive must be one of two" in ufea(f"{line} --positive maybe", fails=True)
+
+
+def test_remarks_name_the_options(ufea):
+    said = " ".join(ufea("compare iris --methods isomap --neighbors 5").split())
+    assert "Raise --neighbors" in said
+
+
+@pytest.mark.parametrize("suffix", ["csv", "xlsx", "parquet"])
+def test_a_row_with_no_measurements_gets_no_diagnosis(ufea, flowers, suffix):
+    flowers["kind"] = (flowers.kind == "setosa").astype(int)
+    flowers.loc[2, list("abcd")] = None
+    flowers.to_csv("t.csv", index=False)
+    said = ufea(f"compare t.csv --label kind {QUICK} --save-model m.ufea")
+    assert "49 rows" in said
+    assert "No measurements in line 4" in said
+    ufea(f"transform m.ufea t.csv -o out.{suffix}")
+    read = {"csv": pd.read_csv, "xlsx": pd.read_excel, "parquet": pd.read_parquet}[suffix]
+    out = read(f"out.{suffix}")
+    assert out.loc[2, ["predicted_kind", "component_1"]].isna().all()
+    assert out.predicted_kind.drop(2).tolist() == flowers.kind.drop(2).tolist()

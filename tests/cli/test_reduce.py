@@ -14,6 +14,7 @@ from scipy.spatial.distance import pdist, squareform
 from sklearn import decomposition, impute, manifold, pipeline, preprocessing
 
 import ufea_gpu
+from tests.requirements import require_module
 
 FEATURES = list("abcd")
 
@@ -87,7 +88,7 @@ def test_transform_takes_a_reducer_saved_from_python(ufea, flowers, has_names):
         ("reduce flowers.csv -o o.csv --set gamma=1", "pca has no 'gamma'"),
         ("reduce flowers.csv -o o.csv --set gamma", "not NAME=VALUE"),
         ("reduce flowers.csv -o o.csv --method tsne", "not one of pca"),
-        ("reduce flowers.csv -o o.csv -k 9", "n_components"),
+        ("reduce flowers.csv -o o.csv -k 9", "-k must be an integer from 1 to 4 (the table has"),
         ("reduce flowers.csv -o o.csv --label knd", "Did you mean 'kind'"),
         ("reduce flowers.csv -o o.csv --encoding klingon", "klingon"),
         ("reduce flowers.csv -o o.csv --method mds --metric precomputed", "must be square"),
@@ -140,3 +141,18 @@ def test_help_loads_no_reader_and_no_plotting():
     assert "compare" in run.stdout
     for module in ("matplotlib", "openpyxl", "jinja2", "torch", "ufea_gpu.comparison"):
         assert f" {module}\n" not in run.stderr
+
+
+def test_a_row_with_no_measurements_keeps_its_place_and_moves_no_other(ufea, flowers):
+    flowers.drop(2).to_csv("rest.csv", index=False)
+    flowers.loc[2, FEATURES] = None
+    flowers.to_csv("all.csv", index=False)
+    ufea("reduce rest.csv -o expected.csv")
+    ufea("reduce all.csv -o out.csv --label kind --plot p.png")
+    assert_allclose(components("out.csv"), np.insert(components("expected.csv"), 2, np.nan, axis=0))
+
+
+def test_one_hidden_layer_needs_no_comma(ufea):
+    require_module("torch")
+    ufea("reduce iris --method autoencoder --set hidden_layers=8 --save-model m.ufea")
+    assert ufea_gpu.load("m.ufea").model.hidden_layers == (8,)

@@ -156,6 +156,30 @@ def test_genes_in_rows(read, genes):
     assert dataset.beside({}).to_dict("list") == carried
 
 
+@pytest.mark.parametrize(("title", "cell"), [("Entrez_Gene_Id", "7157"), ("Description", "na")])
+def test_a_column_about_the_genes_is_no_sample(read, title, cell):
+    text = f"Name,{title},ID_A1,ID_A2\nTP53,{cell},1.5,2.5\nMYC,{cell},3.5,0.5\n"
+    dataset = read(text, transpose=True)
+    assert_array_equal(dataset.X, [[1.5, 3.5], [2.5, 0.5]])
+    assert title in " ".join(dataset.describe())
+
+
+def test_text_among_the_samples_is_refused(read):
+    with pytest.raises(ValueError, match="column 2 holds text, but stands among the samples"):
+        read("Gene,Start,Strand,s1\nTP53,70,+,1.5\nMYC,80,-,3.5\n", transpose=True)
+
+
+def test_statistics_are_skipped_only_below_a_total(read):
+    assert_array_equal(read(PLAIN + "Mean,1,400,5\nSD,1,700,2\nMax,2,1234,7\n").X, VALUES)
+    assert_array_equal(read(PLAIN + "Max,2,4,7\nSource: us\n").X, [*VALUES, [2, 4, 7]])
+
+
+def test_true_and_false_are_numbers_but_stay_words_as_labels(read):
+    dataset = read("a,smokes,ill\n1.5,TRUE,False\n2.5,false,True\n0.5,,True\n", label="ill")
+    assert_array_equal(dataset.X, [[1.5, 1], [2.5, 0], [0.5, np.nan]])
+    assert dataset.categories(2).tolist() == ["False", "True", "True"]
+
+
 def test_a_bare_matrix_transposes(read):
     assert_array_equal(read(BODY, transpose=True).X, np.loadtxt(io.StringIO(BODY), delimiter=",").T)
 

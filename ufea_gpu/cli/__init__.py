@@ -9,6 +9,7 @@ from importlib import import_module
 
 from ..backends import BackendUnavailableError
 from .arguments import build_parser
+from .wording import for_the_command
 
 
 def main(argv: list[str] | None = None) -> int:
@@ -17,7 +18,7 @@ def main(argv: list[str] | None = None) -> int:
     options = build_parser().parse_args(argv)
     try:
         with warnings.catch_warnings():
-            warnings.showwarning = lambda message, *_, **__: _complain(f"warning: {message}")
+            warnings.showwarning = _show_warning
             # Imported only now, so that --help waits for neither pandas nor matplotlib.
             return import_module(f".{options.command}", __name__).run(options)
     except BrokenPipeError:
@@ -29,6 +30,10 @@ def main(argv: list[str] | None = None) -> int:
     except KeyboardInterrupt:
         return 130
     return 1
+
+
+def _show_warning(message: Warning | str, *_: object, **__: object) -> None:
+    _complain(f"warning: {for_the_command(str(message))}")
 
 
 def _complain(message: str) -> None:

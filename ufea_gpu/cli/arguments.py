@@ -59,6 +59,14 @@ def _compare(parser: argparse.ArgumentParser) -> None:
         choices=("skip", "class"),
         help="leave out rows whose label is empty, NA or ?, or take those as classes",
     )
+    add("--positive", metavar="CLASS", help="which of two sensitivity is for (default: the rarer)")
+    add(
+        "--max-rows",
+        type=_count,
+        default=1000,
+        metavar="N",
+        help="compare on a sample of about this many rows (default: 1000)",
+    )
     add("--jobs", type=int, metavar="N", help="processes to run at once; -1 for one a core")
     _fitting(parser)
 

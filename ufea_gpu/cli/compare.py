@@ -6,6 +6,7 @@ import sys
 import textwrap
 from argparse import Namespace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -17,6 +18,7 @@ from ..tables.writing import write_table
 from .inputs import model_to_save, reading, say_what_was_read
 from .outputs import Outputs
 from .scoreboard import remarks, scoreboard
+from .wording import library_errors
 
 TEXT_WIDTH = 96
 
@@ -26,25 +28,28 @@ def run(options: Namespace) -> int:
     set_aside = [*options.ignore, *filter(None, [options.groups])]
     with reading(options, [options.label, options.groups, *options.use]) as table:
         dataset = choose_columns(table, options.label, set_aside, options.use)
-        dataset, y = _labelled_rows(dataset, options)
+        dataset, y = _labelled_rows(dataset.measured_rows(), options)
         groups = _groups(dataset, table.find(options.groups)) if options.groups else None
     what_was_read = dataset.describe() + dataset.warn_of_scales(options.standardize)
     say_what_was_read(options, what_was_read)
 
-    result = compare(
-        dataset.X,
-        y,
-        methods=options.methods,
-        n_components=options.k,
-        n_neighbors=options.neighbors,
-        standardize=options.standardize,
-        task=options.task or "auto",
-        groups=groups,
-        n_jobs=options.jobs,
-        progress=sys.stderr.isatty(),
-        backend=options.backend,
-        random_state=options.seed,
-    )
+    with library_errors():
+        result = compare(
+            dataset.X,
+            y,
+            methods=options.methods,
+            n_components=options.k,
+            n_neighbors=options.neighbors,
+            standardize=options.standardize,
+            task=options.task or "auto",
+            groups=groups,
+            positive=_class_named(options.positive, dataset, y),
+            max_rows=options.max_rows,
+            n_jobs=options.jobs,
+            progress=sys.stderr.isatty(),
+            backend=options.backend,
+            random_state=options.seed,
+        )
 
     def write_report(path: Path) -> None:
         from .report import render_report  # matplotlib is slow to import
@@ -65,8 +70,8 @@ def run(options: Namespace) -> int:
 
 def _labelled_rows(dataset: Dataset, options: Namespace) -> tuple[Dataset, np.ndarray | None]:
     if (label := dataset.label) is None:
-        if options.groups or options.task or options.missing_labels:
-            raise ValueError("--groups, --task and --missing-labels need a --label.")
+        if options.groups or options.task or options.positive or options.missing_labels:
+            raise ValueError("--groups, --task, --positive and --missing-labels need a --label.")
         return dataset, None
     lacks = dataset.lacks(label)
     if lacks.any() and options.missing_labels is None:
@@ -89,6 +94,13 @@ def _labelled_rows(dataset: Dataset, options: Namespace) -> tuple[Dataset, np.nd
     if dataset.lacks(label).any() or (has_fractions and options.task == "classification"):
         y = dataset.words(label)
     return dataset, y
+
+
+def _class_named(text: str | None, dataset: Dataset, y: np.ndarray | None) -> Any:
+    """Find the class that the file writes so, which ``y`` may hold as a number."""
+    if text is None or y is None or dataset.label is None:
+        return None
+    return dict(zip(dataset.words(dataset.label), y.tolist(), strict=True)).get(text, text)
 
 
 def _groups(dataset: Dataset, column: int) -> np.ndarray:

@@ -19,8 +19,7 @@ from ..tables.table import counted
 from ..tables.writing import write_table
 from .inputs import model_to_save, reading, say_what_was_read
 from .outputs import Outputs, component_columns
-
-OPTION_OF = {"n_neighbors": "--neighbors", "metric": "--metric"}
+from .wording import OPTION_OF, library_errors
 
 
 def run(options: Namespace) -> int:
@@ -36,22 +35,24 @@ def run(options: Namespace) -> int:
             dataset = choose_distances(table, options.label, options.ignore)
         else:
             dataset = choose_columns(table, options.label, options.ignore, options.use)
+        measured = dataset.measured_rows()
     is_scaled = is_pairwise or options.standardize or getattr(reducer, "standardize", False)
     say_what_was_read(
-        options, dataset.describe(not is_pairwise) + dataset.warn_of_scales(is_scaled)
+        options, measured.describe(not is_pairwise) + measured.warn_of_scales(is_scaled)
     )
 
     preparation = None if is_pairwise else Preparation(standardize=options.standardize)
-    X = dataset.X if preparation is None else preparation.fit_transform(dataset.X)
+    X = measured.X if preparation is None else preparation.fit_transform(measured.X)
     started = time.perf_counter()
     try:
-        coordinates = reducer.fit_transform(X)
+        with library_errors():
+            coordinates = reducer.fit_transform(X)
     except TypeError as error:  # a parameter of the wrong kind
         raise ValueError(str(error)) from error
     seconds = time.perf_counter() - started
     outputs.write(
         output=lambda path: write_table(dataset.beside(component_columns(coordinates)), path),
-        plot=lambda path: _draw(coordinates, dataset, options.method, path),
+        plot=lambda path: _draw(coordinates, measured, options.method, path),
         save_model=lambda path: save(model_to_save(options, dataset, reducer, preparation), path),
     )
     print(
@@ -67,12 +68,14 @@ def _build_reducer(options: Namespace) -> Any:
     named = {"n_neighbors": options.neighbors, "metric": options.metric}
     settings = {name: value for name, value in named.items() if value} | dict(options.set)
     known = reducer.get_params()
-    for name in settings:
+    for name, value in settings.items():
         if name not in known:
             raise ValueError(
                 f"{options.method} has no {OPTION_OF.get(name, repr(name))}. "
                 f"Its parameters, for --set, are {', '.join(known)}."
             )
+        if isinstance(known[name], tuple) and isinstance(value, int):
+            settings[name] = (value,)  # a list of one has no comma
     return reducer.set_params(**settings)
 
 

@@ -7,6 +7,7 @@ from typing import Any
 import pandas as pd
 
 from ..comparison import Comparison
+from .wording import for_the_command
 
 SCORE_TITLES = {"accuracy": "accuracy", "r2": "R²", "trustworthiness": "trustworthiness"}
 
@@ -34,7 +35,11 @@ def remarks(result: Comparison) -> list[str]:
     """List each method's failure or warnings."""
     table = result.table
     failures = [f"{name} failed: {text}" for name, text in table.error.dropna().items()]
-    return failures + [f"{name}: {text}" for name, text in table.warnings.dropna().items()]
+    warned = [
+        f"{name}, at some of the settings tried: {text}"
+        for name, text in table.warnings.dropna().items()
+    ]
+    return [for_the_command(remark) for remark in failures + warned]
 
 
 def shown(column: pd.Series, style: str) -> pd.Series:

@@ -11,6 +11,7 @@ from ..tables.model import TableModel
 from ..tables.writing import write_table
 from .inputs import reading, say_what_was_read
 from .outputs import Outputs, component_columns
+from .wording import library_errors
 
 
 def run(options: Namespace) -> int:
@@ -21,9 +22,12 @@ def run(options: Namespace) -> int:
         options.transpose = model.transpose
     with reading(options, [*model.features, model.label]) as table:
         dataset = model.select(table, options.ignore)
-    say_what_was_read(options, dataset.describe(are_gaps_filled=model.fills_gaps))
+        measured = dataset.measured_rows()
+    say_what_was_read(options, measured.describe(are_gaps_filled=model.fills_gaps))
 
-    results = {f"predicted_{model.label}": model.predict(dataset.X)} if model.can_predict else {}
-    results |= component_columns(np.asarray(model.transform(dataset.X)))
+    X = measured.X
+    with library_errors():
+        results = {f"predicted_{model.label}": model.predict(X)} if model.can_predict else {}
+        results |= component_columns(np.asarray(model.transform(X)))
     outputs.write(output=lambda path: write_table(dataset.beside(results), path))
     return 0

@@ -89,7 +89,7 @@ def _read_tree(archive: ZipFile, path: Any) -> Any:
     if document["version"] > VERSION:
         raise _Refusal(
             f"{path} has format {document['version']}, which is newer than ufea_gpu {__version__} "
-            f"can read (format {VERSION}). Upgrade with: pip install --upgrade ufea-gpu"
+            f"can read (format {VERSION}). Upgrade ufea-gpu from where you installed it."
         )
     if document["version"] != VERSION:
         raise ValueError(f"there is no format {document['version']}")

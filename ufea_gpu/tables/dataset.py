@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from .identifiers import find_identifiers, has_leading_zeros
-from .numbers import QUANTITY, is_missing, matches, trim
+from .numbers import LOGICAL, QUANTITY, is_missing, matches, trim
 from .table import Table, counted, listed, unique_names
 
 STRAY_SHARE = 0.2  # a column with this share of numbers is numeric, and its words are mistakes
@@ -31,6 +31,10 @@ class Dataset:
         return np.take(self.table.numbers, self.features, axis=1)
 
     @property
+    def _is_measured(self) -> np.ndarray:
+        return ~np.isnan(self.X).all(axis=1)
+
+    @property
     def feature_names(self) -> list[str]:
         return [self.table.names[j] for j in self.features]
 
@@ -42,7 +46,8 @@ class Dataset:
         """Return a column of labels or groups: as numbers if it holds only those, else as text."""
         numbers = self.table.numbers[:, column]
         is_code = has_leading_zeros(self.table, column) or (abs(numbers) >= 2**53).any()
-        if self.table.is_word[:, column].any() or is_code:
+        is_logical = matches(trim(self.table.text(column)), LOGICAL).any()
+        if self.table.is_word[:, column].any() or is_code or is_logical:
             return self.words(column)
         return numbers.astype(np.int64) if (numbers == np.floor(numbers)).all() else numbers
 
@@ -64,15 +69,32 @@ class Dataset:
         )
         return replace(self, table=table)
 
+    def measured_rows(self) -> Dataset:
+        """Leave out the rows with no feature at all, whose results would be those of medians."""
+        if self._is_measured.all():
+            return self
+        if not self._is_measured.any():
+            raise ValueError("No row holds a measurement.")
+        places = [self.table.row_place(row) for row in np.flatnonzero(~self._is_measured).tolist()]
+        rest = self.restricted_to(np.flatnonzero(self._is_measured))
+        rest.table.notes = [*self.table.notes, f"No measurements in {listed(places, 3, str)}."]
+        return rest
+
     def beside(self, results: dict[str, np.ndarray]) -> pd.DataFrame:
-        """Return the columns that are not features, as they were written, and then the results."""
+        """Return the other columns, as they were written, and the measured rows' results."""
+        rows = np.flatnonzero(self._is_measured)
+        # Nullable types, so that a gap does not turn the class 1 into 1.0.
+        placed = [
+            pd.Series(v if v.dtype.kind == "f" else pd.array(v), rows) for v in results.values()
+        ]
         carried = {
             name: self.table.text(j).to_pandas()
             for j, name in enumerate(self.table.names)
             if (j in self.set_aside or j == self.label) and not self._is_padding(j)
         }
         names = unique_names([*carried, *results])
-        return pd.DataFrame(dict(zip(names, [*carried.values(), *results.values()], strict=True)))
+        columns = dict(zip(names, [*carried.values(), *placed], strict=True))
+        return pd.DataFrame(columns, pd.RangeIndex(len(self.X)))
 
     def describe(self, are_gaps_filled: bool = True) -> list[str]:
         """Say what was read, a sentence a line."""

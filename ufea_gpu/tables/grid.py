@@ -17,6 +17,10 @@ from .table import counted, listed
 MOST_TITLE_ROWS = 100
 FOOTNOTE = re.compile(r"\W.*|.*[\s:].*", re.DOTALL)  # prose, as opposed to a bare ID
 TOTALS = re.compile(r"((grand|sub) ?)?(totals?|sum|mean|average):?", re.IGNORECASE)
+STATISTICS = re.compile(
+    r"(median|sd|sem?|std|(std?\.?|standard) ?(dev|deviation|error)|(min|max)(imum)?|n|count):?",
+    re.IGNORECASE,
+)
 
 
 @dataclass(frozen=True)
@@ -125,13 +129,14 @@ def _is_prose(rows: _Rows, row: int) -> bool:
 
 def _count_foot_rows(rows: _Rows, filled: np.ndarray) -> int:
     count = 0
-    for row in filled[:1:-1]:
+    for depth, row in enumerate(filled[:1:-1], 1):
         text = rows.first_text(row)
         is_sparse = rows.n_filled[row] == 1 or rows.lengths[row] < rows.lengths[filled[1]]
         is_footnote = is_sparse and rows.is_all_words(row) and FOOTNOTE.fullmatch(text)
         # A word that other rows hold too, such as "average", is a category.
         is_total = TOTALS.fullmatch(text) and pc.sum(pc.equal(rows.cells, text)).as_py() <= 1
-        if not (is_footnote or is_total):
+        if is_total or (is_footnote and count == depth - 1):
+            count = depth
+        elif not STATISTICS.fullmatch(text):  # SD or Max may be a name, unless below a total
             break
-        count += 1
     return count

@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from .grid import Grid
-from .identifiers import is_id_name
+from .identifiers import names_a_column_of_ids
 from .numbers import NUMBER, is_missing, matches, trim
 
 ROWS_EXAMINED = 30
@@ -21,7 +21,7 @@ def has_header(grid: Grid, expected_names: frozenset[str]) -> bool:
     is_word = ~is_number & ~is_missing(cells).reshape(index.shape)
     first = cells[: index.shape[1]].to_pylist()
     for j in np.flatnonzero(is_word[0]).tolist():
-        names_ids = j == 0 and is_id_name(first[0]) and not any(map(str.isdigit, first[0]))
+        names_ids = j == 0 and names_a_column_of_ids(first[0])
         # "case" and "no" are labels too, but then they come again.
         if (first[j] in expected_names or names_ids) and _tally(grid, j)[0] == 1:
             return True

@@ -29,6 +29,11 @@ def is_id_name(name: str) -> bool:
     return bool(ID_NAME.fullmatch(" ".join(words).lower()))
 
 
+def names_a_column_of_ids(cell: str) -> bool:
+    """Tell ``ID_REF`` from ``ID_A12``, which is an ID itself."""
+    return is_id_name(cell) and not any(map(str.isdigit, cell))
+
+
 def find_identifiers(table: Table) -> dict[int, str]:
     """Return the columns that look like IDs, each with the reason."""
     found = dict.fromkeys(table.id_columns, "row names")

@@ -8,9 +8,9 @@ import numpy as np
 
 from .grid import Grid
 from .header import has_header
-from .identifiers import is_id_name
+from .identifiers import names_a_column_of_ids
 from .numbers import NUMBER, is_missing, matches, parse_numbers, trim
-from .table import ReadingOptions, Table, counted
+from .table import ReadingOptions, Table, listed
 
 
 def table_from_grid(grid: Grid, options: ReadingOptions, doubt_points: bool = False) -> Table:
@@ -27,7 +27,8 @@ def table_from_grid(grid: Grid, options: ReadingOptions, doubt_points: bool = Fa
         first_row = _count_name_columns(grid, is_headed)
         index, is_named = grid.index.T, first_row > 0
         if first_row > 1:
-            notes.append(f"Skipped {counted(first_row - 1, 'more column')} of text.")
+            skipped = trim(grid.take(grid.index[0, 1:first_row])).to_pylist()
+            notes.append(f"Skipped the columns that describe the features: {listed(skipped)}.")
     else:
         index, is_named, first_row = grid.index, is_headed, int(is_headed)
     header = trim(grid.take(index[0])).to_pylist() if is_named else [""] * index.shape[1]
@@ -49,10 +50,16 @@ def table_from_grid(grid: Grid, options: ReadingOptions, doubt_points: bool = Fa
         return f"{row_place(row)}, {header[column] or f'column_{column}'!r}"
 
     numbers, is_word = parse_numbers(grid.take(body), options.decimal, cell_place, doubt_points)
+    is_word = is_word.reshape(body.shape)
+    if options.transpose and (is_text := is_word[:, len(id_columns) :].mean(axis=1) > 0.5).any():
+        raise ValueError(
+            f"{row_place(int(is_text.argmax()))} holds text, but stands among the samples. Delete "
+            "the columns that describe the features, except the first, which names them."
+        )
     return Table(
         header,
         numbers.reshape(body.shape),
-        is_word.reshape(body.shape),
+        is_word,
         lambda column: grid.take(body[:, column]),
         row_place,
         id_columns,
@@ -62,11 +69,13 @@ def table_from_grid(grid: Grid, options: ReadingOptions, doubt_points: bool = Fa
 
 def _count_name_columns(grid: Grid, is_headed: bool) -> int:
     """Count the columns at the left that name or describe the rows, as a gene table's do."""
-    corner = trim(grid.take(grid.index[0, :1]))[0].as_py()
-    count = int(is_headed and (not corner or is_id_name(corner)))
+    titles = trim(grid.take(grid.index[0])).to_pylist()
+    count = int(is_headed and not titles[0])
     for column in grid.index[int(is_headed) :].T[count:]:
         cells = trim(grid.take(column))
-        if 2 * (matches(cells, NUMBER) | is_missing(cells)).sum() >= len(cells):
+        is_number = matches(cells, NUMBER)
+        is_sample = is_number.any() and 2 * (is_number | is_missing(cells)).sum() >= len(cells)
+        if is_sample and not (is_headed and names_a_column_of_ids(titles[count])):
             break
         count += 1
     return count

@@ -21,6 +21,7 @@ def _number(decimal: str, thousands: str) -> str:
 NUMBER_WITH = {".": _number(".", ","), ",": _number(",", ".")}
 NUMBER = f"(?:{'|'.join(NUMBER_WITH.values())})"
 PLAIN_NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
+LOGICAL = "(?i)true|false"
 # A measurement that cannot be read as it stands, such as 12%, $5 or <0.1.
 QUANTITY = rf"[-+<>~($€£¥]{{0,2}}\pZ?{NUMBER}\pZ?[%)$€£¥]?"
 
@@ -66,6 +67,8 @@ def parse_numbers(
     values = np.full(len(cells), np.nan)
     values[is_number] = pc.cast(written, pa.float64()).to_numpy()
     values[np.isinf(values)] = np.nan
+    others = cells.filter(is_other := np.isnan(values))
+    values[is_other] = np.where(matches(others, LOGICAL), matches(others, "(?i)true"), np.nan)
     is_word = np.isnan(values)
     is_word[is_word] = ~is_missing(cells.filter(is_word))
     return values, is_word

@@ -21,8 +21,8 @@ from tests.promises.catalogue import (
     sheet,
 )
 from tests.requirements import require_module
-from ufea_gpu import MDS, PCA, Isomap
-from ufea_gpu.reducers import base
+from ufea_gpu import MDS, PCA, FastICA, Isomap
+from ufea_gpu.backends import Backend
 
 distributed, da = require_module("distributed"), require_module("dask.array")
 pytestmark = pytest.mark.xdist_group("dask")
@@ -56,7 +56,7 @@ def test_every_reducer_matches_its_fit_in_memory(name, client):
 @pytest.mark.parametrize("kept", [0, 10**6])
 @pytest.mark.parametrize("name", ["pca", "ica"])
 def test_pca_and_ica_use_every_row(name, kept, client, monkeypatch):
-    monkeypatch.setattr(base, "SAMPLE_ROWS", 10)
+    monkeypatch.setattr("ufea_gpu.primitives.blocks.SAMPLE_ROWS", 10)
     monkeypatch.setattr("ufea_gpu.reducers.ica.MOST_KEPT_ENTRIES", kept)
     X = mixed(3000)
     model = make(name, k=3)
@@ -67,7 +67,7 @@ def test_pca_and_ica_use_every_row(name, kept, client, monkeypatch):
 
 
 def test_the_others_fit_on_rows_from_all_blocks(client, monkeypatch):
-    monkeypatch.setattr(base, "SAMPLE_ROWS", 800)
+    monkeypatch.setattr("ufea_gpu.primitives.blocks.SAMPLE_ROWS", 800)
     flat = sheet(4000)
     flat = flat[np.argsort(flat[:, 0])]  # so that each block holds one end of the sheet
     model = Isomap()
@@ -126,3 +126,37 @@ def test_losing_a_worker_part_way_changes_nothing(name, at_call, client, tmp_pat
     assert_close(embed(name, blocks).compute(), embed(name, X), 1e-7)
     assert int((tmp_path / "killed").read_text()) != os.getpid()
     client.wait_for_workers(2)
+
+
+@pytest.mark.parametrize("name", ["pca", "ica", "isomap"])
+def test_objects_and_an_unknown_number_of_columns(name):
+    X = noisy_roll(200)
+    blocks, expected = da.from_array(X, (50, 2)), embed(name, X)
+    assert_close(embed(name, blocks.astype(object)).compute(), expected, 1e-8)
+    filtered = blocks[:, blocks[0] > -9]
+    assert_close(make(name).fit(filtered).transform(filtered).compute(), expected, 1e-8)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_symmetric_sources_get_the_same_signs_as_in_memory(seed):
+    X = rng(seed).permutation(np.indices((25, 20)).reshape(2, -1).T)
+    lazy = FastICA().fit_transform(da.from_array(X, (100, 2)))
+    assert_close(lazy.compute(), FastICA().fit_transform(X), 1e-8)
+
+
+def test_a_worker_without_the_gpu_transforms_on_its_cpu():
+    X = noisy_roll(100)
+    model, blocks = PCA(2).fit(X).set_params(device="cuda:99"), da.from_array(X, (50, 3))
+    with pytest.warns(UserWarning, match="on the CPU instead"):
+        found = model.transform(blocks).compute(scheduler="synchronous")
+    assert_close(found, embed("pca", X), 1e-10)
+    with pytest.raises(ImportError, match="cuda:99"):
+        model.fit(blocks)
+
+
+def test_a_summary_too_large_is_refused_before_any_block_is_read(monkeypatch):
+    monkeypatch.setattr(Backend, "free_memory", lambda _: 10**10)
+    blocks = da.ones((10**5, 10**5), chunks=(100, -1))
+    unread = blocks.map_blocks(lambda _: 1 / 0, meta=np.empty((0, 0)))
+    with pytest.raises(MemoryError, match="A summary of 100,000 x 100,000"):
+        PCA(2).fit(unread)

@@ -50,7 +50,7 @@ def test_stress_stays_close_and_is_reported_for_all_pairs(variant):
 
 
 def test_stress_is_scaled_up_from_a_sample(monkeypatch):
-    monkeypatch.setattr("ufea_gpu.reducers.mds.STRESS_SAMPLE", 500)
+    monkeypatch.setattr("ufea_gpu.reducers.mds_criterion.STRESS_SAMPLE", 500)
     X = gauss(1500)
     mds = MDS(n_landmarks=100).fit(X)
     assert_allclose(mds.stress_, np.sum((pdist(X) - pdist(mds.embedding_)) ** 2), rtol=0.15)
@@ -152,3 +152,17 @@ def test_a_kernel_too_large_to_store_is_recomputed(wanted, backend, monkeypatch)
     monkeypatch.setattr(RecomputedOperator, "__init__", lambda *a: made.append(original(*a)))
     assert_close(embed("kernel-pca", X, backend, wanted, n_landmarks=None), expected, 1e-6)
     assert made
+
+
+@pytest.mark.parametrize("reducer", [ClassicalMDS, MDS, Isomap, LaplacianEigenmaps, KernelPCA])
+def test_shuffling_a_precomputed_table_keeps_its_landmarks(reducer):
+    X, order = noisy_roll(300), rng().permutation(300)
+    measure, name = (rbf_kernel, "kernel") if reducer is KernelPCA else (cdist, "metric")
+    model = reducer(2, n_landmarks=100, **{name: "precomputed"})
+    expected = model.fit_transform(measure(X, X))
+    assert_close(model.fit_transform(measure(X[order], X[order])), expected[order], 1e-6)
+
+
+def test_mds_places_rare_rows_when_nearly_all_are_copies():
+    X = np.r_[gauss(30, 2), np.zeros((1500, 2))]
+    assert_close(pdist(MDS(n_landmarks=100).fit_transform(X)[:31]), pdist(X[:31]), 1e-5)

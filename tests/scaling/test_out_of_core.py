@@ -8,8 +8,11 @@ from scipy import sparse
 
 from tests.promises.catalogue import CLASSES, assert_close, embed, gauss, make, rng
 from ufea_gpu import PCA
+from ufea_gpu.backends import HOST
 from ufea_gpu.backends import base as backend_base
-from ufea_gpu.primitives.rows import StreamedRows, base
+from ufea_gpu.primitives.distances import Metric
+from ufea_gpu.primitives.inputs import rows_on
+from ufea_gpu.primitives.rows import SparseRows, StreamedRows, base
 
 STREAMING = ["pca", "ica", "autoencoder"]
 
@@ -115,3 +118,42 @@ def test_a_result_too_large_is_refused(monkeypatch):
     monkeypatch.setattr(backend_base.Backend, "free_memory", lambda _: 10**9)
     with pytest.raises(MemoryError, match="1,000,000 x 2,000"):
         model.inverse_transform(np.zeros((10**6, 1)))
+
+
+def words(n_rows, seed):
+    X = sparse.random_array((n_rows, 5000), density=0.01, rng=rng(seed), format="lil")
+    X[:, 7] = 50 + rng(seed).random((n_rows, 1))  # which every row has, far from zero
+    X[1] = X[[0]] * (1 + 1e-7)
+    return X.tocsr()
+
+
+@pytest.mark.usefixtures("small_chunks")
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [
+        ("mds", {}),
+        ("isomap", {"metric": "cosine"}),
+        ("kernel-pca", {}),
+        ("kernel-pca", {"kernel": "poly"}),
+    ],
+)
+def test_wide_sparse_queries_are_multiplied_as_they_are(name, options, monkeypatch):
+    X, new, inner = words(150, 0), words(40, 1), SparseRows.inner
+    expected = make(name, n_landmarks=60, **options).fit(X.toarray()).transform(new.toarray())
+
+    def only_of_few_directions(rows, block, *span):
+        assert len(block) <= 2 or block.shape[1] < 5000
+        return inner(rows, block, *span)
+
+    model = make(name, n_landmarks=60, **options).fit(X)
+    monkeypatch.setattr(SparseRows, "inner", only_of_few_directions)
+    assert_close(model.transform(new), expected, 1e-5)
+
+
+def test_a_sparse_kernel_and_column_variances_need_no_dense_table():
+    size = 6000
+    band = sparse.diags_array([1.0] * 199, offsets=range(-99, 100), shape=(size, size))
+    model = make("kernel-pca", kernel="precomputed", n_landmarks=100)
+    assert peak_bytes(lambda: model.fit(band)) < 0.3 * 8 * size**2
+    rows = rows_on(HOST, band.tocsr())
+    assert peak_bytes(lambda: Metric("seuclidean", None, rows)) < 0.3 * 8 * size**2

@@ -82,3 +82,9 @@ def test_fit_starts_afresh_and_goes_on_only_if_it_kept_everything():
     assert_close(model.components_, PCA(standardize=True).fit(X).components_, 1e-10)
     with pytest.raises(ValueError, match="cannot go on from fit"):
         PCA(2).fit(X).partial_fit(X)
+
+
+def test_whitening_waits_for_a_column_that_varies_only_in_later_batches():
+    X = np.c_[gauss(100, 2), np.arange(100) > 60]
+    found = in_batches(PCA(3, whiten=True), X, [20, 50])
+    assert_close(found.transform(X), PCA(3, whiten=True).fit_transform(X), 1e-9)

@@ -1,5 +1,9 @@
 """The neighbour searches for many rows, against all distances from SciPy."""
 
+import sys
+from types import SimpleNamespace
+
+import numba
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -186,3 +190,13 @@ def test_a_large_given_graph_is_never_made_dense():
     flat = sheet(30_000)
     Y = Isomap(metric="precomputed", n_landmarks=20).fit_transform(knn_graph(bend(flat)))
     assert procrustes(Y, flat)[2] < 1e-3
+
+
+def test_pynndescent_gets_no_more_threads_than_numba_allows(monkeypatch):
+    def descend(table, metric, n_neighbors, random_state, n_jobs):
+        numba.set_num_threads(n_jobs)  # as pynndescent does
+        return SimpleNamespace(neighbor_graph=[np.argsort(cdist(table, table))[:, :n_neighbors]])
+
+    monkeypatch.setitem(sys.modules, "pynndescent", SimpleNamespace(NNDescent=descend))
+    monkeypatch.setattr(approximate, "thread_count", lambda: numba.config.NUMBA_NUM_THREADS + 1)
+    assert search_neighbors(distances_of(gauss(100)), 5, None, "approximate").recall == 1

@@ -12,10 +12,12 @@ import numpy as np
 from scipy import sparse
 
 from ..backends import Array, select_backend, spans
-from .inputs import as_table, like_input, send_rows
+from .inputs import as_table, like_input, send_rows, usable_or_cpu
 from .rows import Rows
 
 MERGED_AT_ONCE = 4
+# A sample has at most so many rows and values, unless that leaves too few rows.
+SAMPLE_ROWS, SAMPLE_ENTRIES, FEWEST_SAMPLED = 100_000, 2**25, 1000
 
 
 @dataclass
@@ -24,6 +26,7 @@ class Blocks:
     backend: str
     device: Any
     flops_per_row: float
+    is_fitted: bool = False  # if so, a worker that lacks the backend uses its CPU
 
     @classmethod
     def of(
@@ -37,7 +40,8 @@ class Blocks:
                 f"{array.shape}. Reshape your data to one row per sample."
             )
         if array.numblocks[1] > 1:
-            array = array.rechunk({0: "auto", 1: -1})
+            # Dask cannot size blocks of objects.
+            array = array.rechunk({1: -1} if array.dtype.hasobject else {0: "auto", 1: -1})
         array = array.blocks[np.flatnonzero(array.chunks[0]).tolist()]
         return cls(array, backend, device, flops(*array.shape) / array.shape[0])
 
@@ -75,10 +79,13 @@ class Blocks:
             parts = [add(parts[span]) for span in spans(len(parts), MERGED_AT_ONCE)]
         return parts[0].compute()
 
-    def take(self, chosen: np.ndarray) -> Any:
-        """Bring the listed rows, which must be in order, to this process."""
+    def sample(self, generator: np.random.Generator) -> tuple[np.ndarray, Any]:
+        """Bring rows drawn from all blocks to this process; return their numbers too."""
+        count = min(len(self), SAMPLE_ROWS, max(SAMPLE_ENTRIES // self.shape[1], FEWEST_SAMPLED))
+        chosen = np.sort(generator.choice(len(self), count, False))
         parts = self.map(lambda rows: rows.host(np.flatnonzero(np.isin(rows.numbers, chosen))))
-        return sparse.vstack(parts, "csr") if sparse.issparse(parts[0]) else np.concatenate(parts)
+        is_sparse = sparse.issparse(parts[0])
+        return chosen, sparse.vstack(parts, "csr") if is_sparse else np.concatenate(parts)
 
     def lazily(self, function: Callable[[Rows], Array], shape: tuple[int, ...], dtype: str) -> Any:
         """Make a Dask array of the function's results, of that shape for each row."""
@@ -104,7 +111,7 @@ class Blocks:
             dask.delayed([function], traverse=False),
             np.cumsum((0, *self.array.chunks[0])),
         )
-        where = self.backend, self.device, self.flops_per_row
+        where = self.backend, self.device, self.flops_per_row, self.is_fitted
         return [
             dask.delayed(_call)(shared, block, int(first), *where)
             for block, first in zip(self.array.to_delayed().ravel(), firsts, strict=False)
@@ -116,8 +123,16 @@ def _call(shared: list[Callable[..., Any]], *arguments: Any) -> Any:
 
 
 def _on_rows(
-    function: Callable[[Rows], Any], block: Any, first: int, backend: str, device: Any, flops: float
+    function: Callable[[Rows], Any],
+    block: Any,
+    first: int,
+    backend: str,
+    device: Any,
+    flops: float,
+    is_fitted: bool,
 ) -> Any:
+    if is_fitted:
+        backend, device = usable_or_cpu(backend, device, block)
     chosen = select_backend(backend, device, block, flops * block.shape[0])
     with chosen.activate():
         return function(send_rows(as_table(block), chosen, first_row=first))

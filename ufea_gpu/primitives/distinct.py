@@ -21,16 +21,20 @@ class Distinct(NamedTuple):
     position: np.ndarray
 
 
-def sort_keys(rows: Rows) -> np.ndarray:
-    """Project the rows on a fixed direction. A shift or a rescaling keeps the keys' order."""
+def sort_keys(rows: Rows, is_pairwise: bool = False) -> np.ndarray:
+    """Project the rows on a fixed direction. A shift or a rescaling keeps the keys' order.
+
+    The columns of a pairwise table are shuffled with its rows, so they must all count alike.
+    """
     backend, unit = rows.backend, safe_unit(rows.magnitude)
-    direction = backend.asarray(np.random.default_rng(0).uniform(0.5, 1, (1, rows.shape[1])))
+    weights = np.random.default_rng(0).uniform(1 if is_pairwise else 0.5, 1, (1, rows.shape[1]))
+    direction = backend.asarray(weights)
     spans = backend.row_spans(len(rows), rows.row_entries)
     keys = [rows.take(span).divided(unit).inner(direction)[0] for span in spans]
     return backend.to_host(backend.xp.concat(keys))
 
 
-def distinct_rows(rows: Rows) -> Distinct:
+def distinct_rows(rows: Rows, is_pairwise: bool = False) -> Distinct:
     """Find the exactly distinct rows, in the order of their keys."""
     keys = sort_keys(rows)
     order = np.argsort(keys, kind="stable")
@@ -45,6 +49,8 @@ def distinct_rows(rows: Rows) -> Distinct:
         for row, content in zip(suspects[span], _contents(rows.host(suspects[span])), strict=True):
             first_copy[row] = seen.setdefault(content, row)
     kept = order[first_copy[order] == order]
+    if is_pairwise:  # not from the start: on symmetric data, these keys make every row a suspect
+        kept = kept[np.argsort(sort_keys(rows, is_pairwise)[kept], kind="stable")]
     position = np.empty(len(rows), np.int64)
     position[kept] = np.arange(len(kept))
     return Distinct(kept, position[first_copy])

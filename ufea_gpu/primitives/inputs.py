@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -12,7 +13,7 @@ from array_api_compat import is_cupy_array, is_torch_array
 from scipy import sparse
 from sklearn.utils import check_array
 
-from ..backends import HOST, Array, Backend, backend_of, select_backend
+from ..backends import HOST, Array, Backend, BackendUnavailableError, backend_of, select_backend
 from .rows import DenseRows, Rows, SparseRows, StreamedRows
 
 
@@ -30,6 +31,16 @@ def open_rows(
     chosen = select_backend(backend, device, data, flops(*table.shape))
     with chosen.activate():
         yield send_rows(table, chosen, name, allow_nan)
+
+
+def usable_or_cpu(backend: str, device: Any, data: Any) -> tuple[str, Any]:
+    """Let a fitted model run on a machine that lacks the backend which it names."""
+    try:
+        select_backend(backend, device, data)
+    except BackendUnavailableError as error:
+        warnings.warn(f"Using the fitted model on the CPU instead. {error}", stacklevel=3)
+        return "numpy", None
+    return backend, device
 
 
 def read_rows(data: Any, backend: Backend, name: str, allow_nan: bool = False) -> Rows:

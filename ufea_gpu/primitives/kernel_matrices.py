@@ -49,7 +49,6 @@ class Kernel:
         return tiles if unit == 1 else lambda down, across: tiles(down, across) / unit / unit
 
     def tiles(self, queries: Rows, rows: Rows, up_to_constant: bool = False) -> Tiles:
-        backend, xp = rows.backend, rows.backend.xp
         if self.name == "precomputed":
             return queries.copied_tile
         if self.name == "rbf":
@@ -59,7 +58,7 @@ class Kernel:
             directions = rows.normalized()[0]
             queries, rows = directions if queries is rows else queries.normalized()[0], directions
         return lambda down, across: self._of_products(
-            xp, rows.inner(backend.asarray(queries.dense(down), "float64"), across)
+            rows.backend.xp, rows.products_with(queries.take(down))(across)
         )
 
     def _of_products(self, xp: Any, tile: Array) -> Array:

@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from ..backends import HOST, Array
-from .distinct import all_rows_equal, distinct_rows, sort_keys
+from .distinct import distinct_rows, sort_keys
 from .eigen import count_for_share, solve
 from .embeddings import GramEmbedding, count_positive, count_with_empty_axes, means_of, padded
 from .operators import DenseOperator, TriangularOperator
@@ -22,6 +22,7 @@ Placement: TypeAlias = Callable[[GramEmbedding], Iterable[Array]]  # of all rows
 USE_LANDMARKS = "Pass n_landmarks='auto', or a number of landmarks."
 LANDMARKS_PER_AXIS = 100
 MOST_FOR_AXES = 5000
+DISTINCT_SHARE = 0.25  # of landmarks that are picked by frequency
 # A feature counts if its eigenvalue is above these shares of the last wanted one's, and of the
 # most negative one's size. Below the second, a feature is noise that the extension magnifies.
 FAINT, NOISE = 1e-3, 0.3
@@ -53,13 +54,19 @@ OF_SPARSE_PROBLEMS = LandmarkRule(100_000, 100_000)
 ONLY_ON_REQUEST = LandmarkRule(np.inf, 1000)
 
 
-def choose_landmarks(rows: Rows, count: int, by_frequency: bool = False) -> np.ndarray:
+def choose_landmarks(
+    rows: Rows, count: int, is_pairwise: bool, by_frequency: bool = False
+) -> np.ndarray:
     """Pick rows evenly along one direction, whatever their order; distinct ones by default."""
-    if by_frequency:
-        chosen = evenly_spaced(np.argsort(sort_keys(rows), kind="stable"), count)
-        if not all_rows_equal(rows.take(chosen)):
-            return chosen
-    return evenly_spaced(distinct_rows(rows).kept, count)
+    if not by_frequency:
+        return evenly_spaced(distinct_rows(rows, is_pairwise).kept, count)
+    order = np.argsort(sort_keys(rows, is_pairwise), kind="stable")
+    chosen, fewest = evenly_spaced(order, count), max(2, int(DISTINCT_SHARE * count))
+    if len(distinct_rows(rows.take(chosen)).kept) >= fewest:
+        return chosen
+    # Copies of a few rows would leave the others too little to be placed by.
+    rare = choose_landmarks(rows, fewest, is_pairwise)
+    return np.r_[rare, evenly_spaced(order[~np.isin(order, rare)], count - len(rare))]
 
 
 def in_chunks(extend: Callable[[GramEmbedding, Rows], Array], rows: Rows) -> Placement:

@@ -26,6 +26,11 @@ def axis_signs(axes: np.ndarray, priority: Priority | None = None) -> np.ndarray
     return signs
 
 
+def deciding_rows(axes: np.ndarray, priority: Priority | None = None) -> np.ndarray:
+    """List the row that decides each column's sign; of a long table's parts, these suffice."""
+    return np.array([_largest(np.abs(axis), priority) for axis in axes.T])
+
+
 def settle_repeats(
     backend: Backend, vectors: Array, repeats: list[slice], k: int, priority: Priority | None
 ) -> Array:

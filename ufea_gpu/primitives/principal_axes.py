@@ -27,6 +27,10 @@ RESOLVED = {"float32": 1e-3, "float64": 1e-7}
 NARROW_FROM_FLOPS = 2e9
 
 
+class RankError(ValueError):
+    """More whitened axes were asked for than the rows vary in."""
+
+
 @dataclass
 class PrincipalAxes:
     """A thin SVD of the centred and scaled rows, on the host."""
@@ -86,7 +90,7 @@ def full_rank_axes(
         rows, min(int(n_components), *rows.shape) if is_count else None, standardize
     )
     why = "the rank of X once centred; other directions have no variance"
-    return axes, check_count("n_components", n_components, 1, axes.rank, why)
+    return axes, check_count("n_components", n_components, 1, axes.rank, why, RankError)
 
 
 def _is_wide(centered: CenteredRows) -> bool:

@@ -23,17 +23,21 @@ class Summary:
 
     @classmethod
     def of(cls, rows: Rows) -> Summary:
-        backend, width, side = rows.backend, rows.shape[1], min(rows.shape)
-        backend.require_memory(
-            8 * width * min(12 * width, 3 * len(rows)),
-            f"A summary of {side:,} x {width:,}",
-            "Call fit on all the rows at once, sparse or memory-mapped.",
-        )
+        backend, width = rows.backend, rows.shape[1]
+        cls.require_memory(backend, *rows.shape)
         centering = replace(Centering.of(rows), scale=np.ones(width))
         centered, factor = CenteredRows(rows, centering), backend.empty((0, width))
         for span in spans(len(rows), max(4 * width, backend.tile_entries() // width)):
             factor = _compressed(backend, backend.xp.concat([factor, centered.block(span)]))
         return cls(len(rows), centering.mean, backend.to_host(factor), rows.magnitude, rows.dtype)
+
+    @staticmethod
+    def require_memory(backend: Backend, n_rows: int, width: int) -> None:
+        backend.require_memory(
+            8 * width * min(12 * width, 3 * n_rows),
+            f"A summary of {min(n_rows, width):,} x {width:,}",
+            "Call fit on all the rows at once, sparse or memory-mapped.",
+        )
 
     def __len__(self) -> int:
         return self.n_rows
@@ -44,6 +48,7 @@ class Summary:
 
     def __add__(self, other: Summary) -> Summary:
         n_rows, gap = self.n_rows + other.n_rows, other.mean - self.mean
+        self.require_memory(HOST, len(self.factor) + len(other.factor), len(gap))
         between = gap * np.sqrt(self.n_rows * (other.n_rows / n_rows))
         return Summary(
             n_rows,

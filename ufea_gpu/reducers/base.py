@@ -5,10 +5,10 @@ from __future__ import annotations
 import copy
 import logging
 import time
-import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
+from dataclasses import replace
 from functools import partial
 from typing import Any, Self
 
@@ -17,19 +17,16 @@ from array_api_compat import is_dask_array
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from ..backends import Array, BackendUnavailableError, select_backend
+from ..backends import HOST, Array
 from ..primitives.blocks import Blocks
 from ..primitives.distinct import all_rows_equal
-from ..primitives.inputs import as_table, open_rows
+from ..primitives.inputs import as_table, open_rows, usable_or_cpu
 from ..primitives.parameters import check_random_state, random_generator
 from ..primitives.results import by_chunks, handed_back
 from ..primitives.rows import Rows
 from ..primitives.summary import Summary
 
 logger = logging.getLogger("ufea_gpu")
-
-# The sample of a Dask array: at most so many rows and values, unless that leaves too few rows.
-SAMPLE_ROWS, SAMPLE_ENTRIES, FEWEST_SAMPLED = 100_000, 2**25, 1000
 
 
 class Reducer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator, ABC):
@@ -91,7 +88,7 @@ class Reducer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator, 
 
     def _fit_whole(self, X: Any, wants_coordinates: bool, **options: Any) -> Array:
         table = self._table_of(X)
-        with self._draft(X) as draft:
+        with self._draft(X, table) as draft:
             draft.n_samples_, draft.sample_indices_ = table.shape[0], None
             if table.shape[0] < 2:
                 name = type(self).__name__
@@ -99,17 +96,24 @@ class Reducer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator, 
             if not isinstance(table, Blocks):
                 return draft._fit_table(table, X if wants_coordinates else None, **options)
             draft._fit_blocks(table, **options)
+            if not wants_coordinates:
+                return None
             return draft._apply("_transform", table, X, (draft.n_components_,))
 
     @contextmanager
-    def _draft(self, X: Any) -> Iterator[Self]:
+    def _draft(self, X: Any, table: Any) -> Iterator[Self]:
         """Give an unfitted copy to work on, which takes this one's place if nothing fails."""
         check_random_state(self.random_state)
         draft = type(self).__new__(type(self))
         draft.__dict__ = {name: value for name, value in vars(self).items() if name[-1] != "_"}
-        validate_data(draft, X, skip_check_array=True)
+        draft._check_columns(X, table, reset=True)
         yield draft
         self.__dict__ = draft.__dict__
+
+    def _check_columns(self, X: Any, table: Any, reset: bool) -> None:
+        """Record or compare the columns' names and count, which a Dask array may not know."""
+        sized = table.array if isinstance(table, Blocks) else X
+        validate_data(self, sized, reset=reset, skip_check_array=True)
 
     def _fit_table(self, table: Any, like: Any, **options: Any) -> Array:
         """Fit, and return the coordinates in the array type of ``like`` unless that is None."""
@@ -126,26 +130,14 @@ class Reducer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator, 
 
     def _fit_blocks(self, blocks: Blocks, **options: Any) -> None:
         """Fit on rows drawn from all blocks of a Dask array, here and not on a worker."""
-        count = min(
-            len(blocks), SAMPLE_ROWS, max(SAMPLE_ENTRIES // blocks.shape[1], FEWEST_SAMPLED)
-        )
-        chosen = np.sort(random_generator(self.random_state).choice(len(blocks), count, False))
         with self._stage("sample"):
-            sample = blocks.take(chosen)
+            chosen, sample = blocks.sample(random_generator(self.random_state))
         self._fit_table(sample, None, **options)
-        if count < len(blocks):
+        if len(chosen) < len(blocks):
             self.sample_indices_ = chosen
             if hasattr(self, "n_landmarks_"):
                 within = self.landmark_indices_
                 self._keep_landmarks(chosen if within is None else chosen[within])
-
-    def _summarize(self, blocks: Blocks) -> Summary:
-        with self._stage("summary"):
-            summary = blocks.sum(Summary.of)
-        if not summary.factor.any():
-            raise no_variance(len(blocks))
-        self.backend_, self.device_ = blocks.where()
-        return summary
 
     def _open(self, table: Any, n_training: int) -> AbstractContextManager[Rows]:
         flops = partial(self._flops, n_training=n_training)
@@ -158,18 +150,14 @@ class Reducer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator, 
 
         def check_columns() -> None:
             if method != "_inverse_transform":
-                validate_data(self, X, reset=False, skip_check_array=True)
+                self._check_columns(X, table, reset=False)
 
         if isinstance(table, Blocks):
             check_columns()
-            return table.lazily(
+            return replace(table, is_fitted=True).lazily(
                 lambda rows: by_chunks(compute, rows, rows.values, shape), shape, table.dtype
             )
-        try:
-            select_backend(self.backend, self.device, table)
-        except BackendUnavailableError as error:
-            warnings.warn(f"Using the fitted model on the CPU instead. {error}", stacklevel=2)
-            model.backend, model.device = "numpy", None
+        model.backend, model.device = usable_or_cpu(self.backend, self.device, table)
         with model._open(table, self.n_samples_) as rows:
             check_columns()  # after the values, as scikit-learn's checks expect
             return by_chunks(compute, rows, X, shape)
@@ -222,6 +210,17 @@ class InvertibleReducer(Reducer):
     def _flops(self, n_rows: int, n_columns: int, n_training: int) -> float:
         return n_rows * n_columns * min(n_training, n_columns)
 
+    def _summarize(self, table: Any) -> Summary:
+        """Reduce a table, or each block on its worker, to what its principal axes follow from."""
+        with self._stage("summary"):
+            if isinstance(table, Blocks):
+                Summary.require_memory(HOST, *table.shape)  # before any block is made dense
+                self.backend_, self.device_ = table.where()
+                return table.sum(Summary.of)
+            with self._open(table, table.shape[1]) as rows:
+                self.backend_, self.device_ = rows.backend.name, rows.backend.label
+                return Summary.of(rows)
+
     def inverse_transform(self, X: Any) -> Array:
         """Map coordinates back to the space of the training rows."""
         check_is_fitted(self)
@@ -232,6 +231,12 @@ class InvertibleReducer(Reducer):
                 "components. Pass coordinates, such as transform returns."
             )
         return self._apply("_inverse_transform", table, X, (self.n_features_in_,))
+
+
+def varied(summary: Summary) -> Summary:
+    if not summary.factor.any():
+        raise no_variance(len(summary))
+    return summary
 
 
 def no_variance(n_rows: int) -> ValueError:

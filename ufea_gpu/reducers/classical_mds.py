@@ -99,7 +99,7 @@ class ClassicalMDS(DistanceReducer):
         size = n_landmarks or len(rows)
         TriangularOperator.require_memory(rows.backend, size, "Classical MDS", USE_LANDMARKS)
         with self._stage("distances"):
-            landmarks = choose_landmarks(rows, n_landmarks) if n_landmarks else None
+            landmarks = choose_landmarks(rows, size, self._is_pairwise) if n_landmarks else None
             training = self._training_rows(rows, metric, landmarks)
             gram, unit = gram_of_distances(metric.among(training))
         self._keep_reference(rows, training, metric)

@@ -32,7 +32,7 @@ class DistanceReducer(OnRequestMixin, Reducer):
             return rows
         if not metric.is_precomputed:
             return rows.take(landmarks)
-        table = metric.among(rows).subset(landmarks).matrix()
+        table = metric.among_some(rows, landmarks).matrix()
         return send_rows(table, rows.backend, allow_nan=True)
 
     def _keep_reference(self, rows: Rows, training: Rows, metric: Metric) -> None:

@@ -42,7 +42,7 @@ class GraphReducer(Reducer):
 
     def _find_vertices(self, rows: Rows) -> int:
         """Make a vertex of each distinct row, and count them."""
-        self._kept, self._position = distinct_rows(rows)
+        self._kept, self._position = distinct_rows(rows, self._is_pairwise)
         return len(self._kept)
 
     def _settle_components(self, most: int, why: str = "") -> int:

@@ -15,13 +15,13 @@ from ..primitives.blocks import Blocks
 from ..primitives.centered_rows import CenteredRows, Centering
 from ..primitives.embeddings import row_priority
 from ..primitives.inputs import read_rows
-from ..primitives.orientation import axis_signs
+from ..primitives.orientation import axis_signs, deciding_rows
 from ..primitives.parameters import check_count, check_number, check_option, random_generator
 from ..primitives.principal_axes import full_rank_axes
 from ..primitives.rows import ALL, MOST_KEPT_ENTRIES, DenseRows, Rows, StreamedRows
 from ..primitives.summary import Summary
 from ..primitives.unmixing import CONTRASTS, Unmixer, summed_update
-from .base import InvertibleReducer
+from .base import InvertibleReducer, varied
 
 OverParts: TypeAlias = Callable[[Callable[[Rows], Any]], list[Any]]  # maps over the white rows
 
@@ -88,40 +88,49 @@ class FastICA(InvertibleReducer):
 
     def _fit(self, rows: Rows) -> Array | None:
         whitening, coloring = self._whitening(rows)
-        whiten, backend = partial(_whitened, self._centering, whitening), rows.backend
+        whiten = partial(_whitened, self._centering, whitening)
         if isinstance(rows, StreamedRows) and len(rows) * len(whitening) > MOST_KEPT_ENTRIES:
 
             def over_white(function: Callable[[Rows], Any]) -> list[Any]:
                 return [function(whiten(chunk)) for _, chunk in rows.chunks()]
 
-            self._fit_parts(over_white, whitening, coloring, rows.dtype)
+            self._fit_white(over_white, whitening, coloring, rows.dtype)
             return None
         white = whiten(rows)
-        rotation = self._unmix(lambda function: [function(white)], coloring)
-        sources = backend.to_host(white.values @ backend.asarray(rotation.T))
-        signs = axis_signs(sources, row_priority(rows))
-        sources *= self._keep(rotation, signs, whitening, coloring, rows.dtype)
-        return sources
+        rotation = self._fit_white(lambda apply: [apply(white)], whitening, coloring, rows.dtype)
+        return white.values @ rows.backend.asarray(rotation.T)
 
     def _fit_blocks(self, blocks: Blocks, **options: Any) -> None:
-        whitening, coloring = self._whitening(self._summarize(blocks))
+        whitening, coloring = self._whitening(varied(self._summarize(blocks)))
         whiten = partial(_whitened, self._centering, whitening)
 
         def over_white(function: Callable[[Rows], Any]) -> list[Any]:
             return blocks.map(lambda rows: function(whiten(rows)))
 
-        if len(blocks) * len(whitening) <= MOST_KEPT_ENTRIES:
+        if len(blocks) * len(whitening) > MOST_KEPT_ENTRIES:
+            self._fit_white(over_white, whitening, coloring, blocks.dtype)
+        else:
             white = blocks.persisted(lambda rows: whiten(rows).values, len(whitening))
-            return self._fit_parts(white.map, whitening, coloring, blocks.dtype)
-        return self._fit_parts(over_white, whitening, coloring, blocks.dtype)
+            self._fit_white(white.map, whitening, coloring, blocks.dtype)
 
-    def _fit_parts(
+    def _fit_white(
         self, over_white: OverParts, whitening: np.ndarray, coloring: np.ndarray, dtype: str
-    ) -> None:
-        """Fit without ever holding the sources whole."""
+    ) -> np.ndarray:
+        """Set the fitted attributes, and return the map from white rows to sources."""
         rotation = self._unmix(over_white, coloring)
-        extremes = np.concatenate(over_white(partial(_extreme_sources, rotation)))
-        self._keep(rotation, axis_signs(extremes), whitening, coloring, dtype)
+        extremes = DenseRows(HOST, np.concatenate(over_white(partial(_extreme_rows, rotation))))
+        signs = axis_signs(extremes.values @ rotation.T, row_priority(extremes))
+        root, scale = np.sqrt(self.n_samples_), self._centering.scale
+        factors = (signs / root if self.whiten == "arbitrary-variance" else signs)[:, None]
+        self._unmixing = factors * rotation @ whitening
+        self._mixing = rotation @ coloring / factors
+        self.n_components_ = len(rotation)
+        self.components_ = (self._unmixing / scale).astype(dtype)
+        self.mixing_ = (self._mixing * scale).T.astype(dtype)
+        if self.whiten:
+            self.whitening_ = (whitening / scale / root).astype(dtype)
+            self.mean_ = self._centering.mean.astype(dtype)
+        return factors * rotation
 
     def _unmix(self, over_white: OverParts, coloring: np.ndarray) -> np.ndarray:
         def mean_update(unmixing: np.ndarray) -> np.ndarray:
@@ -140,27 +149,6 @@ class FastICA(InvertibleReducer):
             )
         explained = np.sum((rotation @ coloring) ** 2, axis=1)
         return rotation[np.argsort(-explained, kind="stable")] if self.whiten else rotation
-
-    def _keep(
-        self,
-        rotation: np.ndarray,
-        signs: np.ndarray,
-        whitening: np.ndarray,
-        coloring: np.ndarray,
-        dtype: str,
-    ) -> np.ndarray:
-        """Set the fitted attributes, and return what the rotated white rows are multiplied by."""
-        root, scale = np.sqrt(self.n_samples_), self._centering.scale
-        factors = signs / root if self.whiten == "arbitrary-variance" else signs
-        self._unmixing = factors[:, None] * rotation @ whitening
-        self._mixing = rotation @ coloring / factors[:, None]
-        self.n_components_ = len(rotation)
-        self.components_ = (self._unmixing / scale).astype(dtype)
-        self.mixing_ = (self._mixing * scale).T.astype(dtype)
-        if self.whiten:
-            self.whitening_ = (whitening / scale / root).astype(dtype)
-            self.mean_ = self._centering.mean.astype(dtype)
-        return factors
 
     def _whitening(self, rows: Rows | Summary) -> tuple[np.ndarray, np.ndarray]:
         """Settle the centring; return the map to white coordinates and the map back, as rows."""
@@ -206,7 +194,7 @@ def _whitened(centering: Centering, whitening: np.ndarray, rows: Rows) -> Rows:
     return DenseRows(rows.backend, white)
 
 
-def _extreme_sources(rotation: np.ndarray, white: Rows) -> np.ndarray:
-    backend, xp = white.backend, white.backend.xp
-    sources = white.dense() @ backend.asarray(rotation.T)
-    return backend.to_host(xp.stack([xp.max(sources, axis=0), xp.min(sources, axis=0)]))
+def _extreme_rows(rotation: np.ndarray, white: Rows) -> np.ndarray:
+    """Pick the rows of a part that can decide the sources' signs."""
+    sources = white.backend.to_host(white.backend.asarray(rotation) @ white.dense().T)
+    return white.host(deciding_rows(sources.T, row_priority(white)))

@@ -96,8 +96,9 @@ class KernelPCA(InvertibleReducer):
     def _fit(self, rows: Rows) -> np.ndarray:
         wanted = self._check_parameters(rows)
         count = OF_ALL_PAIRS.count(self.n_landmarks, len(rows), wanted)
-        is_linear = self.kernel == "linear"  # which is exact at any size
-        landmarks = choose_landmarks(rows, count) if count and not is_linear else None
+        is_linear, landmarks = self.kernel == "linear", None
+        if count and not is_linear:  # which is exact at any size
+            landmarks = choose_landmarks(rows, count, self._is_pairwise)
         training = np.arange(len(rows)) if landmarks is None else landmarks
         self._keep_landmarks(landmarks)
         self._check_inverse(rows, len(training))
@@ -163,9 +164,9 @@ class KernelPCA(InvertibleReducer):
         """Narrow a precomputed kernel to the landmarks' columns."""
         if not self._is_pairwise or self.landmark_indices_ is None:
             return rows
-        return DenseRows(
-            rows.backend, rows.dense()[:, rows.backend.asarray(self.landmark_indices_)]
-        )
+        backend, columns = rows.backend, rows.backend.asarray(self.landmark_indices_)
+        tiles = [rows.dense(span)[:, columns] for span in backend.row_spans(*rows.shape)]
+        return DenseRows(backend, backend.xp.concat(tiles))
 
     def _transform(self, rows: Rows) -> Array:
         if isinstance(self._scaling, LinearEmbedding):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import warnings
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -10,31 +11,16 @@ from sklearn.exceptions import ConvergenceWarning
 
 from ..backends import Array, spans
 from ..primitives.blocks import Blocks
-from ..primitives.distances import Distances, Metric
+from ..primitives.distances import Metric
 from ..primitives.embeddings import row_priority
 from ..primitives.landmarks import OF_ALL_PAIRS, ONLY_ON_REQUEST, USE_LANDMARKS, choose_landmarks
 from ..primitives.orientation import axis_signs
-from ..primitives.parameters import (
-    check_count,
-    check_flag,
-    check_number,
-    check_option,
-    random_generator,
-)
+from ..primitives.parameters import check_count, check_flag, check_number, check_option
 from ..primitives.rows import Rows
-from ..primitives.stress import (
-    Objective,
-    OrdinalStress,
-    Placer,
-    Stress,
-    minimize_stress,
-    pair_weights,
-    rescaled,
-)
+from ..primitives.stress import OrdinalStress, Placer, minimize_stress, rescaled
 from .distance_base import DistanceReducer
+from .mds_criterion import Criterion
 from .mds_inputs import Starts, checked_pair_weights, checked_start, has_missing
-
-STRESS_SAMPLE = 3000
 
 
 class MDS(DistanceReducer):
@@ -144,7 +130,7 @@ class MDS(DistanceReducer):
         if not isinstance(init, str):
             init = checked_start(init, (len(rows), self.n_components_))
             init = init if landmarks is None else init[landmarks]
-        stress, lowest = self._minimize(training, metric, init)
+        criterion = self._descend(training, metric, init)
         self._keep_reference(rows, training, metric)
 
         self._center, self._signs = np.zeros(self.n_components_), np.ones(self.n_components_)
@@ -152,12 +138,10 @@ class MDS(DistanceReducer):
         if landmarks is not None:
             with self._stage("other rows"):
                 points = self._place_all(rows)
+            among = partial(metric.among_some, rows)
+            self.stress_ = criterion.estimated(among, points / self._unit)
         self._center = points.mean(axis=0)
         self._signs = axis_signs(points - self._center, row_priority(rows))
-        if landmarks is None:
-            self.stress_ = self._reported(lowest, stress, self._points)
-        else:
-            self.stress_ = self._sampled_stress(rows, metric, points / self._unit)
         return self._keep_embedding((points - self._center) * self._signs, rows)
 
     def _fit_blocks(self, blocks: Blocks, **options: Any) -> None:
@@ -184,15 +168,27 @@ class MDS(DistanceReducer):
         rows.backend.require_memory(
             8 * n_matrices * size**2, f"MDS on {size:,} rows", USE_LANDMARKS
         )
-        return choose_landmarks(rows, count, by_frequency=True) if count else None
+        return (
+            choose_landmarks(rows, count, self._is_pairwise, by_frequency=True) if count else None
+        )
 
-    def _minimize(self, rows: Rows, metric: Metric, init: Any) -> tuple[Objective, float]:
-        """Settle the points, in the targets' unit. Return their stress, as function and value."""
-        is_rough = not (isinstance(init, str) and init == "classical_mds")
-        stress, first, starts = self._set_up(rows, metric, init)
+    def _descend(self, rows: Rows, metric: Metric, init: Any) -> Criterion:
+        """Settle the points and their stress, from each start in turn."""
+        starts = Starts(rows, metric, init, self.n_components_, self.random_state)
+        with self._stage("distances"):
+            distances, weights = metric.among(rows), checked_pair_weights(self.weights, rows)
+            self._unit = distances.unit()
+            criterion = Criterion(
+                self.metric_mds, self._is_sammon, self.normalized_stress, self._unit
+            )
+            metric_stress = criterion.metric_stress(distances, self.n_components_, weights)
+        with self._stage("starts"):
+            first, *others = starts.draw(metric_stress, self._unit, self.n_init)
         with self._stage("descent"):
-            best = minimize_stress(stress, first, self.max_iter, self.eps, is_rough)
-            for start in starts:
+            stress = criterion.objective(metric_stress)
+            del distances, weights, metric_stress  # non-metric MDS keeps only their order
+            best = minimize_stress(stress, first, self.max_iter, self.eps, starts.is_rough)
+            for start in others:
                 other = minimize_stress(stress, start, self.max_iter, self.eps, is_rough=True)
                 best = other if other.stress < best.stress * (1 - 1e-9) else best
         if not best.converged:
@@ -207,23 +203,8 @@ class MDS(DistanceReducer):
             self._points = rescaled(stress, self._points)
             self._monotone = stress.fitted_map(self._points)
         self.n_iter_ = best.n_iter
-        return stress, best.stress
-
-    def _set_up(
-        self, rows: Rows, metric: Metric, init: Any
-    ) -> tuple[Objective, np.ndarray, list[np.ndarray]]:
-        """Return the stress to minimise, the first start, and the other starts."""
-        backend, k = rows.backend, self.n_components_
-        starts = Starts(rows, metric, init, k, self.random_state)
-        with self._stage("distances"):
-            targets, self._unit = _scaled_matrix(metric.among(rows))
-            given = checked_pair_weights(self.weights, rows)
-            stress = Stress(
-                backend, targets, pair_weights(backend, targets, self._is_sammon, given), k
-            )
-        with self._stage("starts"):
-            first, *others = starts.draw(stress, self._unit, self.n_init)
-        return stress if self.metric_mds else OrdinalStress(stress), first, others
+        self.stress_ = criterion.reported(best.stress, stress, self._points)
+        return criterion
 
     def _check_parameters(self) -> None:
         if isinstance(self.metric, bool):
@@ -237,49 +218,14 @@ class MDS(DistanceReducer):
         if self._is_sammon:
             check_option("weights", self.weights, (None, "sammon"))
 
-    def _sampled_stress(self, rows: Rows, metric: Metric, points: np.ndarray) -> float:
-        """Estimate the stress over all pairs from the pairs of a random sample."""
-        backend, size = rows.backend, min(len(rows), STRESS_SAMPLE)
-        sample = random_generator(None).choice(len(rows), size, replace=False)
-        among = (
-            metric.among(rows).subset(sample)
-            if metric.is_precomputed
-            else metric.among(rows.take(sample))
-        )
-        targets = among.matrix() / self._unit
-        weights = pair_weights(backend, targets, self._is_sammon, None)
-        distances = Stress(backend, targets, weights, self.n_components_)
-        stress = distances if self.metric_mds else OrdinalStress(distances)
-        more_pairs = len(rows) * (len(rows) - 1) / (size * (size - 1))
-        return self._reported(stress(points[sample])[0], stress, points[sample], more_pairs)
-
-    def _reported(
-        self, value: float, stress: Objective, points: np.ndarray, more_pairs: float = 1
-    ) -> float:
-        is_auto = self.normalized_stress == "auto"
-        if is_auto and self.metric_mds and self._is_sammon:
-            return value / stress.total
-        if not self.metric_mds if is_auto else self.normalized_stress:
-            spread = stress.spread(points) if self.metric_mds else stress.total
-            return float(np.sqrt(value / spread))
-        return more_pairs * value * self._unit * (1 if self._is_sammon else self._unit)
-
     def _transform(self, rows: Rows) -> Array:
         backend = rows.backend
         placer = Placer(backend, self._points, len(rows), self._is_sammon, self._monotone)
         placed = backend.empty((len(rows), self.n_components_))
         distances = self._reference.distances_from(rows)
         # Each step of a descent has a fixed cost, which tall tiles share out.
-        height = max(16, 2 * backend.tile_entries() // max(distances.shape[1], rows.shape[1]))
-        for span in spans(len(rows), height):
-            targets = distances.tile(span, slice(0, distances.shape[1]))
+        for span in spans(len(rows), max(16, 2 * backend.tile_entries() // distances.shape[1])):
+            targets = distances.whole_rows(span)
             targets /= self._unit
             placed[span] = placer.place(targets, rows.numbers[span])
         return (placed * self._unit - backend.asarray(self._center)) * backend.asarray(self._signs)
-
-
-def _scaled_matrix(distances: Distances) -> tuple[Array, float]:
-    matrix, unit = distances.matrix(), distances.unit()
-    if unit != 1:
-        matrix /= unit
-    return matrix, unit

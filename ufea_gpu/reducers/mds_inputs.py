@@ -54,6 +54,7 @@ class Starts:
         self._rows, self._metric, self._k = rows, metric, k
         self._generator = random_generator(random_state)
         self._given, self._is_random = None, isinstance(init, str) and init == "random"
+        self.is_rough = self._is_random or not isinstance(init, str)  # of the first start
         if not isinstance(init, str):
             self._given = init
             return
@@ -75,7 +76,7 @@ class Starts:
             table = (
                 DenseRows(backend, stress.targets) if self._metric.is_precomputed else self._rows
             )
-            position = distinct_rows(table).position
+            position = distinct_rows(table, self._metric.is_precomputed).position
             draws = self._generator.normal(size=(count - len(starts), position.max() + 1, self._k))
             starts += [rescaled(stress, draw[position]) for draw in draws]
         return starts

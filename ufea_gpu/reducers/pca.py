@@ -2,19 +2,20 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from typing import Any, Self
 
 import numpy as np
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted
 
 from ..backends import Array
 from ..primitives.blocks import Blocks
 from ..primitives.likelihood import PrincipalGaussian
 from ..primitives.parameters import check_count_or_share, check_flag
-from ..primitives.principal_axes import full_rank_axes, principal_axes
+from ..primitives.principal_axes import RankError, full_rank_axes, principal_axes
 from ..primitives.rows import Rows
 from ..primitives.summary import Summary
-from .base import InvertibleReducer
+from .base import InvertibleReducer, varied
 
 
 class PCA(InvertibleReducer):
@@ -67,27 +68,27 @@ class PCA(InvertibleReducer):
     def partial_fit(self, X: Any, y: Any = None) -> Self:
         """Add rows to those seen so far. The model is then the same as one fit on all of them.
 
-        Until the rows are enough for ``n_components``, they are kept but the model is not fitted.
+        Until the rows are enough for ``n_components``, and with ``whiten`` vary in that many
+        directions, they are kept but the model is not fitted.
         """
         table, earlier = self._table_of(X), self._seen_so_far()
         if earlier:
-            validate_data(self, X, reset=False, skip_check_array=True)
-        with self._draft(X) as draft:
-            if isinstance(table, Blocks):
-                summary, (draft.backend_, draft.device_) = table.sum(Summary.of), table.where()
-            else:
-                with self._open(table, table.shape[1]) as rows:
-                    summary = Summary.of(rows)
-                    draft.backend_, draft.device_ = rows.backend.name, rows.backend.label
+            self._check_columns(X, table, reset=False)
+        with self._draft(X, table) as draft:
+            summary = draft._summarize(table)
             if earlier and hasattr(self, "feature_names_in_"):
                 draft.feature_names_in_ = self.feature_names_in_
             summary = earlier + summary if earlier else summary
-            count = self._wanted(None, table.shape[1])
             draft.n_samples_, draft.sample_indices_ = len(summary), None
-            if summary.factor.any() and len(summary) >= (count or 0) + self.whiten:
-                draft._fit(summary)
+            draft._fit_if_enough(summary)
             draft._summary = summary
         return self
+
+    def _fit_if_enough(self, summary: Summary) -> None:
+        wanted = self._wanted(None, summary.shape[1])
+        if summary.factor.any() and len(summary) >= (wanted or 0):
+            with suppress(RankError):  # later batches may vary in more directions
+                self._fit(summary)
 
     def _seen_so_far(self) -> Summary | None:
         if getattr(self, "_summary", None) or not self.__sklearn_is_fitted__():
@@ -116,7 +117,7 @@ class PCA(InvertibleReducer):
 
     def _fit_blocks(self, blocks: Blocks, **options: Any) -> None:
         self._wanted(*blocks.shape)
-        self._fit(self._summarize(blocks))
+        self._fit(varied(self._summarize(blocks)))
 
     def _fit(self, rows: Rows | Summary) -> None:
         wanted = self._wanted(*rows.shape)

@@ -64,6 +64,12 @@ class Metric:
             return Precomputed.checked(rows, sparse_is_graph)
         return self.between(rows, rows)
 
+    def among_some(self, rows: Rows, listed: np.ndarray) -> Distances:
+        """Measure the listed rows against themselves."""
+        if self.is_precomputed:
+            return self.among(rows).subset(listed)
+        return self.among(rows.take(listed))
+
     def reference(self, rows: Rows, kept: np.ndarray, sparse_is_graph: bool = False) -> Reference:
         """Keep a copy of some training rows, so that later changes to the input do no harm."""
         if self.is_precomputed:

@@ -45,6 +45,15 @@ class Distances(ABC):
         for span in spans(self.shape[0], self.panel_height()):
             yield span, self.tile(span, slice(0, self.shape[1]))
 
+    def whole_rows(self, span: slice) -> Array:
+        """Return all the distances from a range of queries, however long these are."""
+        height = max(16, 8 * self.backend.tile_entries() // self.queries.shape[1])
+        parts = [
+            self.tile(slice(start, min(start + height, span.stop)), slice(0, self.shape[1]))
+            for start in range(span.start, span.stop, height)
+        ]
+        return parts[0] if len(parts) == 1 else self.backend.xp.concat(parts)
+
     def panel_height(self) -> int:
         return panel_height(self.backend, self.shape[1], self.rows.shape[1])
 

@@ -10,7 +10,7 @@ from typing import Self
 import numpy as np
 
 from ...backends import Array
-from ..rows import DenseRows, Index, Rows, safe_unit
+from ..rows import ALL, DenseRows, Index, Rows, safe_unit
 from .base import Distances, Screen
 
 # A squared distance this small beside the squared lengths has lost too many digits.
@@ -105,8 +105,7 @@ class Euclidean(_PowerSums):
         underflow = float(np.finfo(dtype).tiny) * 2**24
 
         def panel(index: Index) -> Callable[[slice], Array]:
-            left = self._left_operand(index, lifted, 1 - slack)
-            return lambda columns: lifted.inner(left, columns)
+            return lifted.products_with(self._left_operand(index, lifted, 1 - slack), dtype)
 
         def least_distance(scores: Array) -> Array:
             sums = self.backend.asarray(scores, "float64") - underflow
@@ -118,22 +117,16 @@ class Euclidean(_PowerSums):
     def _lifted(self) -> Rows:
         return self.rows.lifted(self.rows.origin, "float64")
 
-    def _left_operand(self, index: Index, lifted: Rows, shrink: float = 1.0) -> Array:
+    def _left_operand(self, index: Index, lifted: Rows, shrink: float = 1.0) -> Rows:
         """Make ``[-2 q, q @ q, 1]``, whose product with a lifted row is a squared distance."""
         if self.is_symmetric:
-            own = lifted.dense(index)
-        else:
-            own = self.queries.take(index).lifted(self.rows.origin, lifted.dtype).dense()
-            own = self.backend.asarray(own, lifted.dtype)  # sparse queries come as float64
-        left = own * -2.0
-        left[:, -2] = own[:, -1] * shrink
-        left[:, -1] = shrink
-        return left
+            return lifted.take(index).mirrored(shrink)
+        return self.queries.take(index).lifted(self.rows.origin, lifted.dtype).mirrored(shrink)
 
     def _product_sums(self, index: Index, columns: slice) -> Array:
         backend, left = self.backend, self._left_operand(index, self._lifted)
-        sums = self._lifted.inner(left, columns)
-        flat = backend.xp.reshape(sums <= 2 * CANCELLATION * left[:, -2:-1], (-1,))
+        sums, squares = self._lifted.products_with(left)(columns), left.dense(ALL, slice(-2, -1))
+        flat = backend.xp.reshape(sums <= 2 * CANCELLATION * squares, (-1,))
         doubtful = backend.xp.nonzero(flat)[0]
         if doubtful.shape[0] > flat.shape[0] // 4:
             return self._direct_sums(index, columns)

@@ -18,7 +18,7 @@ _OF_BOOLEANS = ("dice", "jaccard", "rogerstanimoto", "russellrao", "sokalsneath"
 def fitted_parameters(name: Any, parameters: dict, rows: Rows) -> dict:
     """Check a metric, and fix what SciPy would otherwise estimate from each batch."""
     if name == "seuclidean" and "V" not in parameters:
-        variances = _dense(rows).var(axis=0, ddof=1)
+        variances = _variances(rows)
         parameters["V"] = np.where(variances > 0, variances, np.inf)
     elif name == "mahalanobis" and "VI" not in parameters:
         table = _dense(rows)
@@ -70,6 +70,12 @@ class ScipyMetric(Distances):
     def _operand(self, rows: Rows, index: Index) -> np.ndarray:
         block = _dense(rows, index)
         return block != 0 if self._name in _OF_BOOLEANS else block
+
+
+def _variances(rows: Rows) -> np.ndarray:
+    """Measure each column's sample variance, without making sparse rows dense."""
+    sums, squares = map(rows.backend.to_host, rows.minus(rows.origin).column_sums())
+    return (squares - sums**2 / len(rows)) / max(len(rows) - 1, 1)
 
 
 def _dense(rows: Rows, index: Index = ALL) -> np.ndarray:

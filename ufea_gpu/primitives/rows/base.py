@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
-from functools import cached_property
+from collections.abc import Callable, Iterator
+from functools import cached_property, partial
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -80,6 +80,10 @@ class Rows(ABC):
         """Return a block as a new float64 array."""
         return self._widen(self.dense(index, columns)) + 0.0
 
+    def products_with(self, queries: Rows, dtype: str = "float64") -> Callable[[slice], Array]:
+        """Prepare ``queries @ rows[span].T`` for a few queries and any span."""
+        return partial(self.inner, self.backend.asarray(queries.dense(), dtype))
+
     def _widen(self, block: Array) -> Array:
         return self.backend.asarray(block, "float64")
 
@@ -116,6 +120,10 @@ class Rows(ABC):
     @abstractmethod
     def lifted(self, origin: np.ndarray, dtype: str) -> Rows:
         """Turn each ``x = row - origin`` into ``[x, 1, x @ x]``."""
+
+    @abstractmethod
+    def mirrored(self, shrink: float) -> Rows:
+        """Turn each lifted row into ``[-2 x, shrink * x @ x, shrink]``."""
 
     @abstractmethod
     def difference_sums(

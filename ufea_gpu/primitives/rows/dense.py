@@ -78,6 +78,12 @@ class DenseRows(Rows):
         lifted[:, -2] = 1.0
         return DenseRows(backend, lifted)
 
+    def mirrored(self, shrink: float) -> Rows:
+        values = self.values * -2.0
+        values[:, -2] = self.values[:, -1] * shrink
+        values[:, -1] = shrink
+        return DenseRows(self.backend, values)
+
     def difference_sums(
         self, loops: Loops, queries: Rows, index: np.ndarray, listed: Array, power: int
     ) -> Array:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from functools import cached_property
 
 import numpy as np
@@ -9,6 +10,9 @@ from scipy import sparse
 
 from ...backends import HOST, Array, Csr, Loops
 from .base import ALL, Index, Rows
+
+# Costs in steps of a product with dense queries: of a step with sparse ones, and of a dense cell.
+SPARSE_STEP, DENSE_CELL = 15, 30
 
 
 class SparseRows(Rows):
@@ -42,6 +46,29 @@ class SparseRows(Rows):
         loops = self.backend.loops(len(self), seconds)
         return self.backend.contiguous(loops.csr_matmul(part._csr, self._widen(block).T).T)
 
+    def products_with(self, queries: Rows, dtype: str = "float64") -> Callable[[slice], Array]:
+        if not self._favors_sparse(queries):
+            return super().products_with(queries, dtype)
+        left, transposed = queries.values.astype(np.float64, copy=False), self._transposed.values
+
+        def products(span: slice) -> Array:
+            if span.indices(len(self))[:2] == (0, len(self)):
+                return self.backend.asarray((left @ transposed).toarray())
+            return self.backend.asarray((self._select(span) @ left.T).T.toarray(order="C"))
+
+        return products
+
+    def _favors_sparse(self, queries: Rows) -> bool:
+        """Say if the queries share so few columns with the rows that they best stay sparse."""
+        if self.backend.on_gpu or not isinstance(queries, SparseRows):
+            return False
+        steps = self._column_counts[queries.values.indices].sum() + len(queries) * len(self)
+        return SPARSE_STEP * steps < len(queries) * (self.values.nnz + DENSE_CELL * self.shape[1])
+
+    @cached_property
+    def _column_counts(self) -> np.ndarray:
+        return np.bincount(self.values.indices, minlength=self.shape[1])
+
     def divided(self, unit: float) -> Rows:
         return self if unit == 1 else SparseRows(self.backend, self._csr.host / unit, self._numbers)
 
@@ -72,6 +99,11 @@ class SparseRows(Rows):
         shifted = self.minus(origin).values
         extra = np.c_[np.ones(len(self)), shifted.power(2).sum(axis=1)]
         return SparseRows(self.backend, sparse.hstack([shifted, sparse.csr_array(extra)], "csr"))
+
+    def mirrored(self, shrink: float) -> Rows:
+        ends = self.dense(ALL, slice(-2, None))
+        swapped = sparse.csr_array(self.backend.to_host(ends)[:, ::-1] * shrink)
+        return SparseRows(self.backend, sparse.hstack([self.values[:, :-2] * -2.0, swapped], "csr"))
 
     def _gaps(self, others: Rows, index: np.ndarray, listed: np.ndarray) -> sparse.csr_array:
         repeated = sparse.csr_array(others.host(index))[np.arange(listed.size) // listed.shape[1]]

@@ -94,3 +94,12 @@ def test_the_defaults_fit_the_smallest_tables(shape):
     table = quick(*two_classes(*shape), methods=["pca", "lle", "laplacian"], cv=None).table
     assert table.error.isna().all()
     assert not table.warnings.str.contains("failed").any()
+
+
+def test_labels_in_another_order_than_the_rows_are_refused():
+    frame, labels = pd.DataFrame(X), pd.Series(y)
+    with pytest.raises(ValueError, match="y has the rows of X in another order"):
+        quick(frame, labels.sort_values())
+    with pytest.raises(ValueError, match="groups has the rows of X in another order"):
+        quick(frame, labels, groups=pd.Series(range(len(y)))[::-1])
+    assert quick(frame.rename(index=str), labels).verdict == quick(X, y).verdict

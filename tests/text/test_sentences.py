@@ -77,6 +77,7 @@ def test_any_sequence_of_strings_serves(step, container):
         ("One document.", "single document in a list"),
         (pd.DataFrame({"text": SENTENCES}), "one column"),
         (None, "list of strings"),
+        ({"a.txt": "One."}, "not a dict"),
         (["One.", np.nan], "Document 1 .* nan"),
         ([b"One."], "Document 0 .* decode"),
     ],

@@ -7,9 +7,8 @@ from typing import Any
 import pandas as pd
 
 from ..comparison import Comparison
+from ..comparison.wording import SCORES
 from .wording import for_the_command
-
-SCORE_TITLES = {"accuracy": "accuracy", "r2": "R²", "trustworthiness": "trustworthiness"}
 
 
 def scoreboard(result: Comparison) -> pd.DataFrame:
@@ -19,7 +18,7 @@ def scoreboard(result: Comparison) -> pd.DataFrame:
     standing = table.tied.map({True: "tied", False: "behind"}).mask(table["rank"] == 1, "best")
     return pd.DataFrame(
         {
-            SCORE_TITLES[score]: shown(table[score], style),
+            SCORES[score]: shown(table[score], style),
             "±": shown(table.margin, style),
             "standing": standing,
             "k": shown(table.n_components, ",.0f"),

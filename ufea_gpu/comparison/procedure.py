@@ -21,7 +21,7 @@ from .result import Comparison
 from .search import Outcome, Runner, search_with_labels, search_without_labels
 from .splits import Split, make_splits, sample_rows
 from .study import Study
-from .targets import Target, read_column, read_target
+from .targets import Target, check_same_order, read_column, read_target
 
 
 def compare(
@@ -110,6 +110,8 @@ def compare(
 
     target, splits = None, []
     if y is not None:
+        check_same_order(X, y, "y")
+        check_same_order(X, groups, "groups")
         target = read_target(y, n_rows, task, predictor, positive)
         groups = None if groups is None else read_column(groups, n_rows, "groups")
     elif task != "auto" or any(value is not None for value in (cv, groups, predictor, positive)):

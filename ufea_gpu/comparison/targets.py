@@ -131,6 +131,17 @@ def read_column(column: Any, n_rows: int, name: str) -> np.ndarray:
     return values if values.dtype.kind in "biuf" else values.astype(str)
 
 
+def check_same_order(X: Any, column: Any, name: str) -> None:
+    """Rows are paired by position, which is surely wrong if pandas has them in two orders."""
+    if not (isinstance(X, pd.DataFrame) and isinstance(column, pd.Series | pd.DataFrame)):
+        return
+    if not X.index.equals(column.index) and set(X.index) == set(column.index):
+        raise ValueError(
+            f"{name} has the rows of X in another order. Pass {name}.loc[X.index] to pair them by "
+            f"name, or {name}.to_numpy() to pair them by position."
+        )
+
+
 def _task_of(predictor: Any) -> str | None:
     if predictor is None:
         return None

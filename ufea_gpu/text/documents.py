@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any, Self
 
 import numpy as np
@@ -42,7 +42,8 @@ class DocumentTransformer(BaseEstimator, ABC):
 
 
 def as_documents(X: Any) -> list[str]:
-    if isinstance(X, str | bytes) or not isinstance(X, Iterable) or getattr(X, "ndim", 1) != 1:
+    is_listing = isinstance(X, Iterable) and not isinstance(X, str | bytes | Mapping)
+    if not is_listing or getattr(X, "ndim", 1) != 1:
         raise ValueError(
             f"X must be a list of strings, one for each document, not a {type(X).__name__}. Put "
             "a single document in a list, or pass one column of a table."

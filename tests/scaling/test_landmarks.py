@@ -6,6 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from scipy.spatial import procrustes
 from scipy.spatial.distance import cdist, pdist
+from sklearn import decomposition
 from sklearn.metrics.pairwise import rbf_kernel
 
 from tests.promises.catalogue import assert_close, embed, gauss, make, noisy_roll, rng
@@ -166,3 +167,15 @@ def test_shuffling_a_precomputed_table_keeps_its_landmarks(reducer):
 def test_mds_places_rare_rows_when_nearly_all_are_copies():
     X = np.r_[gauss(30, 2), np.zeros((1500, 2))]
     assert_close(pdist(MDS(n_landmarks=100).fit_transform(X)[:31]), pdist(X[:31]), 1e-5)
+
+
+@pytest.mark.parametrize("layout", [np.asarray, sparse.csr_array])
+def test_the_cosine_kernel_stays_exact(layout, backend, monkeypatch):
+    monkeypatch.setattr("ufea_gpu.reducers.kernel_pca.OF_ALL_PAIRS", landmarks.LandmarkRule(9, 9))
+    X = rng().poisson(0.05, (400, 600)).astype(float)
+    X[7] = 0
+    peer = decomposition.KernelPCA(2, kernel="cosine", eigen_solver="dense").fit(X[:350])
+    model = make("kernel-pca", backend, kernel="cosine").fit(layout(X[:350]))
+    assert model.n_landmarks_ is None
+    assert_allclose(model.eigenvalues_, peer.eigenvalues_, rtol=1e-9)
+    assert_close(model.transform(layout(X)), peer.transform(X), 1e-6)

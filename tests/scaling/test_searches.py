@@ -197,6 +197,7 @@ def test_pynndescent_gets_no_more_threads_than_numba_allows(monkeypatch):
         numba.set_num_threads(n_jobs)  # as pynndescent does
         return SimpleNamespace(neighbor_graph=[np.argsort(cdist(table, table))[:, :n_neighbors]])
 
+    monkeypatch.setenv("NUMBA_NUM_THREADS", str(numba.config.NUMBA_NUM_THREADS))
     monkeypatch.setitem(sys.modules, "pynndescent", SimpleNamespace(NNDescent=descend))
     monkeypatch.setattr(approximate, "thread_count", lambda: numba.config.NUMBA_NUM_THREADS + 1)
     assert search_neighbors(distances_of(gauss(100)), 5, None, "approximate").recall == 1

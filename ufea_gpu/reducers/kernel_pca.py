@@ -96,8 +96,8 @@ class KernelPCA(InvertibleReducer):
     def _fit(self, rows: Rows) -> np.ndarray:
         wanted = self._check_parameters(rows)
         count = OF_ALL_PAIRS.count(self.n_landmarks, len(rows), wanted)
-        is_linear, landmarks = self.kernel == "linear", None
-        if count and not is_linear:  # which is exact at any size
+        is_linear, landmarks = self._is_solved_as_pca(count), None
+        if count and not is_linear:
             landmarks = choose_landmarks(rows, count, self._is_pairwise)
         training = np.arange(len(rows)) if landmarks is None else landmarks
         self._keep_landmarks(landmarks)
@@ -107,7 +107,7 @@ class KernelPCA(InvertibleReducer):
         self._scaling: GramEmbedding | LinearEmbedding
         if is_linear:
             with self._stage("principal axes"):
-                self._scaling, coordinates = LinearEmbedding.fit(rows, wanted)
+                self._scaling, coordinates = LinearEmbedding.fit(self._features(rows), wanted)
         else:
             self._scaling, coordinates = self._embed_kernel(rows, wanted)
         self.n_components_, self.gamma_ = coordinates.shape[1], self._kernel.gamma
@@ -128,6 +128,16 @@ class KernelPCA(InvertibleReducer):
         )
         why = f"X has {len(rows)} rows"
         return check_count_or_share("n_components", self.n_components, len(rows), why)
+
+    def _is_solved_as_pca(self, n_landmarks: int | None) -> bool:
+        """PCA is exact at any size, so the cosine kernel takes it in place of unasked landmarks."""
+        is_unasked = self.n_landmarks == "auto" and not self.fit_inverse_transform
+        is_large_cosine = self.kernel == "cosine" and n_landmarks is not None
+        return self.kernel == "linear" or (is_large_cosine and is_unasked)
+
+    def _features(self, rows: Rows) -> Rows:
+        """Give the rows whose inner products a linear or cosine kernel is."""
+        return rows.normalized()[0] if self._kernel.name == "cosine" else rows
 
     def _check_inverse(self, rows: Rows, size: int) -> None:
         if not self.fit_inverse_transform:
@@ -170,7 +180,7 @@ class KernelPCA(InvertibleReducer):
 
     def _transform(self, rows: Rows) -> Array:
         if isinstance(self._scaling, LinearEmbedding):
-            return self._scaling.project(rows)
+            return self._scaling.project(self._features(rows))
         return self._extend(self._scaling, rows)
 
     def _extend(self, scaling: GramEmbedding, rows: Rows) -> Array:

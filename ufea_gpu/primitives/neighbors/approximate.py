@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import threading
 import warnings
 
@@ -65,7 +66,6 @@ def approximately_nearest(distances: Distances, k: int) -> tuple[sparse.csr_arra
 
 
 def _descend(distances: Distances, width: int) -> np.ndarray:
-    import numba
     from pynndescent import NNDescent
 
     # It computes in float32, so offsets and scales come off first.
@@ -74,7 +74,8 @@ def _descend(distances: Distances, width: int) -> np.ndarray:
         table[span] = rows.host(span) - rows.origin
     table /= max(table.max(), -table.min())
     metric = "manhattan" if isinstance(distances, Manhattan) else "euclidean"
-    n_jobs = min(thread_count(), numba.get_num_threads())  # numba refuses more than its limit
+    n_jobs = thread_count()
+    n_jobs = min(n_jobs, int(os.environ.get("NUMBA_NUM_THREADS") or n_jobs))  # or numba refuses
     with _one_at_a_time, warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Failed to correctly find")  # which the caller checks
         index = NNDescent(table, metric, n_neighbors=width, random_state=0, n_jobs=n_jobs)

@@ -49,6 +49,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--dtypes", nargs="+", choices=("float64", "float32"))
     add("--seed", nargs="+", type=int, help="other rows: a random sample in place of the first")
     add("--backends", nargs="+", choices=("auto", "numpy", "cupy", "torch"), default=["auto"])
+    add("--resident", action="store_true", help="also time a GPU without the copies to and from it")
     add("--peers", nargs="*", choices=PEERS, help="by default all that are installed")
     add("--time-limit", type=float, help="seconds for one run of a peer")
     add("--json", type=Path, help="write the results here")
@@ -89,7 +90,7 @@ def _compare(workload: Workload, options: argparse.Namespace) -> dict[str, Any]:
     for backend in options.backends:
         name = "ufea" if backend == "auto" else f"ufea-{backend}"
         ours[name] = measure(workload, Entry(name, backend, False, loss), OUR_TIME_LIMIT)
-        if backend in ("cupy", "torch") and machine.gpu_name():
+        if options.resident and backend in ("cupy", "torch") and machine.gpu_name():
             entry = Entry(f"{name}-no-copies", backend, True, loss)
             ours[entry.name] = measure(workload, entry, OUR_TIME_LIMIT)
 

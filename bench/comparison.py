@@ -65,6 +65,7 @@ def grid_search(name: str, X: Any, y: Any, result: Any, n_jobs: int) -> float:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--methods", nargs="+", choices=ufea_gpu.REDUCERS)
+    parser.add_argument("--components", nargs="+", type=int, help="one grid for every method")
     parser.add_argument("--jobs", type=int, default=1)
     parser.add_argument("--cpu-time", action="store_true", help="for a busy machine; needs 1 job")
     options = parser.parse_args()
@@ -77,7 +78,7 @@ def main() -> None:
 
     ufea_gpu.compare(X[:40], y[:40], n_components=2, n_neighbors=5, cv=3, **shared)  # imports
     started = clock()
-    result = ufea_gpu.compare(X, y, **shared)
+    result = ufea_gpu.compare(X, y, n_components=options.components, **shared)
     ours, theirs, agree = clock() - started, 0.0, True
     print(f"{'method':<14}{'compare':>9}{'GridSearchCV':>14}{'its seconds':>13}")
     for name, accuracy in result.table.accuracy.items():

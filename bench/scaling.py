@@ -34,7 +34,7 @@ TABLES: dict[str, Callable[[], Data]] = {
     "roll-1m": partial(datasets.lifted_roll, 1_000_000, 0),
     "noisy-roll-1m": partial(datasets.lifted_roll, 1_000_000, 0, 0.05),
 }
-WORKER_BYTES, BLOCK_ROWS, N_BLOCKS = 800_000_000, 100_000, 160
+WORKER_BYTES, BLOCK_ROWS, N_BLOCKS = 600_000_000, 100_000, 125
 
 
 def make(name: str, **options: Any) -> Any:

@@ -7,11 +7,12 @@ from scipy import sparse
 from scipy.spatial import procrustes
 from scipy.spatial.distance import cdist, pdist
 from sklearn import decomposition
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics.pairwise import rbf_kernel
 
 from tests.promises.catalogue import assert_close, embed, gauss, make, noisy_roll, rng
 from ufea_gpu import MDS, ClassicalMDS, Isomap, KernelPCA, LaplacianEigenmaps
-from ufea_gpu.primitives import knn_graph, landmarks
+from ufea_gpu.primitives import knn_graph, landmark_check, landmarks
 from ufea_gpu.primitives.operators import RecomputedOperator, TriangularOperator
 from ufea_gpu.primitives.rows import base
 
@@ -110,6 +111,43 @@ def test_auto_is_exact_up_to_20000_rows(rule):
 @pytest.mark.parametrize("variant", ["manhattan-mds", "mds", "kernel-pca", "isomap"])
 def test_default_settings_turn_to_landmarks(variant):
     assert make(variant).fit(noisy_roll(20_001)).n_landmarks_ in (500, 1000)
+
+
+def words(n_rows):
+    """Rows that each use a few of many words, most of them from one of three topics."""
+    chosen = rng().integers(0, 1500, (n_rows, 12)) + 1000 * (np.arange(n_rows) % 3)[:, None]
+    owners = np.arange(n_rows).repeat(12)
+    return sparse.csr_array((np.ones(chosen.size), (owners, chosen.ravel()))) / 12**0.5
+
+
+@pytest.mark.parametrize("reducer", [KernelPCA, ClassicalMDS])
+def test_auto_checks_its_landmarks_and_tries_harder(reducer, backend, monkeypatch):
+    monkeypatch.setattr(landmarks.OF_ALL_PAIRS, "exact_up_to", 300)
+    monkeypatch.setattr(landmarks.OF_ALL_PAIRS, "usual_count", 200)
+    monkeypatch.setattr(landmark_check, "MORE_LANDMARKS", 300)
+    options = {"kernel": "rbf", "gamma": 0.5} if reducer is KernelPCA else {"metric": "cosine"}
+    model = reducer(2, backend=backend.name, device=backend.label, **options)
+    assert model.fit(noisy_roll(900)).n_landmarks_ == 200
+    assert model.landmark_residual_ < 0.03
+
+    X = words(900)
+    assert_close(
+        model.fit_transform(X), reducer(2, n_landmarks=None, **options).fit_transform(X), 1e-5
+    )
+    assert model.n_landmarks_ is model.landmark_residual_ is None
+
+    monkeypatch.setattr(landmark_check, "EXACT_UP_TO", 800)
+    with pytest.warns(ConvergenceWarning, match="300 landmarks leave the eigenpairs off by"):
+        Y = model.fit_transform(X)
+    dense = X.toarray()
+    gram = (
+        rbf_kernel(dense, gamma=0.5)
+        if "kernel" in options
+        else -(cdist(dense, dense, "cosine") ** 2) / 2
+    )
+    misfit = (gram - gram.mean(axis=0)) @ Y - Y * model.eigenvalues_
+    expected = np.linalg.norm(misfit) / np.linalg.norm(Y * model.eigenvalues_)
+    assert_allclose(model.landmark_residual_, expected, rtol=0.15)
 
 
 def test_linear_methods_stay_exact():

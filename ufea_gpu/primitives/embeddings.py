@@ -14,7 +14,7 @@ from .distances.base import Distances, panel_height
 from .distinct import sort_keys
 from .eigen import Eigenpairs, solve, solve_share
 from .kernel_matrices import Tiles
-from .operators import TriangularOperator
+from .operators import TriangularOperator, stored_if_it_fits
 from .orientation import Priority, axis_signs
 from .principal_axes import PrincipalAxes, principal_axes
 from .rows import Rows
@@ -38,7 +38,7 @@ def gram_of_distances(distances: Distances) -> tuple[TriangularOperator, float]:
     """Store the matrix that classical scaling decomposes, and name its unit."""
     unit = distances.unit()
     tiles = inner_products(distances.tile, unit)
-    return TriangularOperator(
+    return stored_if_it_fits(
         distances.backend, distances.shape[0], tiles, distances.rows.shape[1]
     ), unit
 

@@ -111,6 +111,11 @@ class RecomputedOperator(TriangularOperator):
         self.favors_wide_blocks = True
 
 
+def stored_if_it_fits(backend: Backend, size: int, tiles: Tiles, depth: int) -> TriangularOperator:
+    fits = TriangularOperator.bytes_needed(backend, size) < backend.free_memory()
+    return (TriangularOperator if fits else RecomputedOperator)(backend, size, tiles, depth)
+
+
 class SparseOperator(Operator):
     """A sparse symmetric matrix; ``semidefinite`` promises that no eigenvalue is negative."""
 

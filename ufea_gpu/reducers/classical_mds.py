@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,8 @@ from ..primitives.embeddings import (
     inner_products,
     row_priority,
 )
+from ..primitives.kernel_matrices import Tiles
+from ..primitives.landmark_check import embed_until_accurate
 from ..primitives.landmarks import (
     OF_ALL_PAIRS,
     USE_LANDMARKS,
@@ -50,6 +53,8 @@ class ClassicalMDS(DistanceReducer):
     n_landmarks_ : int or None
         None if the result is exact.
     landmark_indices_ : ndarray or None
+    landmark_residual_ : float or None
+        How far the eigenpairs are from exact, as a share of their size; measured on a sample.
 
     Examples
     --------
@@ -83,23 +88,32 @@ class ClassicalMDS(DistanceReducer):
     def _fit(self, rows: Rows) -> np.ndarray:
         metric, k = self._settle_metric(rows), self.n_components_
         count = OF_ALL_PAIRS.count(self.n_landmarks, len(rows), k)
+        self.landmark_residual_ = None
         self._scaling: GramEmbedding | LinearEmbedding
         if metric.is_euclidean:  # exact at any size
             with self._stage("principal axes"):
                 self._scaling, coordinates = LinearEmbedding.fit(rows, k)
             self._keep_reference(rows, self._training_rows(rows, metric, None), metric)
         else:
-            self._scaling, coordinates = self._scale_distances(rows, metric, count)
+            size = count or len(rows)
+            TriangularOperator.require_memory(rows.backend, size, "Classical MDS", USE_LANDMARKS)
+            embed, entries = (
+                partial(self._scale_distances, rows, metric),
+                partial(_entries, rows, metric),
+            )
+            self._scaling, coordinates, self.landmark_residual_ = embed_until_accurate(
+                embed, entries, rows, self.n_landmarks, k
+            )
         self.eigenvalues_ = self._scaling.eigenvalues
         return self._keep_embedding(coordinates, rows)
 
     def _scale_distances(
         self, rows: Rows, metric: Metric, n_landmarks: int | None
     ) -> tuple[GramEmbedding, np.ndarray]:
-        size = n_landmarks or len(rows)
-        TriangularOperator.require_memory(rows.backend, size, "Classical MDS", USE_LANDMARKS)
         with self._stage("distances"):
-            landmarks = choose_landmarks(rows, size, self._is_pairwise) if n_landmarks else None
+            landmarks = (
+                choose_landmarks(rows, n_landmarks, self._is_pairwise) if n_landmarks else None
+            )
             training = self._training_rows(rows, metric, landmarks)
             gram, unit = gram_of_distances(metric.among(training))
         self._keep_reference(rows, training, metric)
@@ -136,3 +150,7 @@ class ClassicalMDS(DistanceReducer):
         values = solve(gram, gram.size - 1, excluded=np.ones(gram.size)).values
         kept = np.maximum(values[: self.n_components_], 0).sum()
         return float(kept / np.abs(values).sum()), float(kept / values[values > 0].sum())
+
+
+def _entries(rows: Rows, metric: Metric, some: Rows, listed: np.ndarray, unit: float) -> Tiles:
+    return inner_products(metric.reference(rows, listed).distances_from(some).tile, unit)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,11 +14,12 @@ from ..primitives.distances import check_symmetric
 from ..primitives.distances.base import panel_height
 from ..primitives.embeddings import GramEmbedding, LinearEmbedding, row_priority
 from ..primitives.inputs import rows_on
-from ..primitives.kernel_matrices import KERNELS, Kernel
+from ..primitives.kernel_matrices import KERNELS, Kernel, Tiles
+from ..primitives.landmark_check import embed_until_accurate
 from ..primitives.landmarks import OF_ALL_PAIRS, choose_landmarks, embed_by_landmarks, in_chunks
-from ..primitives.operators import RecomputedOperator, TriangularOperator
+from ..primitives.operators import TriangularOperator, stored_if_it_fits
 from ..primitives.parameters import check_count_or_share, check_flag, check_number, check_option
-from ..primitives.rows import DenseRows, Rows, safe_unit
+from ..primitives.rows import ALL, DenseRows, Rows, safe_unit
 from .base import InvertibleReducer, Reducer
 
 
@@ -54,6 +56,8 @@ class KernelPCA(InvertibleReducer):
     n_landmarks_ : int or None
         None if the result is exact.
     landmark_indices_ : ndarray or None
+    landmark_residual_ : float or None
+        How far the eigenpairs are from exact, as a share of their size; measured on a sample.
 
     Examples
     --------
@@ -95,28 +99,25 @@ class KernelPCA(InvertibleReducer):
 
     def _fit(self, rows: Rows) -> np.ndarray:
         wanted = self._check_parameters(rows)
-        count = OF_ALL_PAIRS.count(self.n_landmarks, len(rows), wanted)
-        is_linear, landmarks = self._is_solved_as_pca(count), None
-        if count and not is_linear:
-            landmarks = choose_landmarks(rows, count, self._is_pairwise)
-        training = np.arange(len(rows)) if landmarks is None else landmarks
-        self._keep_landmarks(landmarks)
-        self._check_inverse(rows, len(training))
-        self.X_fit_ = None if self._is_pairwise else rows.host(training)
-
         self._scaling: GramEmbedding | LinearEmbedding
-        if is_linear:
+        if self._is_solved_as_pca(OF_ALL_PAIRS.count(self.n_landmarks, len(rows), wanted)):
+            self._keep_training_rows(rows, None)
             with self._stage("principal axes"):
                 self._scaling, coordinates = LinearEmbedding.fit(self._features(rows), wanted)
+            self.landmark_residual_ = None
         else:
-            self._scaling, coordinates = self._embed_kernel(rows, wanted)
+            embed, entries = partial(self._embed_kernel, rows, wanted), partial(self._entries, rows)
+            self._scaling, coordinates, self.landmark_residual_ = embed_until_accurate(
+                embed, entries, rows, self.n_landmarks, wanted
+            )
         self.n_components_, self.gamma_ = coordinates.shape[1], self._kernel.gamma
         self.eigenvalues_ = self._scaling.eigenvalues
         roots = np.sqrt(np.where(self.eigenvalues_ > 0, self.eigenvalues_, np.inf))
         self.eigenvectors_ = (coordinates / roots).astype(rows.dtype, copy=False)
         if self.fit_inverse_transform:
+            training = ALL if self.landmark_indices_ is None else self.landmark_indices_
             with self._stage("inverse map"):
-                self._fit_inverse(rows.take(training), coordinates[training])
+                self._fit_inverse(rows.take(training), coordinates[training] + 0.0)
         return coordinates
 
     def _check_parameters(self, rows: Rows) -> int | float | None:
@@ -126,6 +127,10 @@ class KernelPCA(InvertibleReducer):
         self._kernel = Kernel.checked(
             self.kernel, self.gamma, self.degree, self.coef0, rows.shape[1]
         )
+        if self._is_pairwise:
+            if self.fit_inverse_transform:
+                raise ValueError("fit_inverse_transform needs the rows, not a precomputed kernel.")
+            check_symmetric(rows, "kernel values")
         why = f"X has {len(rows)} rows"
         return check_count_or_share("n_components", self.n_components, len(rows), why)
 
@@ -139,30 +144,29 @@ class KernelPCA(InvertibleReducer):
         """Give the rows whose inner products a linear or cosine kernel is."""
         return rows.normalized()[0] if self._kernel.name == "cosine" else rows
 
-    def _check_inverse(self, rows: Rows, size: int) -> None:
-        if not self.fit_inverse_transform:
-            return
-        if self._is_pairwise:
-            raise ValueError("fit_inverse_transform needs the rows, not a precomputed kernel.")
-        rows.backend.require_memory(
-            24 * size * (size + rows.shape[1]),
-            f"The inverse map of {size:,} rows",
-            "Fit on fewer rows, or pass fit_inverse_transform=False.",
-        )
+    def _keep_training_rows(self, rows: Rows, n_landmarks: int | None) -> None:
+        landmarks = choose_landmarks(rows, n_landmarks, self._is_pairwise) if n_landmarks else None
+        self._keep_landmarks(landmarks)
+        training = np.arange(len(rows)) if landmarks is None else landmarks
+        if self.fit_inverse_transform:
+            rows.backend.require_memory(
+                24 * len(training) * (len(training) + rows.shape[1]),
+                f"The inverse map of {len(training):,} rows",
+                "Fit on fewer rows, or pass fit_inverse_transform=False.",
+            )
+        self.X_fit_ = None if self._is_pairwise else rows.host(training)
 
     def _embed_kernel(
-        self, rows: Rows, wanted: int | float | None
+        self, rows: Rows, wanted: int | float | None, n_landmarks: int | None
     ) -> tuple[GramEmbedding, np.ndarray]:
-        backend, landmarks = rows.backend, self.landmark_indices_
-        if self._is_pairwise:
-            check_symmetric(rows, "kernel values")
-        training = rows if landmarks is None else self._own_columns(rows.take(landmarks))
+        self._keep_training_rows(rows, n_landmarks)
+        training, landmarks = rows, self.landmark_indices_
+        if landmarks is not None:
+            training = self._own_columns(rows.take(landmarks), landmarks)
         with self._stage("kernel matrix"):
-            unit, size = safe_unit(self._kernel.largest(training) ** 0.5), len(training)
-            fits = TriangularOperator.bytes_needed(backend, size) < backend.free_memory()
+            unit = safe_unit(self._kernel.largest(training) ** 0.5)
             tiles = self._kernel.tiles_to_center(training, training, unit)
-            operator = TriangularOperator if fits else RecomputedOperator
-            gram = operator(backend, size, tiles, training.shape[1])
+            gram = stored_if_it_fits(rows.backend, len(training), tiles, training.shape[1])
         with self._stage("eigenpairs"):
             precision = rows.dtype if self._is_pairwise else "float64"
             settings = wanted, unit, row_priority(rows), precision
@@ -170,11 +174,16 @@ class KernelPCA(InvertibleReducer):
                 return GramEmbedding.fit(gram, *settings)
             return embed_by_landmarks(gram, in_chunks(self._extend, rows), *settings)
 
-    def _own_columns(self, rows: Rows) -> Rows:
-        """Narrow a precomputed kernel to the landmarks' columns."""
-        if not self._is_pairwise or self.landmark_indices_ is None:
+    def _entries(self, rows: Rows, some: Rows, listed: np.ndarray, unit: float) -> Tiles:
+        return self._kernel.tiles_to_center(
+            self._own_columns(some, listed), rows.take(listed), unit
+        )
+
+    def _own_columns(self, rows: Rows, listed: np.ndarray | None) -> Rows:
+        """Narrow a precomputed kernel to the listed rows' columns."""
+        if not self._is_pairwise or listed is None:
             return rows
-        backend, columns = rows.backend, rows.backend.asarray(self.landmark_indices_)
+        backend, columns = rows.backend, rows.backend.asarray(listed)
         tiles = [rows.dense(span)[:, columns] for span in backend.row_spans(*rows.shape)]
         return DenseRows(backend, backend.xp.concat(tiles))
 
@@ -184,7 +193,7 @@ class KernelPCA(InvertibleReducer):
         return self._extend(self._scaling, rows)
 
     def _extend(self, scaling: GramEmbedding, rows: Rows) -> Array:
-        rows = self._own_columns(rows)
+        rows = self._own_columns(rows, self.landmark_indices_)
         training = rows if self._is_pairwise else rows_on(rows.backend, self.X_fit_)
         tiles = self._kernel.tiles_to_center(rows, training, scaling.unit)
         return scaling.extend(rows.backend, tiles, *rows.shape)

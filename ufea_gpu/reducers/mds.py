@@ -224,7 +224,8 @@ class MDS(DistanceReducer):
         placed = backend.empty((len(rows), self.n_components_))
         distances = self._reference.distances_from(rows)
         # Each step of a descent has a fixed cost, which tall tiles share out.
-        for span in spans(len(rows), max(16, 2 * backend.tile_entries() // distances.shape[1])):
+        width = max(distances.shape[1], self.n_components_**2)
+        for span in spans(len(rows), max(16, backend.tile_entries() // width)):
             targets = distances.whole_rows(span)
             targets /= self._unit
             placed[span] = placer.place(targets, rows.numbers[span])

@@ -87,5 +87,6 @@ def panel_height(backend: Backend, width: int, depth: int = 1) -> int:
     whole and that the rows it is made from can be dense.
     """
     entries = backend.tile_entries()
-    height = min(math.isqrt(entries) // 2, max(128, width // 16), 8 * entries // max(width, depth))
+    most = (2 if backend.on_gpu else 8) * entries  # a GPU's tile is already a large share of it
+    height = min(math.isqrt(entries) // 2, max(128, width // 16), most // max(width, depth))
     return max(16, height // 16 * 16)

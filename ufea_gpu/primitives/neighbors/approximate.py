@@ -66,7 +66,13 @@ def approximately_nearest(distances: Distances, k: int) -> tuple[sparse.csr_arra
 
 
 def _descend(distances: Distances, width: int) -> np.ndarray:
-    from pynndescent import NNDescent
+    try:
+        from pynndescent import NNDescent
+    except RuntimeError as error:  # how numba says that it has nowhere to write
+        raise RuntimeError(
+            f"pynndescent cannot load ({error}). Set NUMBA_CACHE_DIR to a writable folder, or pass "
+            "neighbor_search='exact'."
+        ) from error
 
     # It computes in float32, so offsets and scales come off first.
     rows, table = distances.rows, np.empty(distances.rows.shape, np.float32)

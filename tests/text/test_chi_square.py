@@ -83,7 +83,7 @@ def test_classes_get_their_shares(shares, taken):
         np.arange(size)[:, None] < top - np.arange(12)
         for size, top in [(120, 120), (80, 30), (40, 15)]
     ]
-    X = sparse.block_diag(blocks)
+    X = sparse.block_diag([sparse.coo_array(block) for block in blocks])
     expected = {12 * c + j for c in range(3) for j in range(taken[c])}
     assert chosen(X, y, 12, class_shares=shares) == expected
 

@@ -128,7 +128,7 @@ def test_a_winner_too_large_for_all_rows_is_fitted_on_the_sample():
 
 def test_the_winner_is_refitted_on_very_many_rows_by_landmarks():
     result = quick(two_classes(20_001, 2)[0], methods="mds", max_rows=30)
-    assert (result.best_.reducer.n_samples_, result.best_.reducer.n_landmarks_) == (20_001, 1000)
+    assert (result.best_.reducer.n_samples_, result.best_.reducer.n_landmarks_) == (20_001, 2000)
     assert result.table.backend["mds"] == "numpy"
 
 

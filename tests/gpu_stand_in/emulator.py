@@ -50,7 +50,7 @@ class Buffer(NamedTuple):
 @cache
 def _toolchain():
     version = subprocess.run(["g++", "-v"], capture_output=True, text=True, check=True).stderr
-    return version + "".join(path.read_text() for path in sorted(HERE.glob("*.h")))
+    return version + "".join(path.read_text("utf-8") for path in sorted(HERE.glob("*.h")))
 
 
 @cache

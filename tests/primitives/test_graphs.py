@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
+from scipy.linalg import block_diag
 from scipy.sparse import csgraph
 from scipy.spatial.distance import cdist
 
@@ -64,7 +65,7 @@ def test_a_directed_graph_ends_with_one_closed_group(seed):
 @pytest.mark.parametrize("directed", [False, True])
 @pytest.mark.parametrize("bridge", [(0, 4), (4, 0), None])
 def test_a_sparse_table_joins_pieces_only_by_what_it_stores(bridge, directed):
-    pieces = sparse.block_diag([1 - np.eye(3), 1 - np.eye(2)]).toarray()
+    pieces = block_diag(1 - np.eye(3), 1 - np.eye(2))
     graph = sparse.csr_array(pieces)
     if bridge is None:
         with pytest.raises(ValueError, match="2 groups with no distance between them"):

@@ -110,7 +110,7 @@ def test_auto_is_exact_up_to_20000_rows(rule):
 
 @pytest.mark.parametrize("variant", ["manhattan-mds", "mds", "kernel-pca", "isomap"])
 def test_default_settings_turn_to_landmarks(variant):
-    assert make(variant).fit(noisy_roll(20_001)).n_landmarks_ in (500, 1000)
+    assert make(variant).fit(noisy_roll(20_001)).n_landmarks_ in (500, 1000, 2000)
 
 
 def words(n_rows):

@@ -49,6 +49,7 @@ class LandmarkRule:
 
 
 OF_ALL_PAIRS = LandmarkRule(20_000, 1000)
+OF_STRESS = LandmarkRule(20_000, 2000)
 OF_GEODESICS = LandmarkRule(20_000, 500)  # each costs a search, and they are spread more evenly
 OF_SPARSE_PROBLEMS = LandmarkRule(100_000, 100_000)
 ONLY_ON_REQUEST = LandmarkRule(np.inf, 1000)

@@ -13,7 +13,7 @@ from ..backends import Array, spans
 from ..primitives.blocks import Blocks
 from ..primitives.distances import Metric
 from ..primitives.embeddings import row_priority
-from ..primitives.landmarks import OF_ALL_PAIRS, ONLY_ON_REQUEST, USE_LANDMARKS, choose_landmarks
+from ..primitives.landmarks import OF_STRESS, ONLY_ON_REQUEST, USE_LANDMARKS, choose_landmarks
 from ..primitives.orientation import axis_signs
 from ..primitives.parameters import check_count, check_flag, check_number, check_option
 from ..primitives.rows import Rows
@@ -158,7 +158,7 @@ class MDS(DistanceReducer):
         rule = (
             ONLY_ON_REQUEST
             if has_weights or (self._is_pairwise and has_missing(rows))
-            else OF_ALL_PAIRS
+            else OF_STRESS
         )
         count = rule.count(self.n_landmarks, len(rows), self.n_components_)
         if count and has_weights:

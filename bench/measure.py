@@ -6,7 +6,9 @@ import ctypes
 import gc
 import logging
 import multiprocessing
+import os
 import statistics
+import sys
 import time
 import warnings
 from collections.abc import Callable
@@ -87,6 +89,10 @@ class Stages(logging.Handler):
 
 def _serve(workload: Workload, entry: Entry, pipe: Connection) -> None:
     warnings.simplefilter("ignore")
+    if not entry.backend:  # tapkee logs from C++ on every run
+        with open(os.devnull, "w") as nowhere:
+            for stream in (sys.stdout, sys.stderr):
+                os.dup2(nowhere.fileno(), stream.fileno())
     try:
         pipe.send(_run(workload, entry, pipe))
     except Exception as error:  # a peer's failure is a result

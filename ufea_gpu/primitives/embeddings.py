@@ -8,7 +8,7 @@ from functools import cache, partial
 
 import numpy as np
 
-from ..backends import Array, Backend, spans
+from ..backends import Array, Backend, backend_of, spans
 from .centering import center_rows
 from .distances.base import Distances, panel_height
 from .distinct import sort_keys
@@ -25,10 +25,15 @@ def inner_products(distances: Tiles, unit: float) -> Tiles:
 
     def tiles(down: slice, across: slice) -> Array:
         tile = distances(down, across)
-        if unit != 1:
-            tile /= unit
-        tile *= tile
-        tile *= -0.5
+
+        def convert(span: slice) -> None:
+            part = tile[span]
+            if unit != 1:
+                part /= unit
+            part *= part
+            part *= -0.5
+
+        backend_of(tile).map_rows(convert, len(tile), 8 * tile.shape[1])  # while in the cache
         return tile
 
     return tiles
@@ -159,7 +164,7 @@ class EmptyAxesWarning(UserWarning):
 
 
 def means_of(gram: TriangularOperator) -> np.ndarray:
-    return gram.backend.to_host(gram @ gram.backend.full((gram.size, 1), 1.0))[:, 0] / gram.size
+    return gram.backend.to_host(gram.row_sums)[:, 0] / gram.size
 
 
 def count_positive(found: Eigenpairs, precision: str) -> int:

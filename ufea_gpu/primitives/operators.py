@@ -24,6 +24,11 @@ class Operator(ABC):
     def __matmul__(self, block: Array) -> Array:
         """Apply the operator to the columns of a block, giving a new array."""
 
+    @cached_property
+    def row_sums(self) -> Array:
+        """The product with a column of ones, which centring needs more than once."""
+        return self @ self.backend.full((self.size, 1), 1.0)
+
     def dense(self) -> Array:
         return self @ self.backend.eye(self.size)
 

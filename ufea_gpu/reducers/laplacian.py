@@ -13,6 +13,7 @@ from ..primitives.affinities import HeatKernel, checked_affinities, join_weakly,
 from ..primitives.distances import Metric
 from ..primitives.eigen import solve
 from ..primitives.landmarks import ONLY_ON_REQUEST
+from ..primitives.neighbors import row_of_each_entry
 from ..primitives.operators import SparseOperator
 from ..primitives.parameters import check_number, check_option
 from ..primitives.rows import Rows
@@ -171,10 +172,10 @@ def _smoothest(
     backend: Backend, weights: sparse.csr_array, k: int
 ) -> tuple[np.ndarray, np.ndarray]:
     """Solve the generalised problem through the symmetric normalised Laplacian."""
-    weights = weights / weights.max()
-    roots = np.sqrt(weights.sum(axis=1))
-    scaling = sparse.diags_array(1 / roots)
-    laplacian = sparse.eye_array(len(roots), format="csr") - scaling @ weights @ scaling
+    scaled, tails = weights / weights.data.max(), row_of_each_entry(weights)
+    roots = np.sqrt(np.bincount(tails, scaled.data))
+    scaled.data /= roots[tails] * roots[scaled.indices]
+    laplacian = sparse.eye_array(len(roots), format="csr") - scaled
     operator = SparseOperator(backend, laplacian, semidefinite=True)
     found = solve(operator, k, top=False, excluded=backend.asarray(roots))
     return found.values, backend.to_host(found.vectors) / roots[:, None]

@@ -88,5 +88,6 @@ def panel_height(backend: Backend, width: int, depth: int = 1) -> int:
     """
     entries = backend.tile_entries()
     most = (2 if backend.on_gpu else 8) * entries  # a GPU's tile is already a large share of it
-    height = min(math.isqrt(entries) // 2, max(128, width // 16), most // max(width, depth))
+    usual = 256 if width <= 256 else max(128, width // 16)  # a small matrix is made in one go
+    height = min(math.isqrt(entries) // 2, usual, most // max(width, depth))
     return max(16, height // 16 * 16)

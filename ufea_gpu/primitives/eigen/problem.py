@@ -34,7 +34,11 @@ class Problem:
         self.excluded = None
         if excluded is not None:
             self.excluded = excluded[:, None] / self.xp.sqrt(self.xp.sum(excluded * excluded))
-            self.norm = float(self.lengths(operator @ self.excluded)[0])
+            is_constant = bool(self.xp.all(excluded == excluded[0]))
+            image = (
+                operator.row_sums * self.excluded[0] if is_constant else operator @ self.excluded
+            )
+            self.norm = float(self.lengths(image)[0])
         self._shortfall = np.inf
 
     @property

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -104,15 +105,14 @@ class OrdinalStress:
 
 def _ranked_pairs(backend: Backend, targets: Array, weights: Array | None) -> Array:
     """List the pairs that weigh anything, the least dissimilar first."""
-    xp, size, parts = backend.xp, len(targets), []
+    xp, size = backend.xp, len(targets)
+    values = backend.empty(math.comb(size, 2))
     for span in backend.row_spans(size, 16 * size):
         is_lower = backend.arange(span.start, span.stop)[:, None] > backend.arange(0, size)
         tile = (
             targets[span] if weights is None else xp.where(weights[span] > 0, targets[span], np.inf)
         )
-        parts.append(tile[is_lower])
-    values = xp.concat(parts)
-    parts.clear()
+        values[math.comb(span.start, 2) : math.comb(span.stop, 2)] = tile[is_lower]
     pairs = xp.argsort(values, stable=False)[: int(xp.count_nonzero(xp.isfinite(values)))]
 
     row_starts = backend.arange(0, size) * backend.arange(-1, size - 1) // 2

@@ -25,7 +25,6 @@ from ufea_gpu import MDS, PCA, FastICA, Isomap
 from ufea_gpu.backends import Backend
 
 distributed, da = require_module("distributed"), require_module("dask.array")
-pytestmark = pytest.mark.xdist_group("dask")
 
 
 @pytest.fixture(scope="module")

@@ -127,7 +127,6 @@ def recall_of(graph, X, metric):
     return np.mean((graph.indices.reshape(-1, k, 1) == truth[:, None]).any(axis=2))
 
 
-@pytest.mark.xdist_group("pynndescent")
 class TestApproximate:
     @pytest.mark.parametrize("metric", ["euclidean", "cosine", "cityblock"])
     def test_the_recall_is_high_and_truly_reported(self, metric):

@@ -3,10 +3,12 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from scipy import sparse
 from scipy.linalg import lapack
 
 from ufea_gpu.backends import HOST
 from ufea_gpu.primitives import eigenpairs
+from ufea_gpu.primitives.eigen import subspace
 from ufea_gpu.primitives.eigen.krylov import narrow_width
 
 from .spectra import with_spectrum
@@ -38,3 +40,16 @@ def test_a_partial_dense_solve_that_fails_is_redone_in_full(monkeypatch, n_missi
     assert calls == [3]
     assert_allclose(values[:3], [0, 1, 2])
     assert_allclose(np.abs(vectors[:, :3]), np.eye(30, 3))
+
+
+def test_an_iteration_that_would_outlast_a_dense_solve_gives_way(monkeypatch):
+    size = 400
+    path = sparse.diags_array([-1.0, 2.0, -1.0], offsets=[-1, 0, 1], shape=(size, size))
+    assert eigenpairs(path, 2, "bottom").solver != "dense"
+    monkeypatch.setattr(subspace, "factorization_seconds", lambda *_: 100.0)
+    monkeypatch.setattr(subspace.SubspaceIteration, "_step_seconds", lambda _: 100.0)
+    found = eigenpairs(path, 2, "bottom")
+    assert found.solver == "dense"
+    assert np.allclose(
+        found.values, 2 - 2 * np.cos(np.pi * np.arange(1, 3) / (size + 1)), atol=1e-13
+    )

@@ -41,7 +41,7 @@ def no_rescue(monkeypatch):
 def sparse_solver(request, monkeypatch, no_rescue):
     """Make factorising look impossible, or free."""
     seconds = np.inf if request.param == "chebyshev" else 0.0
-    monkeypatch.setattr(subspace, "factorization_seconds", lambda operator: seconds)
+    monkeypatch.setattr(subspace, "factorization_seconds", lambda *_: seconds)
     return request.param
 
 
@@ -109,7 +109,7 @@ def test_the_inverse_is_taken_where_the_spectrum_starts(no_rescue, shift):
 
 
 def test_an_inverse_far_below_the_spectrum_is_given_up(no_rescue, monkeypatch):
-    monkeypatch.setattr(subspace, "factorization_seconds", lambda operator: 0.0)
+    monkeypatch.setattr(subspace, "factorization_seconds", lambda *_: 0.0)
     matrix = SPARSE["loose-bound"](None) + 4 * sparse.eye_array(SIZE)
     found = eigenpairs(matrix, 2, "bottom")
     assert found.solver == "chebyshev"

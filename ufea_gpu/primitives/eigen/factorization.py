@@ -14,7 +14,7 @@ from ..operators import SparseOperator, SquaredOperator
 from .problem import EPS
 
 
-def factorization_seconds(operator: SparseOperator) -> float:
+def factorization_seconds(operator: SparseOperator, n_vectors: int) -> float:
     """Estimate the cost of factorising and then iterating; infinite if it would not fit.
 
     The widest level of a breadth-first search is a separator, and its block fills in.
@@ -26,7 +26,7 @@ def factorization_seconds(operator: SparseOperator) -> float:
     width = float(np.bincount(levels[np.isfinite(levels)].astype(np.int64)).max())
     if 12 * (10 * matrix.nnz + width**2) > HOST.free_memory():
         return np.inf
-    return 6e-7 * matrix.nnz + 1e-10 * width**3
+    return 6e-7 * matrix.nnz + (1e-10 * width + 3e-8 * n_vectors) * width**2
 
 
 def shifted_inverse(

@@ -108,7 +108,8 @@ def _iterate(problem: Problem, can_rescue: bool) -> tuple[Approximation, str]:
         # Polynomials and inverses keep clear of an excluded vector only if it is a null vector.
         and problem.norm <= 1e-9 * abs(operator.matrix).max()
     ):
-        iteration = SubspaceIteration(problem, operator)
+        dense_seconds = 1 + 1.3e-10 * operator.size**3 if can_rescue else np.inf
+        iteration = SubspaceIteration(problem, operator, dense_seconds)
         return _until_finished(problem, iteration, MOST_STEPS), iteration.name
     as_costly_as_dense = max(30, operator.size // block_width(problem.k))
     limit = min(as_costly_as_dense, MOST_STEPS) if can_rescue else 4 * MOST_STEPS

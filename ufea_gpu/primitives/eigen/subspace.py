@@ -26,16 +26,22 @@ MOST_BLIND_INVERSES = 250  # rounds; a shift that was guessed may lie far below 
 
 
 class SubspaceIteration:
-    """Yields ever better eigenpairs; ``name`` says how the latest were reached."""
+    """Yields ever better eigenpairs; ``name`` says how the latest were reached.
 
-    def __init__(self, problem: Problem, operator: SparseOperator) -> None:
+    It stops early if the rest would take more than ``most_seconds`` either way.
+    """
+
+    def __init__(
+        self, problem: Problem, operator: SparseOperator, most_seconds: float = np.inf
+    ) -> None:
+        self._most_seconds = most_seconds
         self.problem, self.operator, self.name = problem, operator, "chebyshev"
         self._width = -(-(problem.k + max(5, problem.k // 2)) // 8) * 8  # whole vector registers
 
     def __iter__(self) -> Iterator[Approximation]:
         problem, operator, backend = self.problem, self.operator, self.problem.backend
         upper = problem.norm = max(problem.norm, _upper_bound(operator))
-        affordable = factorization_seconds(operator)
+        affordable = factorization_seconds(operator, self._width)
         inverse: Callable[[np.ndarray], np.ndarray] | None = None
         found, most_needed = self._extract(problem.start(self._width)), 0.0
         for round_number in count():
@@ -44,7 +50,10 @@ class SubspaceIteration:
                 upper = _with_margin(found.values[-1], found.residuals[-1], operator.lower_bound)
             cut = self._cut(found.values, upper)
             needed = self._degree_needed(found, cut, upper)
-            if inverse is None and needed * self._step_seconds() > affordable:
+            seconds = needed * self._step_seconds()
+            if inverse is None and min(seconds, affordable) > self._most_seconds:
+                return
+            if inverse is None and seconds > affordable:
                 null = None if problem.excluded is None else backend.to_host(problem.excluded)
                 inverse, affordable = shifted_inverse(operator, problem.norm, null), np.inf
             if round_number == MOST_BLIND_INVERSES and not operator.semidefinite:

@@ -109,3 +109,15 @@ def test_it_is_no_worse_than_pca_on_held_out_genes(data_dir, name):
     pca = PCA(5, svd_solver="full").fit(X)
     # If training gains nothing, the two are the same map, apart from rounding.
     assert error(Autoencoder(5).fit(X), new) <= error(pca, new) * (1 + 1e-9)
+
+
+def test_saturated_columns_are_rebuilt_within_their_limits():
+    rng = np.random.default_rng(0)
+    X = np.clip(rng.normal(size=(1200, 2)) @ rng.normal(size=(2, 20)), -0.5, 0.5)
+    model = Autoencoder(2, hidden_layers=(32,)).fit(X[:1000])
+    rebuilt, piles_up = (
+        model.inverse_transform(model.transform(X[1000:])),
+        (X == 0.5).mean(0) > 0.15,
+    )
+    assert (rebuilt[:, piles_up].max(axis=0) == 0.5).all()
+    assert np.mean((rebuilt - X[1000:]) ** 2) < 0.02 * X.var()

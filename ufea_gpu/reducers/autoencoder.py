@@ -112,7 +112,7 @@ class Autoencoder(InvertibleReducer):
         with self._stage("principal axes"):
             encoder, decoder = self._linear_start(rows, recipe)
             is_logistic, centering = self.loss == "bce", self._centering
-            self._head = Head(centering, None) if is_logistic else Head.with_floors(rows, centering)
+            self._head = Head(centering, None) if is_logistic else Head.with_limits(rows, centering)
         with self._stage("training"), trainer.activate():
             centered, generator = (
                 CenteredRows(rows, self._centering),

@@ -68,23 +68,29 @@ class Head:
     """How the decoder's output stands for a row."""
 
     centering: Centering
-    floors: np.ndarray | None  # None if the output is log-odds
+    limits: np.ndarray | None  # a row of floors and a row of ceilings; None for log-odds
 
     @classmethod
-    def with_floors(cls, rows: Rows, centering: Centering) -> Head:
-        """Find the columns that pile up at their least value, as counts and pixels do at zero.
+    def with_limits(cls, rows: Rows, centering: Centering) -> Head:
+        """Find the columns that pile up at an extreme, as counts do at zero and sensors at the top.
 
-        No row is rebuilt below such a floor, so the network spends nothing on hitting it exactly.
+        No row is rebuilt beyond such a limit, so the network spends nothing on hitting it exactly.
         """
-        backend, xp = rows.backend, rows.backend.xp
+        backend, xp, limits = rows.backend, rows.backend.xp, []
         tiles = list(backend.row_spans(*rows.shape))
-        least = reduce(xp.minimum, (xp.min(rows.dense(span), axis=0) for span in tiles))
-        counts = sum(xp.count_nonzero(rows.dense(span) == least, axis=0) for span in tiles)
-        piles_up = backend.to_host(counts) >= max(10, len(rows) / 10)
-        return cls(centering, np.where(piles_up, backend.to_host(least), -np.inf))
+        for of_two, of_tile, unlimited in (
+            (xp.minimum, xp.min, -np.inf),
+            (xp.maximum, xp.max, np.inf),
+        ):
+            extreme = reduce(of_two, (of_tile(rows.dense(span), axis=0) for span in tiles))
+            counts = sum(xp.count_nonzero(rows.dense(span) == extreme, axis=0) for span in tiles)
+            piles_up = backend.to_host(counts) >= max(10, len(rows) / 10)
+            limits.append(np.where(piles_up, backend.to_host(extreme), unlimited))
+        return cls(centering, np.array(limits, np.float64))
 
     def rebuild(self, backend: Backend, output: Array) -> Array:
-        if self.floors is None:
+        if self.limits is None:
             return sigmoid(backend.xp, output)
         mean, scale = backend.asarray(self.centering.mean), backend.asarray(self.centering.scale)
-        return backend.xp.maximum(output * scale + mean, backend.asarray(self.floors, "float64"))
+        floors, ceilings = map(backend.asarray, self.limits)
+        return backend.xp.minimum(backend.xp.maximum(output * scale + mean, floors), ceilings)

@@ -127,23 +127,26 @@ def train(
 def _loss_function(backend: Backend, head: Head) -> Callable[[Array, Array], Array]:
     """Compare the decoder's output with a batch of centred rows."""
     functional, centering = torch.nn.functional, head.centering
-    if head.floors is None:
+    if head.limits is None:
         mean, scale = (
             backend.asarray(part, "float32") for part in (centering.mean, centering.scale)
         )
         return lambda output, batch: functional.binary_cross_entropy_with_logits(
             output, batch * scale + mean
         )
-    if np.isinf(head.floors).all():
+    if np.isinf(head.limits).all():
         return functional.mse_loss
-    floors = backend.asarray((head.floors - centering.mean) / centering.scale, "float32")
+    floors, ceilings = backend.asarray((head.limits - centering.mean) / centering.scale, "float32")
+    has_ceilings = np.isfinite(head.limits[1]).any()
 
-    def loss_above_floors(output: Array, batch: Array) -> Array:
-        # Where the row is at its floor, any output below it is right.
+    def loss_within_limits(output: Array, batch: Array) -> Array:
+        # Where the row is at a limit, any output beyond it is right.
         wanted = torch.where(batch <= floors, torch.minimum(output.detach(), batch), batch)
+        if has_ceilings:
+            wanted = torch.where(batch >= ceilings, torch.maximum(output.detach(), wanted), wanted)
         return functional.mse_loss(output, wanted)
 
-    return loss_above_floors
+    return loss_within_limits
 
 
 def _batch_source(

@@ -88,6 +88,14 @@ class Backend(ABC):
         """Name float32, unless a global setting such as TF32 coarsens its matrix products."""
         return "float32"
 
+    def matmul(self, left: Array, right: Array) -> Array:
+        """Multiply two matrices between calls of the hot loops, without slowing those."""
+        return left @ right
+
+    def orthonormal(self, block: Array) -> Array:
+        """Find the Q of a QR factorisation, in the same way."""
+        return self.xp.linalg.qr(block)[0]
+
     def lowest_eigenpairs(self, matrix: Array, count: int) -> tuple[Array, Array]:
         """Find at least so many eigenpairs of a symmetric matrix, from the lowest up."""
         return self.xp.linalg.eigh(matrix)

@@ -96,6 +96,10 @@ class Loops:
                 )
         return sums
 
+    def skipping_product(self, left: Array, right: Array) -> Array:
+        """Compute ``left @ right.T`` for finite rows, of which the left are mostly zeros."""
+        return left @ right.T
+
     def shortest_paths(self, graph: Csr, sources: np.ndarray, n_targets: int) -> Array:
         """Measure directed paths from each source to the first ``n_targets`` vertices."""
         backend, xp = self.backend, self.backend.xp
@@ -117,6 +121,10 @@ class Loops:
                 reached[heads] = xp.minimum(reached[heads], reached[tails] + lengths)
             if bool(xp.all(reached == before)):
                 return backend.contiguous(reached[:n_targets].T)
+
+    def lower_paths(self, graph: Csr, panels: list[slice]) -> list[Array]:
+        """Measure an undirected graph's paths as row panels that end at the diagonal block."""
+        return [self.shortest_paths(graph, np.arange(s.start, s.stop), s.stop) for s in panels]
 
     def stress_step(
         self, targets: Array, weights: Array | None, points: Array, anchors: Array

@@ -10,11 +10,12 @@ import numpy as np
 from scipy.linalg import lapack
 from scipy.sparse import csgraph
 
+from . import thin_products
 from .base import Array, Backend
 from .loops import Csr, Loops
 from .threads import parallel_map
 
-MOST_UNBLOCKED = 200
+MOST_BY_ROTATIONS, MOST_UNBLOCKED = 64, 200
 
 
 class ScipyLoops(Loops):
@@ -41,10 +42,20 @@ class NumpyBackend(Backend):
     def sparse_product(self, matrix: Csr, block: Array) -> Array:
         return matrix.host @ block
 
+    def matmul(self, left: Array, right: Array) -> Array:
+        return thin_products.matmul(left, right)
+
+    def orthonormal(self, block: Array) -> Array:
+        return thin_products.orthonormal(block)
+
     def lowest_eigenpairs(self, matrix: Array, count: int) -> tuple[Array, Array]:
+        # With the least workspace, these two drivers leave BLAS's threads asleep.
         size = len(matrix)
-        if 6 * count <= size <= MOST_UNBLOCKED:
-            # The least workspace keeps SciPy's BLAS threads asleep; they would fight NumPy's.
+        if size <= MOST_BY_ROTATIONS and 6 * count > size:
+            values, vectors, failed = lapack.dsyev(matrix)
+            if not failed:
+                return values, vectors
+        elif 2 * count <= size <= MOST_UNBLOCKED and count * size <= thin_products.SMALL_RESULT:
             values, vectors, n_found, _, failed = lapack.dsyevx(
                 matrix, range="I", il=1, iu=count, lwork=8 * size
             )

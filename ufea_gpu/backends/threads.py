@@ -8,7 +8,7 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextvars import copy_context
+from contextvars import ContextVar, copy_context
 from functools import cache
 from typing import Any
 
@@ -18,7 +18,9 @@ from threadpoolctl import ThreadpoolController
 from .base import spans
 
 WORK_PER_THREAD = 500_000  # fewer operations than this do not repay waking a thread
-WORK_PER_CHUNK = 50_000_000  # short enough for Ctrl-C to be seen between chunks
+WORK_PER_CHUNK = 10_000_000  # short enough to keep the threads level, and to see Ctrl-C
+
+_n_sharing = ContextVar("n_sharing", default=1)  # threads at work on the maps around this one
 
 
 @cache
@@ -58,14 +60,14 @@ def parallel_map(function: Callable[[Any], Any], items: Sequence[Any], work: int
                 return
             results[place] = function(item)
 
-    # A copy of the context carries NumPy's error state to each helper.
-    helpers = [
-        _pool(os.getpid())[0].submit(copy_context().run, drain)
-        for _ in range(_threads_for(work, len(items)) - 1)
-    ]
+    n_threads, helpers = _threads_for(work, len(items)), []
+    token = _n_sharing.set(_n_sharing.get() * n_threads)
     try:
+        for _ in range(n_threads - 1):  # a copy of the context carries NumPy's error state too
+            helpers.append(_pool(os.getpid())[0].submit(copy_context().run, drain))
         drain()
     finally:
+        _n_sharing.reset(token)
         waiting.clear()
         for helper in helpers:
             if not helper.cancel():
@@ -75,4 +77,4 @@ def parallel_map(function: Callable[[Any], Any], items: Sequence[Any], work: int
 
 def _threads_for(work: int, n_items: int) -> int:
     wanted = min(work // WORK_PER_THREAD, n_items)
-    return min(wanted, thread_count()) if wanted > 1 else 1
+    return max(1, min(wanted, thread_count() // _n_sharing.get())) if wanted > 1 else 1

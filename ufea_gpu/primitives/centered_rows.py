@@ -107,11 +107,11 @@ class CenteredRows:
         if self._is_scaled or not self._is_ready_for_products:
             return None
         if len(rows) < rows.shape[1]:
-            gram = rows.values @ rows.values.T
+            gram = self.backend.matmul(rows.values, rows.values.T)
             if self._centering.mean.any():
                 gram = center_rows(xp, gram, xp.mean(gram, axis=0))
         else:
-            gram = rows.values.T @ rows.values
+            gram = self.backend.matmul(rows.values.T, rows.values)
             gram -= len(rows) * self._mean[:, None] * self._mean
         return gram, len(rows) * float(np.sum(self._centering.mean**2))
 

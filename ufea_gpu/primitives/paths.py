@@ -32,6 +32,13 @@ class Geodesics:
             sources = np.arange(sources.start, sources.stop)
         return self._loops.shortest_paths(self._graph, sources, targets.stop)
 
+    def lower_triangle(self) -> Tiles:
+        """Measure an undirected graph whole, and hand out each panel of the triangle once."""
+        panels = list(spans(self.size, panel_height(self.backend, self.size)))
+        found = self._loops.lower_paths(self._graph, panels)
+        by_start = {span.start: tile for span, tile in zip(panels, found, strict=True)}
+        return lambda down, across: by_start.pop(down.start)
+
     def among(self, vertices: np.ndarray) -> Tiles:
         """Measure between some vertices, a few sources at a time."""
         backend, size = self.backend, self.size

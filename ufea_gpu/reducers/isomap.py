@@ -112,7 +112,8 @@ class Isomap(OnRequestMixin, GraphReducer):
 
     def _embed_exactly(self, paths: Geodesics, unit: float) -> tuple[GramEmbedding, np.ndarray]:
         with self._stage("shortest paths"):
-            gram = TriangularOperator(paths.backend, paths.size, inner_products(paths.tile, unit))
+            products = inner_products(paths.lower_triangle(), unit)
+            gram = TriangularOperator(paths.backend, paths.size, products)
         with self._stage("eigenpairs"):
             return GramEmbedding.fit(gram, self.n_components_, unit)
 

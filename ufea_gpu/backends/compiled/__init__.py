@@ -15,6 +15,7 @@ from . import (
     lanes,
     pairs,
     paths,
+    skipping_product,
     smallest,
     sparse_product,
     stress,
@@ -48,18 +49,47 @@ class CompiledLoops(Loops):
         in_parallel(differences.difference_sums, args, len(sums), sums.size * rows.shape[1])
         return self.backend.asarray(sums)
 
+    def skipping_product(self, left: Array, right: Array) -> Array:
+        left, result = self._view(left), np.empty((len(left), len(right)))
+        stored = np.flatnonzero(left != 0)
+        indptr = np.searchsorted(stored, np.arange(len(left) + 1) * left.shape[1])
+        columns = (stored % left.shape[1]).astype(np.int32)
+        args = (indptr, columns, left.ravel()[stored], self._view(right), result)
+        n_strips = -(-len(right) // skipping_product.STRIP)
+        in_parallel(skipping_product.skipping_product, args, n_strips, len(stored) * len(right) // 4)
+        return self.backend.asarray(result)
+
     def shortest_paths(self, graph: Csr, sources: np.ndarray, n_targets: int) -> Array:
-        distances, is_left = np.empty((len(sources), n_targets)), np.zeros(len(sources), bool)
+        distances, none = np.empty((len(sources), n_targets)), np.empty(0, np.int64)
+        self._search(graph, sources, distances, (graph.host.shape[0], none, np.empty(0), none))
+        return self.backend.asarray(distances)
+
+    def lower_paths(self, graph: Csr, panels: list[slice]) -> list[Array]:
+        """Go from the last panel to the first. By symmetry, each need search no later vertex."""
+        edges, size = graph.host.tocoo(), graph.host.shape[0]
+        lowest_neighbor = np.arange(size)
+        np.minimum.at(lowest_neighbor, edges.row, edges.col)
+        widths = np.concatenate([np.full(span.stop - span.start, span.stop) for span in panels])
+        places = np.r_[0, np.cumsum(widths)]
+        lengths = np.empty(places[-1])
+        found = [lengths[places[s.start] : places[s.stop]].reshape(-1, s.stop) for s in panels]
+        for span, distances in zip(reversed(panels), reversed(found), strict=True):
+            border = span.stop + np.flatnonzero(lowest_neighbor[span.stop :] < span.stop)
+            known = span.stop, border, lengths, places[border] + span.start
+            self._search(graph, np.arange(span.start, span.stop), distances, known)
+        return [self.backend.asarray(distances) for distances in found]
+
+    def _search(self, graph: Csr, sources: np.ndarray, distances: np.ndarray, known: tuple) -> None:
+        is_left = np.zeros(len(sources), bool)
         n_edges, n_groups = graph.host.nnz, -(-len(sources) // paths.GROUP)
         outgoing, incoming = (tuple(map(self._view, way.arrays)) for way in (graph, graph.reversed))
         args = (sources.astype(np.int64), distances)
         work = 8 * len(sources) * n_edges
-        in_parallel(paths.search_groups, (outgoing, incoming, *args, is_left), n_groups, work)
+        in_parallel(paths.search_groups, (outgoing, incoming, *args, is_left, known), n_groups, work)
         if len(left := np.flatnonzero(is_left)):
             stride = 0.6 * float(graph.host.data.mean())
             work = 4 * len(left) * n_edges
             in_parallel(paths.search_singly, (outgoing, *args, stride, left), len(left), work)
-        return self.backend.asarray(distances)
 
     def stress_step(
         self, targets: Array, weights: Array | None, points: Array, anchors: Array

@@ -20,25 +20,32 @@ def search_groups(
     sources: np.ndarray,
     distances: np.ndarray,
     is_left: np.ndarray,
+    known: tuple,
     start: int,
     stop: int,
 ) -> None:
-    """Fill in the sources' distances, or mark them in ``is_left``. Edges come as CSR arrays."""
-    indptr, heads, _ = outgoing
+    """Fill in the sources' distances, or mark them in ``is_left``. Edges come as CSR arrays.
+
+    ``known`` is a count of vertices to search, the later ones that border on those, and a flat
+    array with the places in it where each one's distances from the sources begin.
+    """
+    (indptr, heads, _), (n_open, border, lengths, places) = outgoing, known
     n_vertices = len(indptr) - 1
     reached = aligned_zeros(n_vertices * GROUP).reshape(n_vertices, GROUP)
-    order, hops = np.empty(n_vertices + 1, np.uint32), np.empty(n_vertices, np.int32)
-    is_stale = np.zeros(n_vertices, np.bool_)
+    order, hops = np.empty(n_open + 1, np.uint32), np.zeros(n_vertices, np.int32)
+    is_stale = np.empty(n_vertices, np.bool_)
     for first in range(start * GROUP, stop * GROUP, GROUP):
         members = sources[first : first + GROUP]
         if not _order_outwards(indptr, heads, members, order, hops):
             is_left[first : first + GROUP] = True
             continue
-        reached[:] = np.inf
+        reached[:n_open], is_stale[:] = np.inf, True
         for lane, source in enumerate(members):
             reached[source, lane] = 0.0
-            is_stale[heads[indptr[source] : indptr[source + 1]]] = True
-        while _sweep(outgoing, incoming, order[:n_vertices], reached, is_stale):
+        for i, vertex in enumerate(border):
+            for lane in range(len(members)):
+                reached[vertex, lane] = lengths[places[i] + first + lane]
+        while _sweep(outgoing, incoming, order[:n_open], reached, is_stale):
             pass
         for begin in range(0, distances.shape[1], 128):
             for lane in range(len(members)):
@@ -52,11 +59,12 @@ def search_groups(
 def _order_outwards(
     indptr: np.ndarray, heads: np.ndarray, members: np.ndarray, order: np.ndarray, hops: np.ndarray
 ) -> bool:
-    """List all vertices breadth first from one member, unless another is far from it."""
-    hops[:] = -1
+    """List the vertices to search breadth first from one member, unless another is far from it."""
+    n_open = len(order) - 1
+    hops[:n_open] = -1
     order[0] = center = members[len(members) // 2]
     hops[center], size, done, is_near = 0, 1, 0, False
-    while done < size < len(hops):
+    while done < size < n_open:
         tail, done = order[done], done + 1
         if hops[tail] == WIDEST_GROUP and not is_near:
             for member in members:  # which may have no way in, so a neighbour stands for it
@@ -69,7 +77,7 @@ def _order_outwards(
             is_new = hops[head] < 0  # which cannot be predicted, so nothing branches on it
             order[np.uint64(size)], hops[head] = head, further if is_new else hops[head]
             size += is_new
-    if size < len(hops):
+    if size < n_open:
         order[size:-1] = np.flatnonzero(hops < 0)
     return True
 

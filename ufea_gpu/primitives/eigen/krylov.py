@@ -23,7 +23,7 @@ def narrow_width(k: int) -> int:
 def krylov_steps(problem: Problem, step: int | None = None) -> Iterator[Approximation]:
     """Yield ever better eigenpairs. The basis grows by the residuals that are still too large."""
     backend, width = problem.backend, min(block_width(problem.k), problem.dimension)
-    step, capacity = step or width, max(5 * width, 80)
+    step, capacity, matmul = step or width, max(5 * width, 80), backend.matmul
     # Vectors are rows here, so that the part of the basis in use is contiguous.
     basis, images = (backend.empty((capacity, problem.operator.size)) for _ in range(2))
     projected = backend.empty((capacity, capacity))
@@ -32,16 +32,16 @@ def krylov_steps(problem: Problem, step: int | None = None) -> Iterator[Approxim
     while (block := _orthonormal_remainder(problem, block, basis[:used], step)).shape[0]:
         new = slice(used, used + block.shape[0])
         basis[new], images[new], used = block, problem.apply(block.T).T, new.stop
-        projected[new, :used] = images[new] @ basis[:used].T
+        projected[new, :used] = matmul(images[new], basis[:used].T)
         projected[:used, new] = projected[new, :used].T + 0.0
         if used < width:
             block = images[new]
             continue
-        values, rotation = problem.rayleigh_ritz(projected[:used, :used])
-
         is_full = used + step > capacity
-        leading = rotation[:, : 2 * width if is_full else width].T
-        vectors, moved = leading @ basis[:used], leading @ images[:used]
+        n_kept = 2 * width if is_full else width
+        values, rotation = problem.rayleigh_ritz(projected[:used, :used], n_kept)
+        leading = rotation[:, :n_kept].T
+        vectors, moved = matmul(leading, basis[:used]), matmul(leading, images[:used])
         block = moved[:width] - backend.asarray(values[:width, None]) * vectors[:width]
         found = Approximation(values[:width], vectors[:width].T, problem.lengths(block.T))
         yield found
@@ -49,7 +49,7 @@ def krylov_steps(problem: Problem, step: int | None = None) -> Iterator[Approxim
         if is_full:
             used = 2 * width
             basis[:used], images[:used] = vectors, moved
-            projected[:used, :used] = moved @ vectors.T
+            projected[:used, :used] = matmul(moved, vectors.T)
         targets = problem.targets(found.values)
         targets = np.r_[targets, np.full(width - len(targets), targets[-1])]
         block = block[backend.asarray(np.flatnonzero(found.residuals > 0.1 * targets))]
@@ -57,15 +57,15 @@ def krylov_steps(problem: Problem, step: int | None = None) -> Iterator[Approxim
 
 def _orthonormal_remainder(problem: Problem, block: Array, basis: Array, most: int) -> Array:
     """Make orthonormal rows of the strongest directions that a block adds to the basis."""
-    backend, xp = problem.backend, problem.xp
+    backend, xp, matmul = problem.backend, problem.xp, problem.backend.matmul
     for _ in range(2):
         if not block.shape[0]:
             break
-        block = problem.project((block - (block @ basis.T) @ basis).T).T
-        gram = block @ block.T
+        block = problem.project((block - matmul(matmul(block, basis.T), basis)).T).T
+        gram = matmul(block, block.T)
         scale = xp.where(gram.diagonal() > 0, gram.diagonal(), np.inf) ** -0.5
-        strengths, directions = xp.linalg.eigh(gram * scale * scale[:, None])
+        strengths, directions = backend.lowest_eigenpairs(gram * scale * scale[:, None], len(gram))
         weak = max(int(xp.count_nonzero(strengths <= 1e-13)), len(block) - most)
         mixing = directions[:, weak:] * scale[:, None] / xp.sqrt(strengths[weak:])
-        block = backend.contiguous(mixing.T) @ block
+        block = matmul(backend.contiguous(mixing.T), block)
     return block

@@ -47,7 +47,9 @@ class Problem:
         return 16 * EPS * self.norm
 
     def project(self, block: Array) -> Array:
-        return block if self.excluded is None else block - self.excluded * (self.excluded.T @ block)
+        if self.excluded is None:
+            return block
+        return block - self.excluded * self.backend.matmul(self.excluded.T, block)
 
     def apply(self, block: Array) -> Array:
         return self.project(self.operator @ block)

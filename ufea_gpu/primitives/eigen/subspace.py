@@ -72,13 +72,13 @@ class SubspaceIteration:
             found = self._extract(block)
 
     def _extract(self, block: Array) -> Approximation:
-        problem = self.problem
+        problem, matmul = self.problem, self.problem.backend.matmul
         # Projected twice, since the excluded vector may have grown to dwarf the rest.
-        basis = problem.project(problem.xp.linalg.qr(problem.project(block))[0])
+        basis = problem.project(problem.backend.orthonormal(problem.project(block)))
         images = problem.apply(basis)
-        values, rotation = problem.rayleigh_ritz(basis.T @ images)
-        vectors = basis @ rotation
-        misfit = images @ rotation - vectors * problem.backend.asarray(values)
+        values, rotation = problem.rayleigh_ritz(matmul(basis.T, images))
+        vectors = matmul(basis, rotation)
+        misfit = matmul(images, rotation) - vectors * problem.backend.asarray(values)
         return Approximation(values, vectors, problem.lengths(misfit))
 
     def _cut(self, values: np.ndarray, upper: float) -> float:

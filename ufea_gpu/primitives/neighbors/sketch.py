@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+from itertools import pairwise
+
 import numpy as np
 
-from ...backends import spans
 from ..distances import Distances, Euclidean
 from ..rows import DenseRows, Rows, evenly_spaced
 from .entries import TIE
@@ -15,7 +16,6 @@ NARROWING = 4
 SAMPLE = 3000
 MOST_MISSED = 0.08  # of the variance; with more, the bounds are too loose to rule rows out
 MORE_CANDIDATES = 4  # times as many as another search would list
-MEASURED_AT_ONCE = 4
 
 
 def leading_directions(distances: Distances) -> np.ndarray | None:
@@ -41,6 +41,27 @@ def sketched_search(
     distances: Euclidean, basis: np.ndarray, k: int, index: np.ndarray, count: int
 ) -> Candidates:
     """List many candidates by their bounds, and measure them only while one could be nearer."""
+    backend = distances.backend
+    bounds, columns = _lowest_bounds(distances, basis, index, MORE_CANDIDATES * count)
+    measured, n_listed = np.full(bounds.shape, np.inf), bounds.shape[1]
+    open_rows, reach = np.arange(len(index)), np.full(len(index), np.inf)
+    for start, stop in pairwise([0, *range(count, n_listed, count // 2), n_listed]):
+        open_rows = open_rows[bounds[open_rows, start] <= reach]
+        if not len(open_rows):
+            break
+        listed = columns[open_rows, start:stop]
+        lengths = distances.listed(index[open_rows], backend.asarray(np.maximum(listed, 0)))
+        measured[open_rows, start:stop] = np.where(listed < 0, np.inf, backend.to_host(lengths))
+        reach = np.sort(measured[open_rows, :stop], axis=1)[:, k - 1] * (1 + TIE)
+    best = np.argsort(measured, axis=1)[:, :count]
+    columns, lengths = (np.take_along_axis(part, best, 1) for part in (columns, measured))
+    return Candidates(columns, lengths, np.minimum(bounds[:, -1], lengths[:, -1]))
+
+
+def _lowest_bounds(
+    distances: Euclidean, basis: np.ndarray, index: np.ndarray, count: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Give each query's lowest bounds in rising order, and the rows that they are of."""
     backend, rows = distances.backend, distances.rows
     sketch = _projected(rows, rows.origin, basis)
     queries = (
@@ -48,25 +69,12 @@ def sketched_search(
     )
     narrow = Euclidean(queries, sketch)
     screen = narrow.screen(backend.narrowest_float)
-    scores, columns = scan(narrow, screen, None, index, min(MORE_CANDIDATES * count, len(rows)))
+    scores, columns = scan(narrow, screen, None, index, min(count, len(rows)), may_fall_short=True)
     rounding = 1e-12 * rows.shape[1] * max(rows.magnitude, distances.queries.magnitude)
     least = screen.least_distance(scores) - rounding
     bounds = backend.to_host(distances.from_sums(backend.xp.where(least > 0, least, 0.0) ** 2))
     order = np.argsort(bounds, axis=1)
-    bounds, columns = (np.take_along_axis(a, order, 1) for a in (bounds, backend.to_host(columns)))
-
-    lengths, open_rows = np.full((len(index), k), np.inf), np.arange(len(index))
-    measured = np.full(bounds.shape, np.inf)
-    for span in spans(bounds.shape[1], MEASURED_AT_ONCE):
-        open_rows = open_rows[bounds[open_rows, span.start] <= lengths[:, k - 1] * (1 + TIE)]
-        if not len(open_rows):
-            break
-        listed = backend.asarray(columns[open_rows, span])
-        measured[open_rows, span] = backend.to_host(distances.listed(index[open_rows], listed))
-        lengths = np.sort(measured[open_rows, : max(k, span.stop)], axis=1)
-    best = np.argsort(measured, axis=1)[:, :count]
-    columns, lengths = (np.take_along_axis(part, best, 1) for part in (columns, measured))
-    return Candidates(columns, lengths, np.minimum(bounds[:, -1], lengths[:, -1]))
+    return np.take_along_axis(bounds, order, 1), np.take_along_axis(backend.to_host(columns), order, 1)
 
 
 def _projected(rows: Rows, origin: np.ndarray, basis: np.ndarray) -> Rows:

@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
-from functools import cached_property
+from collections.abc import Callable
+from functools import cached_property, partial
 
 import numpy as np
 
 from ...backends import Array, Loops
 from .base import ALL, Index, Rows
+
+SKIPS_FROM = 128  # rows and columns
+MOST_NONZERO = 0.3  # BLAS does over twice as many multiplications in the same time
 
 
 class DenseRows(Rows):
@@ -39,7 +43,16 @@ class DenseRows(Rows):
 
     def inner(self, block: Array, span: slice = ALL) -> Array:
         values = self.values[span]
-        return block @ (values if values.dtype == block.dtype else self._widen(values)).T
+        alike = values if values.dtype == block.dtype else self._widen(values)
+        return self.backend.matmul(block, alike.T)
+
+    def products_with(self, queries: Rows, dtype: str = "float64") -> Callable[[slice], Array]:
+        backend, block = self.backend, self.backend.asarray(queries.dense(), dtype)
+        is_large = min(block.shape) >= SKIPS_FROM and self.dtype == dtype == "float64"
+        if backend.on_gpu or not is_large or not _is_mostly_zeros(backend.to_host(block)):
+            return partial(self.inner, block)
+        loops = backend.loops(len(self), len(self) ** 2 * (8e-9 + 1e-11 * self.shape[1]))
+        return lambda span: loops.skipping_product(block, self.values[span])
 
     def divided(self, unit: float) -> Rows:
         if unit == 1:
@@ -89,11 +102,12 @@ class DenseRows(Rows):
     ) -> Array:
         dtype = self.dtype if self.dtype == queries.dtype else "float64"
         values = self.backend.asarray(self.values, dtype)
-        sums = self.backend.empty(tuple(listed.shape))
-        for span in self.backend.row_spans(len(index), self.shape[1]):
+
+        def sums(span: slice) -> Array:
             block = self.backend.asarray(queries.dense(index[span]), dtype)
-            sums[span] = loops.difference_sums(block, values, listed[span], power)
-        return sums
+            return loops.difference_sums(block, values, listed[span], power)
+
+        return self.backend.xp.concat(self.backend.map_rows(sums, len(index), 4 * self.shape[1]))
 
     def patch_grams(self, centers: Rows, index: np.ndarray, neighbors: np.ndarray) -> Array:
         backend = self.backend
@@ -105,3 +119,7 @@ class DenseRows(Rows):
 
         entries = 8 * neighbors.shape[1] * self.shape[1]
         return backend.xp.concat(backend.map_rows(grams, len(index), entries))
+
+
+def _is_mostly_zeros(block: np.ndarray) -> bool:
+    return bool(np.mean(block[::8] != 0) <= MOST_NONZERO)

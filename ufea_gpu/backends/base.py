@@ -92,6 +92,10 @@ class Backend(ABC):
         """Multiply two matrices between calls of the hot loops, without slowing those."""
         return left @ right
 
+    def grams(self, stack: Array) -> Array:
+        """Multiply each matrix of a stack by its transpose, in the same way."""
+        return stack @ self.xp.matrix_transpose(stack)
+
     def orthonormal(self, block: Array) -> Array:
         """Find the Q of a QR factorisation, in the same way."""
         return self.xp.linalg.qr(block)[0]

@@ -37,6 +37,11 @@ class NumpyBackend(Backend):
         return np.ascontiguousarray(array)
 
     def argsmallest(self, matrix: Array, count: int) -> Array:
+        # Selecting values is several times faster than selecting their places, but cannot cut ties.
+        limits = np.partition(matrix, count - 1, axis=1)[:, count - 1, None]
+        places = np.flatnonzero(matrix <= limits)
+        if len(places) == count * len(matrix):
+            return places.reshape(-1, count) % matrix.shape[1]
         return np.argpartition(matrix, count - 1, axis=1)[:, :count]
 
     def sparse_product(self, matrix: Csr, block: Array) -> Array:
@@ -44,6 +49,9 @@ class NumpyBackend(Backend):
 
     def matmul(self, left: Array, right: Array) -> Array:
         return thin_products.matmul(left, right)
+
+    def grams(self, stack: Array) -> Array:
+        return thin_products.grams(stack)
 
     def orthonormal(self, block: Array) -> Array:
         return thin_products.orthonormal(block)

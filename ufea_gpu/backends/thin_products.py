@@ -8,7 +8,9 @@ needs no global thread limit.
 from __future__ import annotations
 
 import math
+import operator
 from collections.abc import Iterator
+from functools import reduce
 
 import numpy as np
 
@@ -19,23 +21,22 @@ PIECE = 460_000  # multiplications; OpenBLAS shares out a product with more
 THIN = 128  # the longest inner side that leaves room for efficient pieces
 SMALL_RESULT = 2**13  # entries
 TASK = 2**24  # multiplications that a thread takes on at a time
+MOST_PASSES = 4
 
 
 def matmul(left: np.ndarray, right: np.ndarray) -> np.ndarray:
     """Compute ``left @ right``. No sum depends on the number of threads."""
     (height, depth), width = left.shape, right.shape[1]
     work = height * depth * width
-    is_deep = depth > THIN and depth * min(height, width) > SMALL_RESULT
-    if work <= PIECE or (is_deep and height * width > SMALL_RESULT):
+    if work <= PIECE or (depth > THIN and height * width > SMALL_RESULT):
         return left @ right
-    if is_deep:
-        step = PIECE // (2 * height * (width + 1))  # a Gram matrix is shared out sooner
+    if depth > THIN:
         shares = parallel_map(
             lambda run: _summed(left[:, run[0]], right[run[0]], run[1]),
-            list(_runs(depth, step, TASK // PIECE)),
+            list(_runs(depth, _deepest(height, width), TASK // PIECE)),
             work // 8,
         )
-        return sum(shares[1:], shares[0])
+        return reduce(operator.iadd, shares)
 
     result, area = np.empty((height, width), np.result_type(left, right)), PIECE // depth
     tall = min(height, max(math.isqrt(area), area // width) // 8 * 8 or 1)
@@ -46,7 +47,9 @@ def matmul(left: np.ndarray, right: np.ndarray) -> np.ndarray:
         np.matmul(
             left[down].reshape(-1, 1, tall, depth),
             right[:, across].reshape(depth, -1, wide).swapaxes(0, 1),
-            out=result[down, across].reshape(-1, tall, _length(across) // wide, wide).swapaxes(1, 2),
+            out=result[down, across]
+            .reshape(-1, tall, _length(across) // wide, wide)
+            .swapaxes(1, 2),
         )
 
     n_across = min(-(-width // wide), TASK // PIECE)
@@ -56,20 +59,43 @@ def matmul(left: np.ndarray, right: np.ndarray) -> np.ndarray:
     return result
 
 
+def grams(stack: np.ndarray) -> np.ndarray:
+    """Multiply each matrix of a stack by its transpose."""
+    _, height, depth = stack.shape
+    step = _deepest(height, height) if height**2 <= SMALL_RESULT else depth
+    parts = (stack[:, :, span] for span in spans(depth, step))
+    return reduce(operator.iadd, (part @ part.mT for part in parts))
+
+
 def orthonormal(block: np.ndarray) -> np.ndarray:
-    """Find the Q of a tall block's QR factorisation, from those of its pieces."""
-    height, width = block.shape
-    step = SMALL_RESULT // width
-    if height <= step or step < 4 * width:
-        return np.linalg.qr(block)[0]
-    pieces = [np.linalg.qr(piece) for piece in np.array_split(block, -(-height // step))]
-    mixing = orthonormal(np.concatenate([triangle for _, triangle in pieces]))
-    parts = zip(pieces, np.split(mixing, len(pieces)), strict=True)
-    return np.concatenate([piece @ part for (piece, _), part in parts])
+    """Find the Q of a QR factorisation by products alone, unless the columns are dependent.
+
+    Each shifted Cholesky factor takes about six digits off the condition number, and one without
+    a shift finishes (Fukaya and others, 2020).
+    """
+    basis, identity = block, np.eye(block.shape[1])
+    for _ in range(MOST_PASSES):
+        gram = matmul(basis.T, basis)
+        if not 0 < gram.diagonal().min() <= gram.diagonal().max() < np.inf:
+            break
+        scale = gram.diagonal()[:, None] ** -0.5
+        cosines = gram * scale * scale.T
+        is_last = np.abs(cosines - identity).sum(axis=0).max() < 0.5
+        factor = np.linalg.cholesky(cosines + (0 if is_last else 1e-13 * len(gram)) * identity)
+        basis = matmul(basis, scale * np.linalg.inv(factor).T)
+        if is_last:
+            return basis
+    return np.linalg.qr(block)[0]
+
+
+def _deepest(height: int, width: int) -> int:
+    return PIECE // (2 * height * (width + 1))  # a Gram matrix is shared out at half the size
 
 
 def _summed(left: np.ndarray, right: np.ndarray, step: int) -> np.ndarray:
-    pieces = left.reshape(len(left), -1, step).swapaxes(0, 1) @ right.reshape(-1, step, right.shape[1])
+    pieces = left.reshape(len(left), -1, step).swapaxes(0, 1) @ right.reshape(
+        -1, step, right.shape[1]
+    )
     return pieces.sum(axis=0)
 
 

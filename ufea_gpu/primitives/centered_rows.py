@@ -83,11 +83,14 @@ class CenteredRows:
 
     def times(self, matrix: Array) -> Array:
         """Compute ``centered @ matrix``."""
-        weights = self.backend.contiguous(matrix.T / self._scale)
-        result = self.backend.empty((self.shape[0], matrix.shape[1]))
-        for span, piece in self._pieces():
-            result[span] = piece.inner(weights).T
-        result -= weights @ self._near_mean
+        weights = matrix / self._scale[:, None] if self._is_scaled else matrix
+        if self._is_ready_for_products:
+            result = self.rows.times(weights)
+        else:
+            result = self.backend.empty((self.shape[0], matrix.shape[1]))
+            for span, piece in self._pieces():
+                result[span] = piece.times(weights)
+        result -= self._near_mean @ weights
         return result
 
     def transposed_times(self, matrix: Array) -> Array:
@@ -96,7 +99,9 @@ class CenteredRows:
         result = -self.backend.xp.sum(weights, axis=1, keepdims=True) * self._near_mean
         for span, piece in self._pieces():
             result += piece.transposed().inner(weights[:, span])
-        return (result / self._scale).T
+        if self._is_scaled:
+            result /= self._scale
+        return result.T
 
     def whole_gram(self) -> tuple[Array, float] | None:
         """Form the shorter side's Gram matrix in one product, if no column lies far from zero.

@@ -16,7 +16,7 @@ from .eigen import Eigenpairs, solve, solve_share
 from .kernel_matrices import Tiles
 from .operators import TriangularOperator, stored_if_it_fits
 from .orientation import Priority, axis_signs
-from .principal_axes import PrincipalAxes, principal_axes
+from .principal_axes import PrincipalAxes, axes_and_scores
 from .rows import Rows
 
 
@@ -137,9 +137,11 @@ class LinearEmbedding:
     @classmethod
     def fit(cls, rows: Rows, wanted: int | float | None) -> tuple[LinearEmbedding, np.ndarray]:
         """Return the embedding and the training rows' coordinates."""
-        axes = principal_axes(rows, min(wanted, *rows.shape) if isinstance(wanted, int) else wanted)
+        possible = min(wanted, *rows.shape) if isinstance(wanted, int) else wanted
+        axes, scores = axes_and_scores(rows, possible)
         count = count_with_empty_axes(wanted, axes.rank)
-        scores = rows.backend.to_host(axes.project(rows, axes.rank))
+        scores = axes.project(rows, axes.rank) if scores is None else scores[:, : axes.rank]
+        scores = rows.backend.to_host(scores)
         factors = axis_signs(scores, row_priority(rows)) * axes.centering.scale[0]
         return cls(axes, padded(factors, count)), padded(scores * factors, count)
 

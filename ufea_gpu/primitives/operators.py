@@ -142,9 +142,9 @@ class SparseOperator(Operator):
     def damp(self, block: Array, low: float, high: float, degree: int, steps_left: float) -> Array:
         """Apply the Chebyshev polynomial that stays within 1 from low to high, and soars below."""
         seconds = 4e-9 * self.entries_per_product * block.shape[1] * steps_left
-        loops = self.backend.loops(self.size, seconds)
+        self._loops = self.backend.loops(self.size, seconds)
         scale, shift = 2 / (high - low), -(high + low) / (high - low)
-        return loops.chebyshev(self._factors, block, float(scale), float(shift), degree)
+        return self._loops.chebyshev(self._factors, block, float(scale), float(shift), degree)
 
     def dense(self) -> Array:
         return self.backend.asarray(self.matrix.toarray())

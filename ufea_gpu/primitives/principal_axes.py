@@ -50,6 +50,13 @@ def principal_axes(
     rows: Rows | Summary, wanted: int | float | None, standardize: bool = False
 ) -> PrincipalAxes:
     """Find a number of axes, or enough for a share of the variance, or with None all."""
+    return axes_and_scores(rows, wanted, standardize)[0]
+
+
+def axes_and_scores(
+    rows: Rows | Summary, wanted: int | float | None, standardize: bool = False
+) -> tuple[PrincipalAxes, Array | None]:
+    """Also give the rows' projections where they come for free, as they do for wide rows."""
     if isinstance(rows, Summary):
         centered, centering = rows.stand_in(standardize)
     else:
@@ -60,7 +67,7 @@ def principal_axes(
     wanted = wanted or min(rows.shape)
 
     is_large = len(rows) * rows.shape[1] * min(rows.shape) > NARROW_FROM_FLOPS
-    narrow = is_large and centered.rows.dtype == backend.narrowest_float == "float32"
+    scores, narrow = None, is_large and centered.rows.dtype == backend.narrowest_float == "float32"
     for dtype in ("float32", "float64") if narrow else ("float64",):
         gram, cancelled = _gram(centered, wanted, dtype)
         found = solve(gram, wanted) if isinstance(wanted, int) else solve_share(gram, wanted, total)
@@ -68,14 +75,18 @@ def principal_axes(
             singular_values, vectors = np.sqrt(found.values), found.vectors
             if _is_wide(centered):
                 vectors = centered.transposed_times(vectors / backend.asarray(singular_values))
+                if found.solver == "dense" and dtype == "float64":
+                    scores = found.vectors * backend.asarray(singular_values)
             break
     else:
         singular_values, vectors = _by_svd(centered, wanted, total)
 
     axes = backend.to_host(vectors)
-    components = np.ascontiguousarray((axes * axis_signs(axes)).T)
+    signs = axis_signs(axes)
+    components = np.ascontiguousarray((axes * signs).T)
     rank = _rank(rows, centering, components, singular_values)
-    return PrincipalAxes(centering, components, singular_values, total, rank)
+    scores = None if scores is None else scores * backend.asarray(signs)
+    return PrincipalAxes(centering, components, singular_values, total, rank), scores
 
 
 def full_rank_axes(
@@ -157,7 +168,9 @@ def _rank(
 ) -> int:
     """Count components up to the last that rounding, of the data or in here, cannot explain."""
     entries = (centering.mean / centering.scale) ** 2 + (centering.deviation / centering.scale) ** 2
-    stored = np.finfo(rows.dtype).eps * np.sqrt(components**2 @ entries)
+    stored = np.finfo(rows.dtype).eps * np.sqrt(
+        np.einsum("ij,ij,j->i", components, components, entries)
+    )
     computed = 4 * np.finfo(float).eps * sizes[0]
     noise = np.sum(np.sqrt(rows.shape)) * (stored + computed)
     return min(int(np.flatnonzero(sizes > noise).max(initial=0)) + 1, len(rows) - 1)

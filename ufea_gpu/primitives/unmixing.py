@@ -5,6 +5,7 @@ Sums over the rows run on the backend; the small unmixing matrix is updated on t
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -15,6 +16,7 @@ from .rows import Rows
 
 STALL = 8  # iterations without a new smallest change, after which the step is halved
 SHORTEST_STEP = 1 / 8
+MOST_THIN_SOURCES = 88  # with more, BLAS shares out the products itself
 
 
 def _logcosh(loops: Loops, sources: Array) -> tuple[Array, Array]:
@@ -44,10 +46,13 @@ def summed_update(fun: str, unmixing: np.ndarray, white: Rows) -> np.ndarray:
 
     def sums(span: slice) -> Array:
         block = white.dense(span)
-        slope, curvature = CONTRASTS[fun](loops, directions @ block.T)
-        return slope @ block - curvature[:, None] * directions
+        slope, curvature = CONTRASTS[fun](loops, backend.matmul(directions, block.T))
+        return backend.matmul(slope, block) - curvature[:, None] * directions
 
-    return backend.to_host(sum(map(sums, backend.row_spans(len(white), 8 * len(unmixing)))))
+    tiles = len(white), 5 * white.shape[1]  # a power of two would crowd a few sets of the cache
+    if white.shape[1] <= MOST_THIN_SOURCES:
+        return backend.to_host(sum(backend.map_rows(sums, *tiles)))
+    return backend.to_host(sum(map(sums, backend.row_spans(*tiles))))
 
 
 class Unmixing(NamedTuple):
@@ -95,11 +100,11 @@ class Unmixer:
         smallest, stalled, previous = np.inf, 0, 0.0
         for iteration in range(1, self._max_iter + 1):
             update = self._mean_update(rows)
-            if not np.isfinite(update).all():
+            if not math.isfinite(largest := np.abs(update).max()):
                 raise ValueError("FastICA overflowed. With whiten=False, X must already be white.")
-            proposal = constrain(update) if np.abs(update).max() > 1e-14 else rows
-            cosines = np.sum(proposal * rows, axis=1, keepdims=True)
-            change = float(np.max(1 - np.abs(cosines)))
+            proposal = constrain(update) if largest > 1e-14 else rows
+            cosines = np.vecdot(proposal, rows)[:, None]
+            change = 1 - float(np.abs(cosines).min())
             # A small change that grows is the slow start of leaving a saddle.
             if change < self._tol and change <= max(previous, 1e-15):
                 return Unmixing(proposal, iteration, True)

@@ -98,7 +98,7 @@ class FastICA(InvertibleReducer):
             return None
         white = whiten(rows)
         rotation = self._fit_white(lambda apply: [apply(white)], whitening, coloring, rows.dtype)
-        return white.values @ rows.backend.asarray(rotation.T)
+        return rows.backend.matmul(white.values, rows.backend.asarray(rotation.T))
 
     def _fit_blocks(self, blocks: Blocks, **options: Any) -> None:
         whitening, coloring = self._whitening(varied(self._summarize(blocks)))
@@ -196,5 +196,5 @@ def _whitened(centering: Centering, whitening: np.ndarray, rows: Rows) -> Rows:
 
 def _extreme_rows(rotation: np.ndarray, white: Rows) -> np.ndarray:
     """Pick the rows of a part that can decide the sources' signs."""
-    sources = white.backend.to_host(white.backend.asarray(rotation) @ white.dense().T)
+    sources = white.backend.to_host(white.inner(white.backend.asarray(rotation)))
     return white.host(deciding_rows(sources.T, row_priority(white)))

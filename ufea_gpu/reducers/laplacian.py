@@ -126,8 +126,9 @@ class LaplacianEigenmaps(GraphReducer):
         else:
             self.sigma_ = self._usual_reach if self.sigma == "auto" else float(self.sigma)
         self._kernel = HeatKernel.fitted(graph, self.sigma_, by_rule=isinstance(self.sigma, str))
-        weights = self._kernel.weigh(graph)
-        return ((weights + weights.T) / 2).tocsr()
+        halves = self._kernel.weigh(graph)
+        halves.data /= 2
+        return halves + halves.T
 
     def _given_weights(self, rows: Rows) -> sparse.csr_array:
         self._kept = self._position = np.arange(len(rows))

@@ -12,7 +12,7 @@ from ..backends import Array
 from ..primitives.blocks import Blocks
 from ..primitives.likelihood import PrincipalGaussian
 from ..primitives.parameters import check_count_or_share, check_flag
-from ..primitives.principal_axes import RankError, full_rank_axes, principal_axes
+from ..primitives.principal_axes import RankError, axes_and_scores, full_rank_axes
 from ..primitives.rows import Rows
 from ..primitives.summary import Summary
 from .base import InvertibleReducer, varied
@@ -119,14 +119,14 @@ class PCA(InvertibleReducer):
         self._wanted(*blocks.shape)
         self._fit(varied(self._summarize(blocks)))
 
-    def _fit(self, rows: Rows | Summary) -> None:
+    def _fit(self, rows: Rows | Summary) -> Array | None:
         wanted = self._wanted(*rows.shape)
         self._summary: Summary | None = None
         with self._stage("principal axes"):
             if self.whiten and not isinstance(wanted, float):
-                axes, count = full_rank_axes(rows, wanted, self.standardize)
+                (axes, count), scores = full_rank_axes(rows, wanted, self.standardize), None
             else:
-                axes = principal_axes(rows, wanted, self.standardize)
+                axes, scores = axes_and_scores(rows, wanted, self.standardize)
                 count = axes.rank if self.whiten else len(axes.components)
         self._axes = axes
 
@@ -142,6 +142,7 @@ class PCA(InvertibleReducer):
         self.explained_variance_ratio_ = sizes**2 / axes.total_squares
         self._gaussian = PrincipalGaussian.fit(axes, count, rows)
         self.noise_variance_ = float(self._gaussian.noise * unit * unit)
+        return None if scores is None or self.whiten else scores * float(unit)
 
     def _transform(self, rows: Rows) -> Array:
         scores = self._axes.project(rows, self.n_components_)

@@ -50,13 +50,10 @@ class CompiledLoops(Loops):
         return self.backend.asarray(sums)
 
     def skipping_product(self, left: Array, right: Array) -> Array:
-        left, result = self._view(left), np.empty((len(left), len(right)))
-        stored = np.flatnonzero(left != 0)
-        indptr = np.searchsorted(stored, np.arange(len(left) + 1) * left.shape[1])
-        columns = (stored % left.shape[1]).astype(np.int32)
-        args = (indptr, columns, left.ravel()[stored], self._view(right), result)
+        result = np.empty((len(left), len(right)))
+        args = (skipping_product.nonzeros(self._view(left)), self._view(right), result)
         n_strips = -(-len(right) // skipping_product.STRIP)
-        in_parallel(skipping_product.skipping_product, args, n_strips, len(stored) * len(right) // 4)
+        in_parallel(skipping_product.fill_strips, args, n_strips, result.size * left.shape[1] // 8)
         return self.backend.asarray(result)
 
     def shortest_paths(self, graph: Csr, sources: np.ndarray, n_targets: int) -> Array:
@@ -85,7 +82,9 @@ class CompiledLoops(Loops):
         outgoing, incoming = (tuple(map(self._view, way.arrays)) for way in (graph, graph.reversed))
         args = (sources.astype(np.int64), distances)
         work = 8 * len(sources) * n_edges
-        in_parallel(paths.search_groups, (outgoing, incoming, *args, is_left, known), n_groups, work)
+        in_parallel(
+            paths.search_groups, (outgoing, incoming, *args, is_left, known), n_groups, work
+        )
         if len(left := np.flatnonzero(is_left)):
             stride = 0.6 * float(graph.host.data.mean())
             work = 4 * len(left) * n_edges
@@ -129,9 +128,10 @@ class CompiledLoops(Loops):
         values = self._view(tile).reshape(-1)
         n_whole, n_left = divmod(len(values), lanes.LANES)
         in_parallel(elementwise.exponentiate, (values, factor, as_tanh), n_whole, len(values))
-        last = np.resize(values[len(values) - n_left :], lanes.LANES)
-        elementwise.exponentiate(last, factor, as_tanh, 0, 1)
-        values[len(values) - n_left :] = last[:n_left]
+        if n_left:
+            last = np.resize(values[-n_left:], lanes.LANES)
+            elementwise.exponentiate(last, factor, as_tanh, 0, 1)
+            values[-n_left:] = last[:n_left]
         return self.backend.asarray(values.reshape(tuple(tile.shape)))
 
     def pair_stress(

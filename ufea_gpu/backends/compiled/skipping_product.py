@@ -1,53 +1,55 @@
 """Inner products of rows that are stored dense but are mostly zeros, as images and counts are."""
 
-from typing import Any
-
 import numpy as np
-from numba import njit
 
 from .jit import kernel
-from .lanes import LANES, aligned_zeros, load, spread, store
+from .lanes import LANES, aligned_zeros, load, store
 
 STRIP = 4 * LANES  # right rows at a time, whose sums fill the registers
+RUN = 96  # of their columns at a time, which stay in the first cache
 
 
 @kernel()
-def skipping_product(
-    indptr: np.ndarray,
-    indices: np.ndarray,
-    data: np.ndarray,
-    right: np.ndarray,
-    result: np.ndarray,
-    start: int,
-    stop: int,
-) -> None:
-    """Fill a range of strips of ``left @ right.T``. The left rows come as CSR arrays."""
-    depth, width = right.shape[1], len(right)
-    strip, last = aligned_zeros(depth * STRIP).reshape(depth, STRIP), np.empty(STRIP)
+def nonzeros(left: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """List each run of columns as a CSR matrix, one below the other."""
+    (height, depth), count = left.shape, 0
+    ends = np.zeros(-(-depth // RUN) * height + 1, np.uint64)
+    offsets, values = np.empty(left.size + 1, np.uint16), np.empty(left.size + 1)
+    for run, begin in enumerate(range(0, depth, RUN)):
+        for row in range(height):
+            for column, value in enumerate(left[row, begin : begin + RUN]):
+                offsets[np.uint64(count)], values[np.uint64(count)] = column * STRIP, value
+                count += value != 0
+            ends[run * height + row + 1] = count
+    return ends, offsets, values
+
+
+@kernel()
+def fill_strips(left: tuple, right: np.ndarray, result: np.ndarray, start: int, stop: int) -> None:
+    """Fill a range of strips of ``left @ right.T``, given the ``nonzeros`` of the left rows."""
+    (ends, offsets, values), height = left, len(result)
+    strip = aligned_zeros(RUN * STRIP).reshape(RUN, STRIP)
+    sums = aligned_zeros(height * STRIP).reshape(height, STRIP)
     for first in range(start * STRIP, stop * STRIP, STRIP):
-        members = right[first : first + STRIP]
-        for column in range(depth):
+        members, sums[:] = right[first : first + STRIP], 0.0
+        for run, begin in enumerate(range(0, right.shape[1], RUN)):
             for lane in range(len(members)):
-                strip[column, lane] = members[lane, column]
-        for row in range(len(result)):
-            a = b = c = d = spread(0.0)
-            for stored in range(np.uint64(indptr[row]), np.uint64(indptr[row + 1])):
-                at, value = indices[stored] * STRIP, data[stored]
-                a += value * load(strip, at)
-                b += value * load(strip, at + LANES)
-                c += value * load(strip, at + 2 * LANES)
-                d += value * load(strip, at + 3 * LANES)
-            if len(members) == STRIP:
-                _store_strip(result, row * width + first, a, b, c, d)
-            else:
-                _store_strip(last, 0, a, b, c, d)
-                for lane in range(len(members)):
-                    result[row, first + lane] = last[lane]
-
-
-@njit(inline="always")
-def _store_strip(array: np.ndarray, at: int, a: Any, b: Any, c: Any, d: Any) -> None:
-    store(array, at, a)
-    store(array, at + LANES, b)
-    store(array, at + 2 * LANES, c)
-    store(array, at + 3 * LANES, d)
+                for column, value in enumerate(members[lane, begin : begin + RUN]):
+                    strip[np.uint64(column), lane] = value
+            for row in range(height):
+                at = row * STRIP
+                a, b = load(sums, at), load(sums, at + LANES)
+                c, d = load(sums, at + 2 * LANES), load(sums, at + 3 * LANES)
+                for stored in range(ends[run * height + row], ends[run * height + row + 1]):
+                    offset, value = np.int64(offsets[stored]), values[stored]
+                    a += value * load(strip, offset)
+                    b += value * load(strip, offset + LANES)
+                    c += value * load(strip, offset + 2 * LANES)
+                    d += value * load(strip, offset + 3 * LANES)
+                for total in (a, b, c, d):
+                    store(sums, at, total)
+                    at += LANES
+        for row in range(height):
+            filled = result[row, first : first + STRIP]
+            for lane in range(len(filled)):
+                filled[lane] = sums[row, lane]

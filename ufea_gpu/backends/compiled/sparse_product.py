@@ -53,9 +53,11 @@ def chebyshev(
             is_last = number == len(factors) - 1
             result = previous if is_last else work[number]
             for row in range(size):
-                sums, at = spread(0.0), row * LANES
+                sums, other, at = spread(0.0), spread(0.0), row * LANES
                 for stored in range(np.uint64(indptr[row]), np.uint64(indptr[row + 1])):
-                    sums += data[stored] * load(image, indices[stored] * LANES)
+                    # Two sums take turns, so that neither waits for its last addition.
+                    sums, other = other, sums + data[stored] * load(image, indices[stored] * LANES)
+                sums += other
                 if is_last:
                     sums = times * (scale * sums + shift * load(current, at)) - load(result, at)
                 store(result, at, sums)

@@ -40,25 +40,20 @@ def _four_rows(
     begin: int,
     end: int,
 ) -> None:
+    # Two loops, since the sums and the vectors of four rows do not fit in the registers together.
     at = (top + row) * LANES
-    own_a, own_b = load(vectors, at), load(vectors, at + LANES)
-    own_c, own_d = load(vectors, at + 2 * LANES), load(vectors, at + 3 * LANES)
-    sum_a = sum_b = sum_c = sum_d = spread(0.0)
-    for signed in range(begin, end):
+    a, b = load(vectors, at), load(vectors, at + LANES)
+    c, d = load(vectors, at + 2 * LANES), load(vectors, at + 3 * LANES)
+    for signed in range(begin, min(end, top)):
         column = np.uint64(signed)
-        a, b = panel[row, column], panel[row + 1, column]
-        c, d = panel[row + 2, column], panel[row + 3, column]
-        other = load(vectors, signed * LANES)
-        sum_a, sum_b, sum_c, sum_d = (
-            sum_a + a * other,
-            sum_b + b * other,
-            sum_c + c * other,
-            sum_d + d * other,
-        )
-        if signed < top:
-            mirrored = load(sums, signed * LANES) + a * own_a + b * own_b + c * own_c + d * own_d
-            store(sums, signed * LANES, mirrored)
-    for total in (sum_a, sum_b, sum_c, sum_d):
+        total = load(sums, signed * LANES) + panel[row, column] * a + panel[row + 1, column] * b
+        store(sums, signed * LANES, total + panel[row + 2, column] * c + panel[row + 3, column] * d)
+    a = b = c = d = spread(0.0)
+    for signed in range(begin, end):
+        column, other = np.uint64(signed), load(vectors, signed * LANES)
+        a, b = a + panel[row, column] * other, b + panel[row + 1, column] * other
+        c, d = c + panel[row + 2, column] * other, d + panel[row + 3, column] * other
+    for total in (a, b, c, d):
         store(sums, at, total + load(sums, at))
         at += LANES
 

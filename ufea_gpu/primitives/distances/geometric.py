@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Self
 
 import numpy as np
@@ -15,6 +15,7 @@ from .base import Distances, Screen
 
 # A squared distance this small beside the squared lengths has lost too many digits.
 CANCELLATION = 1e-4
+NEIGHBOR_CANCELLATION = 0.05  # stricter, since ties between neighbours must show
 FARTHEST_QUERY = 2.0**480  # in units: the squares of any farther one could overflow
 
 
@@ -100,18 +101,21 @@ class Euclidean(_PowerSums):
             is_narrow = self.queries.magnitude < 2.0**40
         dtype = dtype if is_narrow else "float64"
         lifted = self.rows.lifted(self.rows.origin, dtype) if is_narrow else self._lifted
-        # The worst case of rounding the operands and of summing their products in any order.
-        slack = (self.rows.shape[1] + 8) * float(np.finfo(dtype).eps)
-        underflow = float(np.finfo(dtype).tiny) * 2**24
+        shrink = 1 - self._slack(dtype)
 
         def panel(index: Index) -> Callable[[slice], Array]:
-            return lifted.products_with(self._left_operand(index, lifted, 1 - slack), dtype)
+            return lifted.products_with(self._left_operand(index, lifted, shrink), dtype)
 
-        def least_distance(scores: Array) -> Array:
-            sums = self.backend.asarray(scores, "float64") - underflow
-            return self.from_sums(self.backend.xp.where(sums > 0, sums, 0.0))
+        return Screen(dtype, panel, partial(self._least_distance, dtype=dtype))
 
-        return Screen(dtype, panel, least_distance)
+    def _slack(self, dtype: str) -> float:
+        """The worst case of rounding the operands and of summing their products in any order."""
+        return (self.rows.shape[1] + 8) * float(np.finfo(dtype).eps)
+
+    def _least_distance(self, scores: Array, dtype: str) -> Array:
+        underflow = float(np.finfo(dtype).tiny) * 2**24
+        sums = self.backend.asarray(scores, "float64") - underflow
+        return self.from_sums(self.backend.xp.where(sums > 0, sums, 0.0))
 
     @cached_property
     def _lifted(self) -> Rows:
@@ -123,21 +127,45 @@ class Euclidean(_PowerSums):
             return lifted.take(index).mirrored(shrink)
         return self.queries.take(index).lifted(self.rows.origin, lifted.dtype).mirrored(shrink)
 
+    def nearest_in_one_tile(self, index: np.ndarray, count: int) -> tuple[Array, Array, Array]:
+        """List rows near each query, their distances, and how near any other row can be.
+
+        The products give the distances too, except to rows so near that digits were lost.
+        """
+        xp, is_whole = self.backend.xp, self.is_symmetric and len(index) == self.shape[0]
+        sums, squares = self._all_rough_sums() if is_whole else self._rough_sums(index, ALL)
+        listed = self.backend.argsmallest(sums, count)
+        sums, slack = xp.take_along_axis(sums, listed, axis=1), self._slack("float64")
+        least = (xp.max(sums, axis=1) - 3 * slack * squares[:, 0]) * (1 - 2 * slack)
+        down, across = xp.nonzero(sums <= NEIGHBOR_CANCELLATION * squares)
+        self._redo(sums, index, down, across, listed[down, across])
+        return listed, self.from_sums(sums), self._least_distance(least, "float64")
+
+    def _rough_sums(self, index: Index, columns: slice) -> tuple[Array, Array]:
+        """Give squared distances by products alone, and the queries' squared lengths."""
+        left = self._left_operand(index, self._lifted)
+        return self._lifted.products_with(left)(columns), left.dense(ALL, slice(-2, -1))
+
+    def _all_rough_sums(self) -> tuple[Array, Array]:
+        """Do the same among all rows, which needs no second operand and half the products."""
+        offsets, squares = (self._lifted.dense(ALL, part) for part in (slice(-2), slice(-1, None)))
+        return squares + squares.T - 2 * self.backend.matmul(offsets, offsets.T), squares
+
     def _product_sums(self, index: Index, columns: slice) -> Array:
-        backend, left = self.backend, self._left_operand(index, self._lifted)
-        sums, squares = self._lifted.products_with(left)(columns), left.dense(ALL, slice(-2, -1))
-        flat = backend.xp.reshape(sums <= 2 * CANCELLATION * squares, (-1,))
-        doubtful = backend.xp.nonzero(flat)[0]
+        xp, (sums, squares) = self.backend.xp, self._rough_sums(index, columns)
+        flat = xp.reshape(sums <= 2 * CANCELLATION * squares, (-1,))
+        doubtful = xp.nonzero(flat)[0]
         if doubtful.shape[0] > flat.shape[0] // 4:
             return self._direct_sums(index, columns)
-        if doubtful.shape[0]:
-            down, across = doubtful // sums.shape[1], doubtful % sums.shape[1]
-            numbers = self._numbers(index)[backend.to_host(down)]
-            per_query = doubtful.shape[0] // sums.shape[0]
-            sums[down, across] = self._sums(numbers, across[:, None] + columns.start, per_query)[
-                :, 0
-            ]
+        down, across = doubtful // sums.shape[1], doubtful % sums.shape[1]
+        self._redo(sums, index, down, across, across + columns.start)
         return sums
+
+    def _redo(self, sums: Array, index: Index, down: Array, across: Array, rows: Array) -> None:
+        """Measure some cells of a tile again, by direct differences from the given rows."""
+        if len(down):
+            queries = self._numbers(index)[self.backend.to_host(down)]
+            sums[down, across] = self._sums(queries, rows[:, None], len(down) // len(sums))[:, 0]
 
 
 class Cosine(Euclidean):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from bisect import bisect_left
 from typing import NamedTuple
 
 import numpy as np
@@ -75,8 +76,9 @@ class Problem:
     def repeats(self, values: np.ndarray) -> list[slice]:
         """Group equal eigenvalues, up to the group that holds the k-th."""
         tolerance = np.maximum(REPEATED * np.abs(values[1:]), self.resolution)
-        ends = np.r_[np.flatnonzero(np.abs(np.diff(values)) > tolerance) + 1, len(values)]
-        ends = ends[: np.searchsorted(ends, self.k) + 1].tolist()
+        steps = (np.abs(values[1:] - values[:-1]) > tolerance).nonzero()[0] + 1
+        ends = [*steps.tolist(), len(values)]
+        ends = ends[: bisect_left(ends, self.k) + 1]
         return [slice(start, stop) for start, stop in zip([0, *ends], ends, strict=False)]
 
     def targets(self, values: np.ndarray) -> np.ndarray:

@@ -9,18 +9,19 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterator
-from itertools import count, islice
+from itertools import count
 
 import numpy as np
+from scipy.linalg import eigh_tridiagonal
 
 from ...backends import Array
 from ..operators import SparseOperator
 from .factorization import factorization_seconds, shifted_inverse
-from .krylov import krylov_steps
 from .problem import ANGLE, Approximation, Problem
 
 GROWTH = math.log(1e8)  # the most that one round may amplify a direction
 MOST_DEGREE = 2000
+BOUND_STEPS = 32
 STALLED = 0.3  # a polynomial that grows by less than this gains under 5% a round
 MOST_BLIND_INVERSES = 250  # rounds; a shift that was guessed may lie far below the spectrum
 
@@ -108,10 +109,20 @@ def _rate(value: float, cut: float, upper: float) -> float:
 
 def _upper_bound(operator: SparseOperator) -> float:
     """Estimate the top of the spectrum, with a margin. Gershgorin's bound is far too loose."""
-    for found in islice(krylov_steps(Problem(operator, 1, True, None)), 50):
-        if found.residuals[0] < 0.02 * (found.values[0] - operator.lower_bound):
-            break
-    return _with_margin(found.values[0], found.residuals[0], operator.lower_bound)
+    backend, xp = operator.backend, operator.backend.xp
+    vector = Problem(operator, 1, True, None).start(1)
+    vector, previous = vector / xp.sqrt(xp.sum(vector * vector)), 0.0
+    along, across = [], []
+    for _ in range(BOUND_STEPS):  # plain Lanczos, whose loss of orthogonality only repeats values
+        image = operator @ vector - previous
+        along.append(xp.sum(image * vector))
+        image -= along[-1] * vector
+        across.append(length := xp.sqrt(xp.sum(image * image)))
+        vector, previous = image / xp.where(length > 0, length, np.inf), length * vector
+    diagonal, beside = backend.to_host(xp.stack([xp.stack(along), xp.stack(across)]))
+    last = (BOUND_STEPS - 1,) * 2
+    top, weights = eigh_tridiagonal(diagonal, beside[:-1], select="i", select_range=last)
+    return _with_margin(top[0], abs(beside[-1] * weights[-1, 0]), operator.lower_bound)
 
 
 def _with_margin(value: float, residual: float, lower: float) -> float:

@@ -12,7 +12,7 @@ def graph_from_entries(
     owners: np.ndarray, columns: np.ndarray, lengths: np.ndarray, shape: tuple[int, int]
 ) -> sparse.csr_array:
     order = np.argsort(owners, kind="stable")
-    indptr = np.r_[0, np.cumsum(np.bincount(owners, minlength=shape[0]))]
+    indptr = np.bincount(owners + 1, minlength=shape[0] + 1).cumsum()
     narrow = np.int32 if len(owners) < 2**31 else np.int64  # csgraph takes only int32
     return sparse.csr_array(
         (lengths[order], columns[order].astype(narrow), indptr.astype(narrow)), shape

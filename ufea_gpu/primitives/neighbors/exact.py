@@ -24,6 +24,7 @@ from .sketch import leading_directions, sketched_search
 SPARE_CANDIDATES = 4
 MOST_TIES = 100
 TREE_MAX_COLUMNS = 8
+ONE_TILE_ROWS = 1024
 DOUBTFUL_AT_ONCE = 2**15  # queries; each has many candidates
 
 
@@ -108,7 +109,10 @@ def _searches(
         is_whole = groups is None and n_queries == distances.shape[0]
         if is_whole and (basis := leading_directions(distances)) is not None:
             yield partial(sketched_search, distances, basis, k)
-        yield partial(_screened_search, distances, distances.backend.narrowest_float, groups)
+        if groups is None and _is_one_tile(distances):
+            yield partial(_one_tile_search, distances)
+        else:
+            yield partial(_screened_search, distances, distances.backend.narrowest_float, groups)
         yield partial(_screened_search, distances, "float64", groups)
     yield partial(_exact_search, distances, distances.direct_tile, groups)
 
@@ -119,6 +123,16 @@ def _tree_search(distances: Euclidean, tree: KDTree, index: np.ndarray, count: i
     lengths, columns = tree.query(points, np.arange(1, count + 1), workers=workers)
     lengths = distances.backend.to_host(distances.from_sums(distances.backend.asarray(lengths**2)))
     return Candidates(columns, lengths, lengths[:, -1])
+
+
+def _is_one_tile(distances: Distances) -> bool:
+    """With so few rows, measuring the candidates again would cost more than the products."""
+    is_dense = isinstance(distances.rows, DenseRows) and isinstance(distances.queries, DenseRows)
+    return is_dense and max(distances.shape) <= ONE_TILE_ROWS and distances.n_alike == 1
+
+
+def _one_tile_search(distances: Euclidean, index: np.ndarray, count: int) -> Candidates:
+    return Candidates(*map(distances.backend.to_host, distances.nearest_in_one_tile(index, count)))
 
 
 def _screened_search(

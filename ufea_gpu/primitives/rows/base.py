@@ -84,6 +84,10 @@ class Rows(ABC):
         """Prepare ``queries @ rows[span].T`` for a few queries and any span."""
         return partial(self.inner, self.backend.asarray(queries.dense(), dtype))
 
+    def times(self, matrix: Array) -> Array:
+        """Compute ``rows @ matrix`` as a new array."""
+        return self.backend.contiguous(self.inner(self.backend.contiguous(matrix.T)).T)
+
     def _widen(self, block: Array) -> Array:
         return self.backend.asarray(block, "float64")
 

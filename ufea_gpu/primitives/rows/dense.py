@@ -46,6 +46,9 @@ class DenseRows(Rows):
         alike = values if values.dtype == block.dtype else self._widen(values)
         return self.backend.matmul(block, alike.T)
 
+    def times(self, matrix: Array) -> Array:
+        return self._widen(self.values) @ matrix
+
     def products_with(self, queries: Rows, dtype: str = "float64") -> Callable[[slice], Array]:
         backend, block = self.backend, self.backend.asarray(queries.dense(), dtype)
         is_large = min(block.shape) >= SKIPS_FROM and self.dtype == dtype == "float64"
@@ -79,16 +82,15 @@ class DenseRows(Rows):
         return DenseRows(self.backend, scaled, self._numbers), empty
 
     def lifted(self, origin: np.ndarray, dtype: str) -> Rows:
-        backend = self.backend
-        lifted, shift = (
-            backend.empty((len(self), self.shape[1] + 2), dtype),
-            backend.asarray(origin),
-        )
-        for span in backend.row_spans(len(self), 8 * self.shape[1]):
-            block = self.values[span] - shift
-            lifted[span, :-2] = block
+        backend, shift = self.backend, self.backend.asarray(origin)
+        values, lifted = self.values, backend.empty((len(self), self.shape[1] + 2), dtype)
+
+        def lift(span: slice) -> None:
+            block = values[span] - shift
+            lifted[span, :-2], lifted[span, -2] = block, 1.0
             lifted[span, -1] = backend.xp.einsum("ij,ij->i", block, block)
-        lifted[:, -2] = 1.0
+
+        backend.map_rows(lift, len(self), 8 * self.shape[1])
         return DenseRows(backend, lifted)
 
     def mirrored(self, shrink: float) -> Rows:
@@ -115,7 +117,7 @@ class DenseRows(Rows):
         def grams(span: slice) -> Array:
             gaps = self._widen(self._select(neighbors[span]))
             gaps -= centers.dense(index[span])[:, None, :]
-            return gaps @ backend.xp.matrix_transpose(gaps)
+            return backend.grams(gaps)
 
         entries = 8 * neighbors.shape[1] * self.shape[1]
         return backend.xp.concat(backend.map_rows(grams, len(index), entries))

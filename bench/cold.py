@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import compileall
 import os
 import statistics
 import subprocess
@@ -11,6 +12,8 @@ import time
 from pathlib import Path
 
 import numpy as np
+
+import ufea_gpu
 
 from .datasets import mnist
 
@@ -40,6 +43,8 @@ def seconds(code: str, cache: Path, repeats: int = 5) -> float:
 
 
 def main(folder: Path) -> None:
+    # pip compiles what it installs, scikit-learn included; a bare checkout may have no bytecode.
+    compileall.compile_dir(Path(ufea_gpu.__file__).parent, quiet=1)
     data = mnist(N_ROWS, 0)
     np.save(folder / "X.npy", data.X)
     ours, theirs = (

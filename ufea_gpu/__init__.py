@@ -3,6 +3,10 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+# Imported from deep in this package, it is a fifth slower: SciPy's setup then runs at the edge
+# of a chunk of CPython's frame stack, which is allocated and freed on every call.
+import sklearn  # noqa: F401
+
 from . import primitives
 from .backends import BackendUnavailableError
 from .primitives.embeddings import EmptyAxesWarning

@@ -12,7 +12,7 @@ import numpy as np
 from .backends import spans
 from .primitives.distances import Distances, Metric
 from .primitives.inputs import open_rows, read_rows
-from .primitives.neighbors import TIE, neighbors_among
+from .primitives.neighbors import TIE, first_of_each_row, neighbors_among
 from .primitives.parameters import check_count
 
 __all__ = ["continuity", "neighbor_recall", "residual_variance", "stress", "trustworthiness"]
@@ -158,12 +158,7 @@ def _both_distances(
 
 
 def _nearest(distances: Distances, k: int) -> np.ndarray:
-    """List exactly k neighbours of each row; of those that tie, the first."""
-    graph = neighbors_among(distances, k)
-    starts, degrees = graph.indptr[:-1], np.diff(graph.indptr)
-    owners = np.repeat(np.arange(len(starts)), degrees)
-    lengths = np.minimum(graph.data, graph.data[starts + k - 1][owners] * (1 - TIE))
-    return graph.indices[np.lexsort((graph.indices, lengths, owners))][starts[:, None] + range(k)]
+    return first_of_each_row(neighbors_among(distances, k), k).indices.reshape(-1, k)
 
 
 def _rank_scores(near: Distances, ranked: Distances, n_neighbors: int) -> np.ndarray:

@@ -1,11 +1,10 @@
 """Tables on disk, tables too large for the GPU, and wide sparse ones."""
 
-import tracemalloc
-
 import numpy as np
 import pytest
 from scipy import sparse
 
+from tests.primitives.samples import peak_bytes
 from tests.promises.catalogue import CLASSES, assert_close, embed, gauss, make, rng
 from ufea_gpu import PCA
 from ufea_gpu.backends import HOST
@@ -38,15 +37,6 @@ def sources(n_rows, n_columns):
 def on_disk(X, folder):
     np.save(folder / "X.npy", X)
     return np.load(folder / "X.npy", mmap_mode="r")
-
-
-def peak_bytes(call):
-    tracemalloc.start()
-    try:
-        call()
-        return tracemalloc.get_traced_memory()[1]
-    finally:
-        tracemalloc.stop()
 
 
 @pytest.mark.usefixtures("small_chunks", "never_whole")

@@ -12,7 +12,7 @@ import numpy as np
 from scipy import sparse
 
 from ..backends import Array, select_backend, spans
-from .inputs import as_table, like_input, send_rows, usable_or_cpu
+from .inputs import as_table, check_shape, like_input, send_rows, usable_or_cpu
 from .rows import Rows
 
 MERGED_AT_ONCE = 4
@@ -34,11 +34,7 @@ class Blocks:
     ) -> Blocks:
         if np.isnan(array.shape).any():  # as after a filter, or from a DataFrame
             array = array.copy().compute_chunk_sizes()
-        if array.ndim != 2 or 0 in array.shape:
-            raise ValueError(
-                f"X must be a 2D array with at least one row and one column, but its shape is "
-                f"{array.shape}. Reshape your data to one row per sample."
-            )
+        check_shape(array.shape, "X")
         if array.numblocks[1] > 1:
             # Dask cannot size blocks of objects.
             array = array.rechunk({1: -1} if array.dtype.hasobject else {0: "auto", 1: -1})

@@ -63,12 +63,12 @@ def double_center(
         ):
             raise ValueError(f"out must be a {rows.dtype} array of shape {rows.shape}.")
 
-        sums = sum(
-            xp.sum(training.dense(span), axis=0, dtype=xp.float64)
-            for span in chosen.row_spans(size, size)
-        )
-        for span in chosen.row_spans(*rows.shape):
-            tile = center_rows(xp, rows.dense(span), sums / size)
+        def column_sums(span: slice) -> Array:
+            return xp.sum(training.dense(span), axis=0, dtype=xp.float64)
+
+        means = sum(chosen.map_rows(column_sums, size, min(size, 2**14))) / size
+        for span in chosen.row_spans(len(rows), 16 * size):
+            tile = center_rows(xp, rows.dense(span), means)
             with backend_of(out).activate():
                 out[span] = like_input(tile, out, rows.dtype)
         return out

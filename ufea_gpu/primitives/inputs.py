@@ -128,13 +128,17 @@ def first_cell(backend: Backend, mask: Array) -> tuple[int, int]:
     return int(rows[0]), int(columns[0])
 
 
-def _device_table(array: Array, name: str) -> Array:
-    home = backend_of(array)
-    if array.ndim != 2 or 0 in array.shape:
+def check_shape(shape: tuple[int, ...], name: str) -> None:
+    if len(shape) != 2 or 0 in shape:
         raise ValueError(
             f"{name} must be a 2D array with at least one row and one column, but its shape is "
-            f"{tuple(array.shape)}. Reshape your data to one row per sample."
+            f"{tuple(shape)}. Reshape your data to one row per sample."
         )
+
+
+def _device_table(array: Array, name: str) -> Array:
+    check_shape(array.shape, name)
+    home = backend_of(array)
     if home.xp.isdtype(array.dtype, "complex floating"):
         raise ValueError(f"Complex data not supported: {name} has the type {array.dtype}.")
     if array.dtype == home.xp.float32:

@@ -133,9 +133,12 @@ def kernel_matrix(
         tiles = function.tiles(queries, rows)
         matrix = allocate_like(X, (len(queries), len(rows)), queries.dtype, "A kernel matrix")
         for span in spans(len(queries), panel_height(chosen, *rows.shape)):
-            tile = tiles(span, slice(0, len(rows)))
+            across = slice(0, span.stop if Y is None else len(rows))
+            tile = tiles(span, across)
             if queries.dtype == "float32" and kernel not in BOUNDED:
                 tile = function.finite(chosen.xp, chosen.asarray(tile, "float32"))
             with backend_of(X).activate():
-                matrix[span] = like_input(tile, X, queries.dtype)
+                matrix[span, across] = tile = like_input(tile, X, queries.dtype)
+                if Y is None:
+                    matrix[: span.start, span] = tile[:, : span.start].T
         return matrix

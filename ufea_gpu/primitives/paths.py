@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -139,9 +140,13 @@ def shortest_paths(
             renumbered(edges if directed else undirected(edges), order), chosen, len(starts)
         )
         columns = chosen.asarray(new_number)
+
+        def store(tile: Array, places: np.ndarray, span: slice) -> None:
+            lengths[places[span]] = chosen.to_host(chosen.xp.take(tile[span], columns, axis=1))
+
         for span in spans(len(starts), panel_height(chosen, n_vertices)):
             tile = geodesics.tile(new_number[starts[by_place[span]]], slice(0, n_vertices))
-            lengths[by_place[span]] = chosen.to_host(chosen.xp.take(tile, columns, axis=1))
+            chosen.map_rows(partial(store, tile, by_place[span]), len(tile), 8 * n_vertices)
     return lengths
 
 

@@ -6,7 +6,7 @@ import copy
 import logging
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import replace
 from functools import partial
@@ -77,7 +77,7 @@ class Reducer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator, 
     def transform(self, X: Any) -> Array:
         """Place rows, each regardless of the others. A training row gets its fitted position."""
         check_is_fitted(self)
-        return self._apply("_transform", self._table_of(X), X, (self.n_components_,))
+        return self._apply(type(self)._transform, self._table_of(X), X, (self.n_components_,))
 
     def _table_of(self, X: Any) -> Any:
         if not is_dask_array(X):
@@ -98,7 +98,7 @@ class Reducer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator, 
             draft._fit_blocks(table, **options)
             if not wants_coordinates:
                 return None
-            return draft._apply("_transform", table, X, (draft.n_components_,))
+            return draft._apply(type(self)._transform, table, X, (draft.n_components_,))
 
     @contextmanager
     def _draft(self, X: Any, table: Any) -> Iterator[Self]:
@@ -143,23 +143,27 @@ class Reducer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator, 
         flops = partial(self._flops, n_training=n_training)
         return open_rows(table, self.backend, self.device, flops, "X", self._allows_nan)
 
-    def _apply(self, method: str, table: Any, X: Any, shape: tuple[int, ...]) -> Array:
+    def _apply(
+        self,
+        method: Callable[[Self, Rows], Array],
+        table: Any,
+        X: Any,
+        shape: tuple[int, ...],
+        has_training_columns: bool = True,
+    ) -> Array:
         """Run a fitted method that gives that shape for each row; return it as ``X`` came."""
         model = copy.copy(self)  # so that a lazy result outlives the next fit
-        compute = getattr(model, method)
-
-        def check_columns() -> None:
-            if method != "_inverse_transform":
-                self._check_columns(X, table, reset=False)
-
+        compute = partial(method, model)
         if isinstance(table, Blocks):
-            check_columns()
+            if has_training_columns:
+                self._check_columns(X, table, reset=False)
             return replace(table, is_fitted=True).lazily(
                 lambda rows: by_chunks(compute, rows, rows.values, shape), shape, table.dtype
             )
         model.backend, model.device = usable_or_cpu(self.backend, self.device, table)
         with model._open(table, self.n_samples_) as rows:
-            check_columns()  # after the values, as scikit-learn's checks expect
+            if has_training_columns:  # after the values, as scikit-learn's checks expect
+                self._check_columns(X, table, reset=False)
             return by_chunks(compute, rows, X, shape)
 
     def _place_all(self, rows: Rows) -> np.ndarray:
@@ -230,7 +234,8 @@ class InvertibleReducer(Reducer):
                 f"X has {table.shape[1]} columns, but this model has {self.n_components_} "
                 "components. Pass coordinates, such as transform returns."
             )
-        return self._apply("_inverse_transform", table, X, (self.n_features_in_,))
+        restore, shape = type(self)._inverse_transform, (self.n_features_in_,)
+        return self._apply(restore, table, X, shape, has_training_columns=False)
 
 
 def varied(summary: Summary) -> Summary:

@@ -182,11 +182,12 @@ class MDS(DistanceReducer):
                 self.metric_mds, self._is_sammon, self.normalized_stress, self._unit
             )
             metric_stress = criterion.metric_stress(distances, self.n_components_, weights)
+            del distances, weights
         with self._stage("starts"):
             first, *others = starts.draw(metric_stress, self._unit, self.n_init)
         with self._stage("descent"):
             stress = criterion.objective(metric_stress)
-            del distances, weights, metric_stress  # non-metric MDS keeps only their order
+            del metric_stress  # non-metric MDS keeps only the order of its targets
             best = minimize_stress(stress, first, self.max_iter, self.eps, starts.is_rough)
             for start in others:
                 other = minimize_stress(stress, start, self.max_iter, self.eps, is_rough=True)

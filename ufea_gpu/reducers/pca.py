@@ -166,7 +166,7 @@ class PCA(InvertibleReducer):
     def score_samples(self, X: Any) -> Array:
         """Return each row's log-likelihood under probabilistic PCA, whatever ``whiten`` is."""
         check_is_fitted(self)
-        return self._apply("_log_density", self._table_of(X), X, ())
+        return self._apply(PCA._log_density, self._table_of(X), X, ())
 
     def _log_density(self, rows: Rows) -> Array:
         return self._gaussian.log_density(rows)

@@ -91,8 +91,12 @@ class Euclidean(_PowerSums):
         if minus_one:
             loops = self.backend.loops(max(self.shape), 1.5e-8 * math.prod(self.shape))
             return loops.expm1(sums, factor)
-        sums *= factor
-        return self.backend.xp.exp(sums, out=sums)
+
+        def exponentiate(span: slice) -> None:
+            self.backend.xp.exp(sums[span] * factor, out=sums[span])
+
+        self.backend.map_rows(exponentiate, len(sums), 16 * sums.shape[1])
+        return sums
 
     def screen(self, dtype: str) -> Screen:
         """Score pairs by a lower bound on their squared distance, despite rounding."""

@@ -18,6 +18,7 @@ from .exact import nearest, within_radius
 __all__ = [
     "SEARCHES",
     "TIE",
+    "first_of_each_row",
     "graph_from_entries",
     "knn_graph",
     "nearest",
@@ -83,7 +84,7 @@ def knn_graph(
             if measure.is_precomputed:
                 check_square(rows, "distances")
             graph = _exact(Reference(measure, rows.values, None, True).distances_from(new), k)
-    graph = _first_of_each_row(graph, k)
+    graph = first_of_each_row(graph, k)
     graph.data = graph.data.astype(rows.dtype)  # the graph's own astype would sort each row
     return graph
 
@@ -132,7 +133,8 @@ def _exact(distances: Distances, k: int) -> sparse.csr_array:
     return nearest(distances, k) if graph is None else graph
 
 
-def _first_of_each_row(graph: sparse.csr_array, k: int) -> sparse.csr_array:
+def first_of_each_row(graph: sparse.csr_array, k: int) -> sparse.csr_array:
+    """Keep exactly k neighbours of each row; of those that tie, the first."""
     degrees, owners = np.diff(graph.indptr), row_of_each_entry(graph)
     if degrees.min() < k:
         raise ValueError(

@@ -120,12 +120,15 @@ class Backend(ABC):
         """Count the bytes that can still be allocated on the device."""
         return psutil.virtual_memory().available
 
+    def has_room(self, n_bytes: float) -> bool:
+        return n_bytes <= 8 * HOST_TILE_ENTRIES or n_bytes <= self.free_memory()
+
     def require_memory(self, n_bytes: float, purpose: str, way_out: str) -> None:
         """Refuse a job that cannot fit, before any of it is allocated."""
-        if n_bytes > 8 * HOST_TILE_ENTRIES and n_bytes > (free := self.free_memory()):
+        if not self.has_room(n_bytes):
             raise MemoryError(
                 f"{purpose} needs {n_bytes / 1e9:,.1f} GB of memory, but {self.label} has "
-                f"{free / 1e9:,.1f} GB free. {way_out}"
+                f"{self.free_memory() / 1e9:,.1f} GB free. {way_out}"
                 + (" The CPU may have room: pass device='cpu'." if self.on_gpu else "")
             )
 

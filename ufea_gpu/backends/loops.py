@@ -164,6 +164,17 @@ class Loops:
         """The tile is overwritten."""
         return self.backend.xp.tanh(tile, out=tile)
 
+    def tanh_moments(self, directions: Array, rows: Array) -> tuple[Array, Array]:
+        """Return ``slopes @ rows`` and each row's sum of squares, for the slopes
+        ``tanh(directions @ rows.T)``.
+        """
+        moments = squares = 0.0
+        for span in self.backend.row_spans(len(rows), 8 * len(directions)):
+            slopes = self.tanh(directions @ rows[span].T)
+            moments += slopes @ rows[span]
+            squares += self.backend.xp.einsum("ij,ij->i", slopes, slopes)
+        return moments, squares
+
     def pair_stress(
         self, targets: Array, weights: Array | None, points: Array
     ) -> tuple[float, Array]:

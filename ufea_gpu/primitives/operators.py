@@ -117,7 +117,7 @@ class RecomputedOperator(TriangularOperator):
 
 
 def stored_if_it_fits(backend: Backend, size: int, tiles: Tiles, depth: int) -> TriangularOperator:
-    fits = TriangularOperator.bytes_needed(backend, size) < backend.free_memory()
+    fits = backend.has_room(TriangularOperator.bytes_needed(backend, size))
     return (TriangularOperator if fits else RecomputedOperator)(backend, size, tiles, depth)
 
 

@@ -7,52 +7,61 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from typing import NamedTuple
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..backends import Array, Loops
+from ..backends import Array, Backend
 from .rows import Rows
 
 STALL = 8  # iterations without a new smallest change, after which the step is halved
 SHORTEST_STEP = 1 / 8
-MOST_THIN_SOURCES = 88  # with more, BLAS shares out the products itself
 
 
-def _logcosh(loops: Loops, sources: Array) -> tuple[Array, Array]:
-    xp, slope = loops.backend.xp, loops.tanh(sources)
-    return slope, sources.shape[1] - xp.einsum("ij,ij->i", slope, slope)
+def _logcosh(backend: Backend, directions: Array, rows: Array) -> tuple[Array, Array]:
+    loops = backend.loops(len(rows), 2e-7 * len(rows) * len(directions))
+    moments, squares = loops.tanh_moments(directions, rows)
+    return moments, len(rows) - squares
 
 
-def _exp(loops: Loops, sources: Array) -> tuple[Array, Array]:
-    xp, squares = loops.backend.xp, sources * sources
+def _exp(xp: Any, sources: Array) -> tuple[Array, Array]:
+    squares = sources * sources
     bell = xp.exp(-0.5 * squares)
     return sources * bell, xp.einsum("ij,ij->i", 1 - squares, bell)
 
 
-def _cube(loops: Loops, sources: Array) -> tuple[Array, Array]:
+def _cube(xp: Any, sources: Array) -> tuple[Array, Array]:
     squares = sources * sources
-    return squares * sources, 3 * loops.backend.xp.sum(squares, axis=1)
+    return squares * sources, 3 * xp.sum(squares, axis=1)
 
 
-# Each gives the contrast's derivative, and its second derivative summed along each source.
-CONTRASTS = {"logcosh": _logcosh, "exp": _exp, "cube": _cube}
+def _in_tiles(
+    derivatives: Callable[[Any, Array], tuple[Array, Array]],
+    backend: Backend,
+    directions: Array,
+    rows: Array,
+) -> tuple[Array, Array]:
+    moments = curvature = 0.0
+    for span in backend.row_spans(len(rows), 8 * len(directions)):
+        slopes, bends = derivatives(backend.xp, directions @ rows[span].T)
+        moments, curvature = moments + slopes @ rows[span], curvature + bends
+    return moments, curvature
+
+
+# Each sums, for every direction, the rows times the contrast's slope, and its second derivative.
+CONTRASTS: dict[str, Callable[[Backend, Array, Array], tuple[Array, Array]]] = {
+    "logcosh": _logcosh,
+    "exp": partial(_in_tiles, _exp),
+    "cube": partial(_in_tiles, _cube),
+}
 
 
 def summed_update(fun: str, unmixing: np.ndarray, white: Rows) -> np.ndarray:
     """Sum the fixed-point step of each row of the unmixing matrix over some white rows."""
     backend, directions = white.backend, white.backend.asarray(unmixing)
-    loops = backend.loops(len(white), 2e-7 * len(white) * len(unmixing))
-
-    def sums(span: slice) -> Array:
-        block = white.dense(span)
-        slope, curvature = CONTRASTS[fun](loops, backend.matmul(directions, block.T))
-        return backend.matmul(slope, block) - curvature[:, None] * directions
-
-    tiles = len(white), 5 * white.shape[1]  # a power of two would crowd a few sets of the cache
-    if white.shape[1] <= MOST_THIN_SOURCES:
-        return backend.to_host(sum(backend.map_rows(sums, *tiles)))
-    return backend.to_host(sum(map(sums, backend.row_spans(*tiles))))
+    moments, curvature = CONTRASTS[fun](backend, directions, white.values)
+    return backend.to_host(moments - curvature[:, None] * directions)
 
 
 class Unmixing(NamedTuple):

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from ..base import Array
+from ..base import Array, spans
 from ..loops import Csr, Loops, Recurrence
 from ..threads import in_parallel, parallel_map, thread_count
 from . import (
@@ -19,11 +19,14 @@ from . import (
     smallest,
     sparse_product,
     stress,
+    tanh_moments,
     triangular_product,
 )
 
 BANDS = 16  # fixed, so that sums do not depend on the number of threads
 FUSED_MOST_VECTORS = 32  # beyond this, BLAS is faster
+FUSED_SOURCES = range(4, 97)  # fewer would leave most lanes empty; with more, BLAS is as fast
+MOMENT_ROWS = 100 * tanh_moments.RUN
 
 
 class CompiledLoops(Loops):
@@ -122,7 +125,23 @@ class CompiledLoops(Loops):
         return self._exponentiate(tile, factor, as_tanh=False)
 
     def tanh(self, tile: Array) -> Array:
-        return self._exponentiate(tile, 2.0, as_tanh=True)
+        return self._exponentiate(tile, 1.0, as_tanh=True)
+
+    def tanh_moments(self, directions: Array, rows: Array) -> tuple[Array, Array]:
+        count, width = directions.shape
+        if count != width or width not in FUSED_SOURCES:
+            return super().tanh_moments(directions, rows)
+        weights = lanes.padded_rows(lanes.padded_rows(self._view(directions)).T)
+        table = self._view(rows)
+        parts = parallel_map(
+            lambda span: tanh_moments.tanh_moments(table[span], weights),
+            list(spans(len(table), MOMENT_ROWS)),
+            len(table) * weights.size,
+        )
+        moments, squares = (sum(shares) for shares in zip(*parts, strict=True))
+        return self.backend.asarray(moments.T[:count, :count]), self.backend.asarray(
+            squares[:count]
+        )
 
     def _exponentiate(self, tile: Array, factor: float, as_tanh: bool) -> Array:
         values = self._view(tile).reshape(-1)

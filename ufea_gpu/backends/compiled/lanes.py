@@ -153,6 +153,12 @@ def expm1(values: Any) -> Any:
     return power * (rest + square * (even + odd * rest)) + (power - 1.0)
 
 
+@njit(inline="always")
+def tanh(values: Any) -> Any:
+    rise = expm1(2.0 * values)
+    return rise / (rise + 2.0)
+
+
 @intrinsic
 def minimum(typing: Any, left: Any, right: Any) -> Any:
     def emit(builder: Any, a: Any, b: Any) -> Any:

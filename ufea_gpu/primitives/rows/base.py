@@ -60,11 +60,12 @@ class Rows(ABC):
         """A point amid the rows: the median of a few of them.
 
         Subtracting it removes offsets as the mean would, but it ignores outliers, is exact on
-        integers and constant columns, and is zero in the mostly empty columns of sparse data.
+        integers and constant columns, and keeps the zeros of a column that has many.
         """
         picked = np.linspace(0, len(self) - 1, min(len(self), ORIGIN_SAMPLE)).astype(np.int64)
         sample = self.backend.to_host(self.dense(picked))
-        return np.sort(sample, axis=0)[len(picked) // 2].astype(np.float64)
+        median = np.sort(sample, axis=0)[len(picked) // 2].astype(np.float64)
+        return np.where(3 * np.count_nonzero(sample == 0, axis=0) >= len(picked), 0.0, median)
 
     def take(self, index: Index) -> Rows:
         return type(self)(self.backend, self._select(index), self.numbers[index])

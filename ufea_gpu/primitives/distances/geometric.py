@@ -141,7 +141,11 @@ class Euclidean(_PowerSums):
         listed = self.backend.argsmallest(sums, count)
         sums, slack = xp.take_along_axis(sums, listed, axis=1), self._slack("float64")
         least = (xp.max(sums, axis=1) - 3 * slack * squares[:, 0]) * (1 - 2 * slack)
-        down, across = xp.nonzero(sums <= NEIGHBOR_CANCELLATION * squares)
+        is_doubtful = sums <= NEIGHBOR_CANCELLATION * squares
+        if is_whole:
+            is_other = listed != self.backend.arange(0, len(index))[:, None]
+            sums, is_doubtful = xp.where(is_other, sums, 0.0), is_doubtful & is_other
+        down, across = xp.nonzero(is_doubtful)
         self._redo(sums, index, down, across, listed[down, across])
         return listed, self.from_sums(sums), self._least_distance(least, "float64")
 
@@ -157,9 +161,13 @@ class Euclidean(_PowerSums):
 
     def _product_sums(self, index: Index, columns: slice) -> Array:
         xp, (sums, squares) = self.backend.xp, self._rough_sums(index, columns)
-        flat = xp.reshape(sums <= 2 * CANCELLATION * squares, (-1,))
-        doubtful = xp.nonzero(flat)[0]
-        if doubtful.shape[0] > flat.shape[0] // 4:
+
+        def doubtful_in(span: slice) -> Array:
+            flat = xp.reshape(sums[span] <= 2 * CANCELLATION * squares[span], (-1,))
+            return xp.nonzero(flat)[0] + span.start * sums.shape[1]
+
+        doubtful = xp.concat(self.backend.map_rows(doubtful_in, len(sums), 4 * sums.shape[1]))
+        if len(doubtful) > math.prod(sums.shape) // 4:
             return self._direct_sums(index, columns)
         down, across = doubtful // sums.shape[1], doubtful % sums.shape[1]
         self._redo(sums, index, down, across, across + columns.start)

@@ -110,17 +110,17 @@ def _iterate(problem: Problem, can_rescue: bool) -> tuple[Approximation, str]:
     ):
         dense_seconds = 1 + 1.3e-10 * operator.size**3 if can_rescue else np.inf
         iteration = SubspaceIteration(problem, operator, dense_seconds)
-        return _until_finished(problem, iteration, MOST_STEPS), iteration.name
+        return _until_finished(problem, islice(iteration, MOST_STEPS)), iteration.name
     as_costly_as_dense = max(30, operator.size // block_width(problem.k))
     limit = min(as_costly_as_dense, MOST_STEPS) if can_rescue else 4 * MOST_STEPS
     step, width = narrow_width(problem.k), block_width(problem.k)
     if step < width and not operator.favors_wide_blocks:
         narrow = copy(problem)
-        found = _until_finished(narrow, krylov_steps(narrow, step), limit * width // step // 2)
+        found = _until_finished(narrow, krylov_steps(narrow, step, limit * width // step // 2))
         if found and narrow.is_acceptable(found) and not _may_lack_copies(narrow, found, step):
             problem.norm = narrow.norm
             return found, "krylov"
-    return _until_finished(problem, krylov_steps(problem), limit), "krylov"
+    return _until_finished(problem, krylov_steps(problem, width, limit)), "krylov"
 
 
 def _may_lack_copies(problem: Problem, found: Approximation, step: int) -> bool:
@@ -130,10 +130,10 @@ def _may_lack_copies(problem: Problem, found: Approximation, step: int) -> bool:
     return bool(np.any(spreads <= NEARLY_EQUAL * np.abs(values[step - 1 :]) + problem.resolution))
 
 
-def _until_finished(problem: Problem, steps: Iterable[Approximation], limit: int) -> Any:
+def _until_finished(problem: Problem, steps: Iterable[Approximation]) -> Any:
     """Return the last approximation. Narrow steps may end before they have one."""
     found = None
-    for found in islice(steps, limit):
+    for found in steps:
         if problem.is_finished(found):
             break
     return found

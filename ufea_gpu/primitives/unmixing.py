@@ -11,12 +11,14 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.linalg import lapack
 
 from ..backends import Array, Backend
 from .rows import Rows
 
 STALL = 8  # iterations without a new smallest change, after which the step is halved
 SHORTEST_STEP = 1 / 8
+FEW_SOURCES = 16  # up to here, NumPy's wrapper costs as much as the SVD itself
 
 
 def _logcosh(backend: Backend, directions: Array, rows: Array) -> tuple[Array, Array]:
@@ -64,6 +66,15 @@ def summed_update(fun: str, unmixing: np.ndarray, white: Rows) -> np.ndarray:
     return backend.to_host(moments - curvature[:, None] * directions)
 
 
+def _nearest_rotation(matrix: np.ndarray) -> np.ndarray:
+    if len(matrix) <= FEW_SOURCES:
+        left, _, right, failed = lapack.dgesvd(matrix)
+        if not failed:
+            return left @ right
+    left, _, right = np.linalg.svd(matrix)
+    return left @ right
+
+
 class Unmixing(NamedTuple):
     rotation: np.ndarray
     n_iter: int
@@ -79,11 +90,7 @@ class Unmixer:
         self._mean_update, self._max_iter, self._tol = mean_update, max_iter, tol
 
     def all_at_once(self, start: np.ndarray) -> Unmixing:
-        def nearest_rotation(matrix: np.ndarray) -> np.ndarray:
-            left, _, right = np.linalg.svd(matrix)
-            return left @ right
-
-        return self._iterate(start, nearest_rotation)
+        return self._iterate(start, _nearest_rotation)
 
     def one_by_one(self, start: np.ndarray) -> Unmixing:
         found: list[Unmixing] = []

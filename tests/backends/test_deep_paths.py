@@ -2,12 +2,14 @@
 
 import numpy as np
 import pytest
-from numpy.testing import assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from scipy.sparse import csgraph
 
-from ufea_gpu.backends import Csr, threads
+from ufea_gpu.backends import HOST, Csr, spans, threads
 from ufea_gpu.backends.compiled.paths import WIDEST_GROUP
+from ufea_gpu.primitives.graphs import undirected
+from ufea_gpu.primitives.neighbors import graph_from_entries
 
 pytestmark = pytest.mark.parametrize("loops", ["numba-numpy"], indirect=True)
 
@@ -52,3 +54,16 @@ def test_fewer_targets_on_several_threads(loops, rng, monkeypatch, n_targets):
     monkeypatch.setattr(threads, "_threads_for", lambda work, n_items: 3)
     graph = band(rng, LENGTHS["uniform"], (-2, -1, 1, 2))
     assert_as_dijkstra(loops, graph, rng.permutation(SIZE)[:81], n_targets)
+
+
+@pytest.mark.parametrize("is_shuffled", [False, True])
+@pytest.mark.parametrize("height", [16, 100, SIZE])
+@pytest.mark.parametrize("name", LENGTHS)
+def test_panels_that_build_on_later_ones(loops, rng, name, height, is_shuffled):
+    one_way = band(rng, LENGTHS[name], (1, 2, 5), cut=250).tocoo()
+    numbers = rng.permutation(SIZE) if is_shuffled else np.arange(SIZE)
+    edges = numbers[one_way.row], numbers[one_way.col], one_way.data
+    graph = undirected(graph_from_entries(*edges, (SIZE, SIZE)))
+    expected, panels = csgraph.dijkstra(graph), list(spans(SIZE, height))
+    for span, found in zip(panels, loops.lower_paths(Csr(graph, HOST), panels), strict=True):
+        assert_allclose(found, expected[span, : span.stop], rtol=1e-13, strict=True)

@@ -50,6 +50,10 @@ for sample in self_check.SAMPLES.values():
         for loops in (compiled.CompiledLoops(HOST), HOST.plain_loops())
     )
     np.testing.assert_allclose(found, expected, rtol=1e-10, atol=1e-12)
+loops, rows = compiled.CompiledLoops(HOST), np.random.default_rng(0).normal(size=(101, 101))
+np.testing.assert_allclose(loops.skipping_product(rows[:7], rows), rows[:7] @ rows.T, atol=1e-12)
+rows = rows[:, :9]
+np.testing.assert_allclose(loops.tanh_moments(rows[:9], rows)[0], np.tanh(rows[:9] @ rows.T) @ rows)
 """
     settings = {"NUMBA_BOUNDSCHECK": "1", "NUMBA_CPU_NAME": "generic"}
     run(script, Path(ufea_gpu.__file__).parents[1], NUMBA_CACHE_DIR=str(tmp_path), **settings)

@@ -69,3 +69,25 @@ def test_exponentials_are_right_to_rounding(loops, rng, shape):
     assert_allclose(back(loops.tanh(send(values.copy()))), np.tanh(values), rtol=1e-15)
     found = back(loops.expm1(send(np.abs(values)), -0.3))
     assert_allclose(found, np.expm1(-0.3 * np.abs(values)), rtol=1e-15)
+
+
+@pytest.mark.parametrize(
+    ("height", "depth", "width"), [(1, 1, 1), (5, 96, 32), (9, 97, 33), (37, 301, 95)]
+)
+def test_skipping_product(loops, rng, height, depth, width):
+    left = rng.normal(size=(height, depth)) * (rng.random((height, depth)) < 0.3)
+    left[0], left[-1] = 0.0, rng.normal(size=depth)
+    right, send = rng.normal(size=(width, depth)), loops.backend.asarray
+    found = loops.backend.to_host(loops.skipping_product(send(left), send(right)))
+    assert_allclose(found, left @ right.T, atol=1e-13, strict=True)
+
+
+@pytest.mark.parametrize(
+    ("n_rows", "count", "width"), [(1, 4, 4), (48, 8, 8), (101, 1, 9), (4901, 13, 13), (50, 97, 97)]
+)
+def test_tanh_moments(loops, rng, n_rows, count, width):
+    rows, directions = rng.laplace(size=(n_rows, width)), rng.normal(size=(count, width))
+    slopes, send = np.tanh(directions @ rows.T), loops.backend.asarray
+    moments, squares = map(loops.backend.to_host, loops.tanh_moments(send(directions), send(rows)))
+    assert_allclose(moments, slopes @ rows, atol=1e-13 * n_rows, strict=True)
+    assert_allclose(squares, np.sum(slopes**2, axis=1), rtol=1e-12, strict=True)

@@ -128,6 +128,15 @@ def test_a_map_inside_a_map_does_not_wait_for_a_free_thread(three_cores):
     assert parallel_map(total, range(9), MUCH_WORK) == [sum(range(count)) for count in range(9)]
 
 
+def test_a_map_inside_a_map_takes_only_the_threads_left_over(three_cores):
+    def inner_threads(item):
+        return threads._threads_for(MUCH_WORK, 100)
+
+    assert parallel_map(inner_threads, range(1), MUCH_WORK) == [3]
+    assert parallel_map(inner_threads, range(9), MUCH_WORK) == [1] * 9
+    assert inner_threads(None) == 3
+
+
 def test_every_thread_has_the_error_state_of_the_caller(three_cores):
     barrier = threading.Barrier(3, timeout=PATIENCE)
 

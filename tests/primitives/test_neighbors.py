@@ -8,13 +8,20 @@ from ufea_gpu.backends import base
 from ufea_gpu.primitives import knn_graph
 from ufea_gpu.primitives.distances import Euclidean
 from ufea_gpu.primitives.inputs import rows_on
-from ufea_gpu.primitives.neighbors import neighbors_among, neighbors_of_new_rows
+from ufea_gpu.primitives.neighbors import exact, neighbors_among, neighbors_of_new_rows
 
 from .samples import assert_nearest, dense, distances_among, edge_table, mostly_zeros, peak_bytes
 
 # On the CPU, few columns go to a tree and more to matrix products.
 WIDTHS = pytest.mark.parametrize("n_columns", [3, 12])
 LAYOUTS = {"dense": np.asarray, "sparse": sparse.csr_array}
+
+
+@pytest.fixture(autouse=True, params=["at-once", "screened"])
+def route(request, monkeypatch):
+    """Send these few rows down the route of many rows too."""
+    if request.param == "screened":
+        monkeypatch.setattr(exact, "ONE_TILE_ENTRIES", 0)
 
 
 def assert_as_cdist(on, X, k, queries=None, metric="euclidean", **parameters):

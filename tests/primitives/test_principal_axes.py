@@ -5,7 +5,7 @@ from scipy import sparse
 
 from ufea_gpu.primitives import principal_axes as module
 from ufea_gpu.primitives.inputs import rows_on
-from ufea_gpu.primitives.principal_axes import full_rank_axes, principal_axes
+from ufea_gpu.primitives.principal_axes import axes_and_scores, full_rank_axes
 
 from .samples import dense, mostly_zeros
 
@@ -43,8 +43,9 @@ def with_singular_values(rng, shape, sizes):
 def assert_as_svd(backend, X, wanted, count=None, standardize=False, tolerance=1e-9):
     with backend.activate():
         rows = rows_on(backend, X)
-        axes = principal_axes(rows, wanted, standardize)
+        axes, free_scores = axes_and_scores(rows, wanted, standardize)
         scores = backend.to_host(axes.project(rows))
+        free_scores = scores if free_scores is None else backend.to_host(free_scores)
     count, centered = count or wanted, dense(X) - dense(X)[0]
     centered -= centered.mean(axis=0)
     centered /= centered.std(axis=0) if standardize else axes.centering.scale
@@ -55,6 +56,7 @@ def assert_as_svd(backend, X, wanted, count=None, standardize=False, tolerance=1
     assert_allclose(axes.components, right, atol=tolerance)
     assert_allclose(axes.total_squares, np.sum(sizes**2), rtol=1e-10)
     assert_allclose(scores, centered @ right.T, atol=tolerance * sizes[0])
+    assert_allclose(free_scores, centered @ right.T, atol=tolerance * sizes[0])
     assert axes.rank == count
 
 

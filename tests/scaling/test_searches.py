@@ -25,6 +25,7 @@ from ufea_gpu.primitives.neighbors import (
     search_neighbors,
     sketch,
 )
+from ufea_gpu.primitives.neighbors.scan import scan
 
 
 def lifted(flat):
@@ -90,7 +91,9 @@ def test_cells_are_used_only_where_they_prune(monkeypatch):
 
 
 @pytest.mark.parametrize("metric", ["euclidean", "cosine"])
-@pytest.mark.parametrize("kind", ["plain", "far-clusters", "huge", "loose-bounds", "copies"])
+@pytest.mark.parametrize(
+    "kind", ["plain", "far-clusters", "huge", "loose-bounds", "copies", "periodic"]
+)
 def test_a_sketch_of_wide_rows_keeps_the_search_exact(kind, metric, monkeypatch):
     monkeypatch.setattr(sketch, "FROM_PAIRS", 0)
     X = rng().normal(size=(3000, 256)) * 0.96 ** np.arange(256)
@@ -100,6 +103,7 @@ def test_a_sketch_of_wide_rows_keeps_the_search_exact(kind, metric, monkeypatch)
     X = {
         "far-clusters": (X + 2000 * (np.arange(3000) % 2)[:, None]).astype("f4"),
         "huge": X * 1e8,
+        "periodic": X * np.where(np.arange(3000) % 8, 1, 0.1)[:, None],  # it misleads the guess
         "copies": X[np.arange(3000) % 1000],
     }.get(kind, X)
     assert sketch.leading_directions(distances_of(X, metric)) is not None
@@ -108,6 +112,20 @@ def test_a_sketch_of_wide_rows_keeps_the_search_exact(kind, metric, monkeypatch)
         expected = np.sort(cdist(asked, X, metric))[:, int(queries is None) :][:, :6]
         found = knn_graph(X, 6, queries=queries, metric=metric).data.reshape(-1, 6)[::30]
         assert_allclose(found, expected, rtol=1e-6, atol=1e-14)
+
+
+@pytest.mark.parametrize("order", ["shuffled", "sampled-rows-nearest"])
+def test_a_list_cut_short_by_a_guess_still_bounds_the_other_rows(order):
+    X, count = rng().normal(size=(1500, 12)), 32
+    if order == "sampled-rows-nearest":
+        X[::6] *= 0.1
+    distances, table = distances_of(X), cdist(X, X)
+    screen = distances.screen("float32")
+    scores, columns = scan(distances, screen, None, np.arange(len(X)), count, may_fall_short=True)
+    assert set((columns < 0).any(axis=1)) == {True, False}  # short lists and full ones
+    owners = np.nonzero(columns >= 0)[0]
+    table[owners, columns[columns >= 0]] = np.inf
+    assert np.all(table.min(axis=1) >= screen.least_distance(scores.max(axis=1)))
 
 
 def test_noise_is_not_sketched(monkeypatch):

@@ -40,7 +40,7 @@ def matmul(left: np.ndarray, right: np.ndarray) -> np.ndarray:
 
     result, area = np.empty((height, width), np.result_type(left, right)), PIECE // depth
     tall = min(height, max(math.isqrt(area), area // width) // 8 * 8 or 1)
-    wide = min(width, area // tall // 8 * 8)
+    wide = width if tall * width <= area else area // tall // 8 * 8
 
     def fill(task: tuple[tuple[slice, int], tuple[slice, int]]) -> None:
         (down, tall), (across, wide) = task

@@ -9,7 +9,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from ufea_gpu.primitives import Eigenpairs, eigenpairs
 from ufea_gpu.primitives.eigen import policy, solve, solve_share, subspace
-from ufea_gpu.primitives.operators import DenseOperator, SquaredOperator
+from ufea_gpu.primitives.operators import DenseOperator, SparseOperator, SquaredOperator
 from ufea_gpu.primitives.orientation import axis_signs
 
 from .spectra import assert_as_eigh, path_laplacian, random_laplacian, with_spectrum
@@ -189,3 +189,16 @@ def test_a_share_takes_the_fewest_pairs_that_reach_it(backend, size, share):
     count = np.count_nonzero(values.cumsum() <= share * values.sum()) + 1
     assert_allclose(found.values, values[:count], rtol=1e-12)
     assert tuple(found.vectors.shape) == (size, count)
+
+
+@pytest.mark.parametrize("name", ["path", "random", "two-values", "one-value"])
+def test_the_bound_on_the_top_is_above_it_and_close(backend, rng, name):
+    matrix = {
+        "path": path_laplacian(500),
+        "random": random_laplacian(rng, 500),
+        "two-values": sparse.diags_array(np.arange(500.0) % 2, format="csr"),
+        "one-value": 3 * sparse.eye_array(500, format="csr"),
+    }[name]
+    with backend.activate():
+        bound = subspace._upper_bound(SparseOperator(backend, matrix, semidefinite=True))
+    assert 1 <= bound / np.linalg.eigvalsh(matrix.toarray())[-1] < 1.1

@@ -24,7 +24,7 @@ from .sketch import leading_directions, sketched_search
 SPARE_CANDIDATES = 4
 MOST_TIES = 100
 TREE_MAX_COLUMNS = 8
-ONE_TILE_ROWS = 1024
+ONE_TILE_ENTRIES = 2**20
 DOUBTFUL_AT_ONCE = 2**15  # queries; each has many candidates
 
 
@@ -128,7 +128,9 @@ def _tree_search(distances: Euclidean, tree: KDTree, index: np.ndarray, count: i
 def _is_one_tile(distances: Distances) -> bool:
     """With so few rows, measuring the candidates again would cost more than the products."""
     is_dense = isinstance(distances.rows, DenseRows) and isinstance(distances.queries, DenseRows)
-    return is_dense and max(distances.shape) <= ONE_TILE_ROWS and distances.n_alike == 1
+    size, most = max(distances.shape), min(ONE_TILE_ENTRIES, distances.backend.tile_entries())
+    is_small = size * max(size, distances.rows.shape[1] // 8) <= most
+    return is_dense and is_small and distances.n_alike == 1
 
 
 def _one_tile_search(distances: Euclidean, index: np.ndarray, count: int) -> Candidates:

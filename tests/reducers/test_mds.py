@@ -8,6 +8,7 @@ from scipy.spatial.distance import cdist, pdist, squareform
 from sklearn import datasets, manifold
 from sklearn.exceptions import ConvergenceWarning
 
+from tests.primitives.samples import peak_bytes
 from tests.reducers.stress_oracles import kruskal_stress, pairs, raw_stress, sammon_stress
 from tests.reducers.support import assert_close, bent_sheet, cloud, on, r_distances, r_table
 from ufea_gpu import MDS, ClassicalMDS
@@ -178,3 +179,11 @@ def test_running_out_of_iterations_warns():
     with pytest.warns(ConvergenceWarning, match="2 iterations"):
         mds = MDS(max_iter=2).fit(cloud(30))
     assert mds.n_iter_ == 2
+
+
+@pytest.mark.filterwarnings("ignore:MDS did not converge")
+@pytest.mark.parametrize(("has_ties", "most_matrices"), [(False, 1.75), (True, 3)])
+def test_non_metric_memory(has_ties, most_matrices):
+    X = datasets.load_digits().data if has_ties else cloud(1797)
+    mds = MDS(metric_mds=False, max_iter=1, backend="numpy")
+    assert peak_bytes(lambda: mds.fit(X)) < most_matrices * 8 * len(X) ** 2

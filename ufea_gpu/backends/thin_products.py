@@ -93,10 +93,8 @@ def _deepest(height: int, width: int) -> int:
 
 
 def _summed(left: np.ndarray, right: np.ndarray, step: int) -> np.ndarray:
-    pieces = left.reshape(len(left), -1, step).swapaxes(0, 1) @ right.reshape(
-        -1, step, right.shape[1]
-    )
-    return pieces.sum(axis=0)
+    lefts = left.reshape(len(left), -1, step).swapaxes(0, 1)
+    return (lefts @ right.reshape(-1, step, right.shape[1])).sum(axis=0)
 
 
 def _runs(length: int, step: int, count: int) -> Iterator[tuple[slice, int]]:

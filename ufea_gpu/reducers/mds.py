@@ -187,7 +187,6 @@ class MDS(DistanceReducer):
             first, *others = starts.draw(metric_stress, self._unit, self.n_init)
         with self._stage("descent"):
             stress = criterion.objective(metric_stress)
-            del metric_stress  # non-metric MDS keeps only the order of its targets
             best = minimize_stress(stress, first, self.max_iter, self.eps, starts.is_rough)
             for start in others:
                 other = minimize_stress(stress, start, self.max_iter, self.eps, is_rough=True)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from functools import reduce
 
 import numpy as np
 
@@ -138,10 +139,8 @@ class CompiledLoops(Loops):
             list(spans(len(table), MOMENT_ROWS)),
             len(table) * weights.size,
         )
-        moments, squares = (sum(shares) for shares in zip(*parts, strict=True))
-        return self.backend.asarray(moments.T[:count, :count]), self.backend.asarray(
-            squares[:count]
-        )
+        moments, squares = (reduce(np.add, shares)[:count] for shares in zip(*parts, strict=True))
+        return self.backend.asarray(moments.T[:count]), self.backend.asarray(squares)
 
     def _exponentiate(self, tile: Array, factor: float, as_tanh: bool) -> Array:
         values = self._view(tile).reshape(-1)

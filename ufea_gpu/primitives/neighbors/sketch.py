@@ -73,10 +73,8 @@ def _lowest_bounds(
     rounding = 1e-12 * rows.shape[1] * max(rows.magnitude, distances.queries.magnitude)
     least = screen.least_distance(scores) - rounding
     bounds = backend.to_host(distances.from_sums(backend.xp.where(least > 0, least, 0.0) ** 2))
-    order = np.argsort(bounds, axis=1)
-    return np.take_along_axis(bounds, order, 1), np.take_along_axis(
-        backend.to_host(columns), order, 1
-    )
+    order, columns = np.argsort(bounds, axis=1), backend.to_host(columns)
+    return np.take_along_axis(bounds, order, 1), np.take_along_axis(columns, order, 1)
 
 
 def _projected(rows: Rows, origin: np.ndarray, basis: np.ndarray) -> Rows:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 
@@ -36,26 +37,16 @@ class OrdinalStress:
     """The square of Kruskal's stress-1, times the total of the squared dissimilarities.
 
     Tied dissimilarities may get different distances at no cost (Kruskal's primary approach).
-    Pairs are sorted once and kept as a list, so the matrices can be freed.
+    Pairs are sorted once and kept as a list. The metric stress gives up its matrices for that.
     """
 
     def __init__(self, metric: Stress) -> None:
         self.backend = backend = metric.backend
         self.row_weights, self.total, self._loops = metric.row_weights, metric.total, metric.loops
-        xp, self._pairs = backend.xp, _ranked_pairs(backend, metric.targets, metric.weights)
-        self._weights = (
-            None if metric.weights is None else _entries(backend, metric.weights, self._pairs)
-        )
-
-        ranked = _entries(backend, metric.targets, self._pairs)
+        ranked, self._weights, self._pairs = _ranked_pairs(metric)
         self._knots = np.unique(np.linspace(0, len(ranked) - 1, KNOTS).astype(np.int64))
         self._knot_inputs = backend.to_host(ranked[backend.asarray(self._knots)])
-        is_new = backend.full(len(ranked) + 1, True, "bool")
-        for span in backend.row_spans(len(ranked) - 1, 16):
-            later = slice(span.start + 1, span.stop + 1)
-            is_new[later] = ranked[later] > ranked[span] * (1 + TIE)
-        self._tied = xp.nonzero(~(is_new[:-1] & is_new[1:]))[0]
-        self._tie_group = xp.cumulative_sum(backend.asarray(is_new[self._tied], "int64"))
+        self._ties = _tied_runs(backend, ranked)
 
     def __call__(self, points: np.ndarray) -> tuple[float, np.ndarray]:
         backend, here = self.backend, self.backend.asarray(points)
@@ -94,26 +85,26 @@ class OrdinalStress:
     def _distances(self, points: Array) -> Array:
         """Measure the pairs, and put those whose dissimilarities tie in order of distance."""
         xp, distances = self.backend.xp, self._loops.pair_lengths(points, self._pairs)
-        if len(self._tied):
-            keys = distances[self._tied] / (2 * xp.max(distances)) + self._tie_group
-            moved = self._tied[xp.argsort(keys, stable=True)]
+        widest = 2 * xp.max(distances)
+        for places, groups in self._ties:
+            moved = places[xp.argsort(distances[places] / widest + groups, stable=True)]
             for column in (distances, self._pairs, self._weights):
                 if column is not None:
-                    column[self._tied] = column[moved]
+                    column[places] = column[moved]
         return distances
 
 
-def _ranked_pairs(backend: Backend, targets: Array, weights: Array | None) -> Array:
-    """List the pairs that weigh anything, the least dissimilar first."""
-    xp, size = backend.xp, len(targets)
-    values = backend.empty(math.comb(size, 2))
-    for span in backend.row_spans(size, 16 * size):
-        is_lower = backend.arange(span.start, span.stop)[:, None] > backend.arange(0, size)
-        tile = (
-            targets[span] if weights is None else xp.where(weights[span] > 0, targets[span], np.inf)
-        )
-        values[math.comb(span.start, 2) : math.comb(span.stop, 2)] = tile[is_lower]
-    pairs = xp.argsort(values, stable=False)[: int(xp.count_nonzero(xp.isfinite(values)))]
+def _ranked_pairs(metric: Stress) -> tuple[Array, Array | None, Array]:
+    """List the targets, weights and pairs of rows that weigh anything, the least target first."""
+    backend, xp, size = metric.backend, metric.backend.xp, len(metric.targets)
+    targets, metric.targets = _lower_triangle(backend, metric.targets), None
+    weights = None
+    if metric.weights is not None:
+        weights, metric.weights = _lower_triangle(backend, metric.weights), None
+        targets[weights <= 0] = np.inf
+    pairs = xp.argsort(targets, stable=False)[: int(xp.count_nonzero(xp.isfinite(targets)))]
+    targets = targets[pairs]
+    weights = None if weights is None else weights[pairs]
 
     row_starts = backend.arange(0, size) * backend.arange(-1, size - 1) // 2
     for span in backend.row_spans(len(pairs), 16):
@@ -121,11 +112,28 @@ def _ranked_pairs(backend: Backend, targets: Array, weights: Array | None) -> Ar
             xp.sqrt(2 * backend.asarray(pairs[span], "float64") + 0.25) + 0.5, "int64"
         )
         pairs[span] = (row << 32) | (pairs[span] - row_starts[row])
-    return pairs
+    return targets, weights, pairs
 
 
-def _entries(backend: Backend, matrix: Array, pairs: Array) -> Array:
-    entries = backend.empty(len(pairs))
-    for span in backend.row_spans(len(pairs), 16):
-        entries[span] = matrix[pairs[span] >> 32, pairs[span] & 0xFFFFFFFF]
+def _tied_runs(backend: Backend, ranked: Array) -> list[tuple[Array, Array]]:
+    """Give the places of tied values and their groups' numbers, in short runs of whole groups."""
+    xp, is_new = backend.xp, backend.full(len(ranked) + 1, True, "bool")
+    for span in backend.row_spans(len(ranked) - 1, 16):
+        later = slice(span.start + 1, span.stop + 1)
+        is_new[later] = ranked[later] > ranked[span] * (1 + TIE)
+    places = xp.nonzero(~(is_new[:-1] & is_new[1:]))[0]
+    if not len(places):
+        return []
+    groups = xp.cumulative_sum(backend.asarray(is_new[places], "int64"))
+    marks = backend.asarray(np.array([span.start for span in backend.row_spans(len(places), 16)]))
+    cuts = np.unique(backend.to_host(xp.searchsorted(groups, groups[marks]))).tolist()
+    return [(places[a:b], groups[a:b]) for a, b in pairwise([*cuts, len(places)])]
+
+
+def _lower_triangle(backend: Backend, matrix: Array) -> Array:
+    size = len(matrix)
+    entries = backend.empty(math.comb(size, 2))
+    for span in backend.row_spans(size, 16 * size):
+        is_lower = backend.arange(span.start, span.stop)[:, None] > backend.arange(0, size)
+        entries[math.comb(span.start, 2) : math.comb(span.stop, 2)] = matrix[span][is_lower]
     return entries

@@ -6,8 +6,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 from tests.requirements import require_module
-from ufea_gpu.backends import backend_of, load_backend
+from ufea_gpu.backends import HOST, backend_of, load_backend
 from ufea_gpu.primitives import double_center, eigenpairs, kernel_matrix, knn_graph
+from ufea_gpu.primitives.inputs import rows_on
 
 TABLE = np.array([[2, 1, 0], [1, 3, 1], [0, 1, 5]])
 ARRAY_RESULTS = {
@@ -111,3 +112,10 @@ def test_text_and_masked_values_are_located():
         kernel_matrix([[1, 2], ["cat", 3]])
     with pytest.raises(ValueError, match="NaN at row 2, column 2"):
         kernel_matrix(np.ma.masked_equal(TABLE, 5))
+
+
+@pytest.mark.parametrize(("offset", "expected"), [(0, 0), (1.7e9, 1.7e9 + 1)])
+def test_the_origin_keeps_zeros_but_not_at_the_cost_of_an_offset(offset, expected):
+    X = np.c_[np.arange(9.0), offset + np.ones(9)]
+    X[:3, 1] = 0
+    assert rows_on(HOST, X).origin.tolist() == [4, expected]

@@ -202,3 +202,13 @@ def test_the_bound_on_the_top_is_above_it_and_close(backend, rng, name):
     with backend.activate():
         bound = subspace._upper_bound(SparseOperator(backend, matrix, semidefinite=True))
     assert 1 <= bound / np.linalg.eigvalsh(matrix.toarray())[-1] < 1.1
+
+
+@pytest.mark.parametrize("which", ["top", "bottom"])
+@pytest.mark.parametrize("blur", [0, 1e-14, 1e-12, 1e-10, 1e-8])
+@pytest.mark.parametrize(("decay", "k"), [(0.3, 25), (0.3, 30), (0.1, 14), (0.6, 20)])
+def test_a_crowd_of_eigenvalues_at_zero_is_counted_in_full(rng, decay, k, blur, which):
+    values = decay ** np.arange(600.0) + blur * rng.random(600)
+    sign = -1 if which == "top" else 1
+    found = eigenpairs(with_spectrum(rng, sign * values), k, which)
+    assert_allclose(sign * found.values, np.sort(values)[:k], atol=1e-12)

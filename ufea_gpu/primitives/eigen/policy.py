@@ -16,7 +16,7 @@ from ..operators import Operator, SparseOperator
 from ..orientation import Priority, settle_repeats
 from .dense import dense_bytes, solve_dense
 from .krylov import block_width, krylov_steps, narrow_width
-from .problem import Approximation, Problem
+from .problem import ROUNDING_RESIDUAL, Approximation, Problem
 from .subspace import SubspaceIteration
 
 MOST_STEPS = 500
@@ -126,8 +126,11 @@ def _iterate(problem: Problem, can_rescue: bool) -> tuple[Approximation, str]:
 def _may_lack_copies(problem: Problem, found: Approximation, step: int) -> bool:
     """Say if as many values are nearly equal as a search of that step can tell apart."""
     values = found.values[: problem.k + 1]
-    spreads = np.abs(values[step - 1 :] - values[: max(len(values) - step + 1, 0)])
-    return bool(np.any(spreads <= NEARLY_EQUAL * np.abs(values[step - 1 :]) + problem.resolution))
+    firsts, lasts = values[: max(len(values) - step + 1, 0)], values[step - 1 :]
+    # Near zero, what counts is the error allowed, which grows with the gap to the unwanted values.
+    sizes = np.maximum(np.abs(lasts), np.abs(firsts - values[-1]))
+    blur = NEARLY_EQUAL * sizes + 10 * ROUNDING_RESIDUAL * problem.norm
+    return bool(np.any(np.abs(lasts - firsts) <= blur))
 
 
 def _until_finished(problem: Problem, steps: Iterable[Approximation]) -> Any:

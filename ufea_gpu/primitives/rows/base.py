@@ -60,12 +60,17 @@ class Rows(ABC):
         """A point amid the rows: the median of a few of them.
 
         Subtracting it removes offsets as the mean would, but it ignores outliers, is exact on
-        integers and constant columns, and keeps the zeros of a column that has many.
+        integers and constant columns, and keeps the zeros of a column that has many, unless the
+        column's other values are far off.
         """
         picked = np.linspace(0, len(self) - 1, min(len(self), ORIGIN_SAMPLE)).astype(np.int64)
-        sample = self.backend.to_host(self.dense(picked))
-        median = np.sort(sample, axis=0)[len(picked) // 2].astype(np.float64)
-        return np.where(3 * np.count_nonzero(sample == 0, axis=0) >= len(picked), 0.0, median)
+        sample, middle = self.backend.to_host(self.dense(picked)), len(picked) // 2
+        median = np.sort(sample, axis=0)[middle].astype(np.float64)
+        has_zeros = 3 * np.count_nonzero(sample == 0, axis=0) >= len(picked)
+        if median[has_zeros].any():
+            reach = np.sort(np.abs(sample / 2 - median / 2).max(axis=1))[middle]  # cannot overflow
+            median[has_zeros & (np.abs(median) / 16 <= reach)] = 0.0
+        return median
 
     def take(self, index: Index) -> Rows:
         return type(self)(self.backend, self._select(index), self.numbers[index])

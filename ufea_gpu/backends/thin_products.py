@@ -19,6 +19,7 @@ from .threads import parallel_map
 
 PIECE = 460_000  # multiplications; OpenBLAS shares out a product with more
 THIN = 128  # the longest inner side that leaves room for efficient pieces
+NARROW = 64  # columns; with no more, a deeper right side still fits in the cache
 SMALL_RESULT = 2**13  # entries
 TASK = 2**24  # multiplications that a thread takes on at a time
 MOST_PASSES = 4
@@ -28,9 +29,10 @@ def matmul(left: np.ndarray, right: np.ndarray) -> np.ndarray:
     """Compute ``left @ right``. No sum depends on the number of threads."""
     (height, depth), width = left.shape, right.shape[1]
     work = height * depth * width
-    if work <= PIECE or (depth > THIN and height * width > SMALL_RESULT):
+    is_thin = depth <= THIN or (width <= NARROW and 8 * depth * width <= PIECE and height > depth)
+    if work <= PIECE or (not is_thin and height * width > SMALL_RESULT):
         return left @ right
-    if depth > THIN:
+    if not is_thin:
         shares = parallel_map(
             lambda run: _summed(left[:, run[0]], right[run[0]], run[1]),
             list(_runs(depth, _deepest(height, width), TASK // PIECE)),

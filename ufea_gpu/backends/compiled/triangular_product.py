@@ -40,16 +40,17 @@ def _four_rows(
     begin: int,
     end: int,
 ) -> None:
-    # Two loops, since the sums and the vectors of four rows do not fit in the registers together.
     at = (top + row) * LANES
-    a, b = load(vectors, at), load(vectors, at + LANES)
-    c, d = load(vectors, at + 2 * LANES), load(vectors, at + 3 * LANES)
-    for signed in range(begin, min(end, top)):
-        column = np.uint64(signed)
-        total = load(sums, signed * LANES) + panel[row, column] * a + panel[row + 1, column] * b
-        store(sums, signed * LANES, total + panel[row + 2, column] * c + panel[row + 3, column] * d)
+    p, q = load(vectors, at), load(vectors, at + LANES)
+    r, s = load(vectors, at + 2 * LANES), load(vectors, at + 3 * LANES)
     a = b = c = d = spread(0.0)
-    for signed in range(begin, end):
+    for signed in range(begin, min(end, top)):
+        column, other = np.uint64(signed), load(vectors, signed * LANES)
+        w, x = panel[row, column], panel[row + 1, column]
+        y, z = panel[row + 2, column], panel[row + 3, column]
+        store(sums, signed * LANES, load(sums, signed * LANES) + w * p + x * q + y * r + z * s)
+        a, b, c, d = a + w * other, b + x * other, c + y * other, d + z * other
+    for signed in range(max(begin, top), end):  # the diagonal block is its own transpose
         column, other = np.uint64(signed), load(vectors, signed * LANES)
         a, b = a + panel[row, column] * other, b + panel[row + 1, column] * other
         c, d = c + panel[row + 2, column] * other, d + panel[row + 3, column] * other

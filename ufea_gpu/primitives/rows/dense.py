@@ -47,7 +47,7 @@ class DenseRows(Rows):
         return self.backend.matmul(block, alike.T)
 
     def times(self, matrix: Array) -> Array:
-        return self._widen(self.values) @ matrix
+        return self.backend.matmul(self._widen(self.values), self.backend.contiguous(matrix))
 
     def products_with(self, queries: Rows, dtype: str = "float64") -> Callable[[slice], Array]:
         backend, block = self.backend, self.backend.asarray(queries.dense(), dtype)

@@ -3,9 +3,11 @@
 import os
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from tests.requirements import gpu_problem, require, require_module, require_stand_in
+from ufea_gpu import Plan
 from ufea_gpu.backends import load_backend
 
 collect_ignore = ["gpu_stand_in"]  # it holds no tests, and importing it needs CuPy
@@ -43,16 +45,56 @@ def stand_in():
         yield machine
 
 
+@pytest.fixture
+def plan(request):
+    """The default plan, with the thresholds of each ``plan_*`` fixture that the test uses."""
+    changes = [request.getfixturevalue(n) for n in request.fixturenames if n.startswith("plan_")]
+    return Plan(**{name: value for change in changes for name, value in change.items()})
+
+
+@pytest.fixture
+def plan_small_tiles():
+    """Panels 16 rows high, and tiles 64 columns wide."""
+    return {"cpu_tile_entries": 2**10, "gpu_tile_entries": 2**10}
+
+
+@pytest.fixture(params=["one-tile", "many-tiles"])
+def plan_tiling(request):
+    return request.getfixturevalue("plan_small_tiles") if request.param == "many-tiles" else {}
+
+
+@pytest.fixture
+def plan_numba():
+    return {"compile_from_rows": 0, "compile_from_seconds": 0}
+
+
+@pytest.fixture(params=["numpy", "torch"])
+def with_numba(request, plan_numba, plan, monkeypatch):
+    """The keywords of each CPU backend, made to use numba. The test fails if it never does."""
+    from ufea_gpu.backends.cpu.compiled import CompiledOps
+
+    require_module(request.param)
+    chosen, start = [], CompiledOps.__init__
+    monkeypatch.setattr(CompiledOps, "__init__", lambda *args: chosen.append(start(*args)))
+    yield {"backend": request.param, "device": "cpu", "plan": plan}
+    assert chosen
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(0)
+
+
 @pytest.fixture(params=["numpy", "torch", "cupy", *["torch-cuda"] * (not gpu_problem("torch"))])
-def backend(request):
+def backend(request, plan):
     """Each backend in turn. It is not activated: that is left to the code under test."""
     name, _, device = request.param.partition("-")
     if name == "cupy":
         if gpu_problem("cupy") or "stand_in" in request.fixturenames:
             request.getfixturevalue("stand_in")
-        return load_backend("cupy", "cuda")
+        return load_backend("cupy", "cuda", plan)
     require_module(name)
-    return load_backend(name, device or "cpu")
+    return load_backend(name, device or "cpu", plan)
 
 
 @pytest.fixture(params=["cupy", "torch"])

@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from ufea_gpu.atomic import write_whole
+from ufea_gpu.io.atomic import write_whole
 
 posix_only = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX files")
 

@@ -23,7 +23,7 @@ def test_a_run_on_generated_data(tmp_path, monkeypatch):
     assert result["target"] is None  # targets hold at the standard size only
     assert result["ratio"] == peer["seconds"] / ours["seconds"]
     assert peer["agreement"]["holds"]
-    assert list(ours["stages"]) == ["neighbours", "shortest paths", "eigenpairs"]
+    assert list(ours["stages"]) == ["neighbours", "graph", "shortest paths", "eigenpairs"]
 
 
 def test_a_slow_peer_is_stopped():

@@ -50,5 +50,11 @@ def test_the_reference_lists_every_name_and_default():
     for reducer in ufea_gpu.REDUCERS.values():
         listed = re.search(rf"^\| `{reducer.__name__}` \| `(.*?)`", text, re.M)[1]
         defaults = {n: p.default for n, p in inspect.signature(reducer).parameters.items()}
-        shared = {"backend": "auto", "device": None, "random_state": None, "verbose": False}
+        shared = {
+            "backend": "auto",
+            "device": None,
+            "plan": None,
+            "random_state": None,
+            "verbose": False,
+        }
         assert eval(f"dict({listed})") | shared == defaults

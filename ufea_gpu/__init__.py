@@ -9,7 +9,7 @@ import sklearn  # noqa: F401
 
 from . import primitives
 from .backends import BackendUnavailableError
-from .primitives.embeddings import EmptyAxesWarning
+from .plan import Plan
 from .reducers import (
     MDS,
     PCA,
@@ -22,15 +22,15 @@ from .reducers import (
     LaplacianEigenmaps,
     LocallyLinearEmbedding,
 )
-from .reducers.graph_base import SplitGraphWarning
+from .reducers.kernel_embedding import EmptyAxesWarning
+from .reducers.neighborhood import SplitGraphWarning
+from .version import __version__ as __version__
 
 if TYPE_CHECKING:
     from . import metrics, plot, text
     from .comparison import compare
     from .dimension import suggest_n_components
-    from .storage import load, save
-
-__version__ = "0.1.0"
+    from .io.models import load, save
 
 __all__ = [
     "MDS",
@@ -45,6 +45,7 @@ __all__ = [
     "KernelPCA",
     "LaplacianEigenmaps",
     "LocallyLinearEmbedding",
+    "Plan",
     "SplitGraphWarning",
     "compare",
     "load",
@@ -59,10 +60,10 @@ __all__ = [
 # These bring in pandas, matplotlib and more, so each is imported when it is first used.
 _MODULE_OF = {
     "compare": "comparison",
-    "load": "storage",
+    "load": "io.models",
     "metrics": "metrics",
     "plot": "plot",
-    "save": "storage",
+    "save": "io.models",
     "suggest_n_components": "dimension",
     "text": "text",
 }

@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
+from .data.distinct import unique_rows
+from .data.inputs import Request
+from .data.parameters import check_number
 from .preparation import Preparation
-from .primitives.distances import Euclidean
-from .primitives.distinct import distinct_rows
-from .primitives.inputs import open_rows
-from .primitives.neighbors import neighbors_among
-from .primitives.parameters import check_number
+from .primitives.neighbors import first_neighbors
+from .primitives.pairwise import Euclidean
 from .reducers import PCA
 
 SCREE_LENGTH = 100
@@ -98,12 +98,12 @@ def _elbow(shares: np.ndarray) -> int:
 
 def _intrinsic_dimension(table: Any, backend: str, device: Any) -> float:
     """Use Levina and Bickel's maximum likelihood estimate, pooled over the distinct rows."""
-    with open_rows(table, backend, device, lambda n, d: n * n * (d + 30)) as rows:
-        kept = distinct_rows(rows)[0]
+    with Request(backend, device).open(table) as rows:
+        kept = unique_rows(rows).index
         if len(kept) < 3:
             raise ValueError(f"A suggestion needs at least 3 distinct rows, but X has {len(kept)}.")
         k = min(NEIGHBORS, len(kept) - 1)
-        graph = neighbors_among(Euclidean(rows, rows).subset(kept), k)
-    lengths = graph.data[graph.indptr[:-1, None] + np.arange(k)]
+        graph = first_neighbors(Euclidean(rows, rows).take(kept, kept), k).to_scipy()
+    lengths = graph.data.reshape(-1, k)
     growth = np.log(lengths[:, -1:] / lengths[:, :-1]).mean()
     return float(1 / max(growth, 1 / min(len(kept) - 1, table.shape[1])))

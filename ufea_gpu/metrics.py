@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from .backends import spans
-from .primitives.distances import Distances, Metric
-from .primitives.inputs import open_rows, read_rows
-from .primitives.neighbors import TIE, first_of_each_row, neighbors_among
-from .primitives.parameters import check_count
+from .backends import to_host
+from .data.inputs import Request, read_rows
+from .data.parameters import check_count
+from .primitives.neighbors import TIE_RTOL, first_neighbors
+from .primitives.pairwise import Euclidean, Metric, Pairwise
 
 __all__ = ["continuity", "neighbor_recall", "residual_variance", "stress", "trustworthiness"]
 
@@ -147,35 +147,37 @@ def trustworthiness_by_row(
 @contextmanager
 def _both_distances(
     X: Any, Y: Any, metric: Any, backend: str, device: Any
-) -> Iterator[tuple[Distances, Distances]]:
-    with open_rows(X, backend, device, lambda n, d: n * n * (d + 100)) as rows:
+) -> Iterator[tuple[Pairwise, Pairwise]]:
+    with Request(backend, device).open(X, "pairs") as rows:
         points = read_rows(Y, rows.backend, "Y")
         if len(points) != len(rows):
             raise ValueError(f"X has {len(rows)} rows, but Y has {len(points)}. They must match.")
         if len(rows) < 3:
             raise ValueError(f"A quality score needs at least 3 rows, but X has {len(rows)}.")
-        yield Metric(metric, None, rows).among(rows), Metric("l2", None, points).among(points)
+        yield Metric.fit(metric, None, rows).among(rows), Euclidean(points, points)
 
 
-def _nearest(distances: Distances, k: int) -> np.ndarray:
-    return first_of_each_row(neighbors_among(distances, k), k).indices.reshape(-1, k)
+def _nearest(distances: Pairwise, k: int) -> np.ndarray:
+    return to_host(first_neighbors(distances, k).indices).reshape(-1, k)
 
 
-def _rank_scores(near: Distances, ranked: Distances, n_neighbors: int) -> np.ndarray:
+def _rank_scores(near: Pairwise, ranked: Pairwise, n_neighbors: int) -> np.ndarray:
     """Penalise each row's neighbours under one distance by their ranks under the other."""
     backend, xp, n = ranked.backend, ranked.backend.xp, ranked.shape[0]
     k = check_count("n_neighbors", n_neighbors, 1, (n - 1) // 2, f"under half of {n} rows")
     neighbors, columns = backend.asarray(_nearest(near, k), "int64"), backend.arange(0, n)
     ranks = backend.empty((n, k), "int64")
     for span, tile in ranked.panels():
-        down = backend.arange(0, tile.shape[0])
-        tile[down, columns[span]] = -1.0  # a row comes before all its neighbours
+        row = backend.arange(0, tile.shape[0])
+        tile[row, columns[span]] = -1.0  # a row comes before all its neighbours
         for place in range(k):
             neighbor = neighbors[span, place]
-            length = tile[down, neighbor][:, None]
-            wins_tie = (columns < neighbor[:, None]) & (tile <= length * (1 + TIE))
-            ranks[span, place] = xp.count_nonzero((tile < length * (1 - TIE)) | wins_tie, axis=1)
-    excess = np.maximum(backend.to_host(ranks) - k, 0).sum(axis=1)
+            length = tile[row, neighbor][:, None]
+            wins_tie = (columns < neighbor[:, None]) & (tile <= length * (1 + TIE_RTOL))
+            ranks[span, place] = xp.count_nonzero(
+                (tile < length * (1 - TIE_RTOL)) | wins_tie, axis=1
+            )
+    excess = np.maximum(to_host(ranks) - k, 0).sum(axis=1)
     return 1 - 2 * excess / (k * (2 * n - 3 * k - 1))
 
 
@@ -184,13 +186,13 @@ def _pair_products(X: Any, Y: Any, metric: Any, backend: str, device: Any) -> np
     with _both_distances(X, Y, metric, backend, device) as both:
         home, xp, n = both[0].backend, both[0].backend.xp, both[0].shape[0]
         units, totals = [distances.unit() for distances in both], home.full(5, 0.0)
-        for span in spans(n, both[0].panel_height()):
+        for span in both[0].panel_spans():
             x, y = (
                 xp.tril(distances.tile(span, slice(0, span.stop)), k=span.start - 1) / unit
                 for distances, unit in zip(both, units, strict=True)
             )
             totals += xp.stack([xp.sum(term) for term in (x, y, x * x, x * y, y * y)])
-        x, y, xx, xy, yy = home.to_host(totals)
+        x, y, xx, xy, yy = to_host(totals)
     if not xx > 0:
         raise ValueError("X has no variance: all its distances are zero.")
     return np.array([[n * (n - 1) / 2, x, y], [x, xx, xy], [y, xy, yy]])

@@ -15,7 +15,7 @@ from matplotlib.ticker import MaxNLocator
 from scipy import sparse
 from sklearn.metrics import pairwise_distances
 
-from .backends import HOST
+from .backends import to_host
 from .preparation import host_table
 
 if TYPE_CHECKING:
@@ -214,7 +214,7 @@ def _scatter(ax: Axes, Y: Any, labels: Any) -> tuple[dict[str, Any], Any]:
         ax.scatter(across, up, color=COLORS[0], **style)
         return {}, None
     on_device = hasattr(labels, "device") and not isinstance(labels, np.ndarray)
-    values = pd.Series(HOST.to_host(labels) if on_device else labels).infer_objects()
+    values = pd.Series(to_host(labels) if on_device else labels).infer_objects()
     if len(values) != len(points):
         raise ValueError(f"There are {len(points)} rows, but {len(values)} labels.")
     is_numeric = values.dtype.kind in "iuf"

@@ -10,9 +10,9 @@ from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from .backends import HOST
-from .primitives.inputs import as_table, send_rows
-from .primitives.parameters import check_flag
+from .backends import HOST, Csr, to_host
+from .data.inputs import as_table, send_rows
+from .data.parameters import check_flag
 
 
 class Preparation(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
@@ -91,7 +91,8 @@ class Preparation(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
 def host_table(X: Any) -> Any:
     """Return any table as NumPy or SciPy CSR floats. NaN may stay; infinity is refused."""
     table = as_table(X)
-    table = table if sparse.issparse(table) else HOST.to_host(table)
+    table = table.to_scipy() if isinstance(table, Csr) else table
+    table = table if sparse.issparse(table) else to_host(table)
     send_rows(table, HOST, allow_nan=True)
     return table
 

@@ -1,12 +1,11 @@
-"""One fixture that runs a test on every version of the hot loops."""
+"""One fixture that runs a test on every version of the hot ops."""
 
 from types import SimpleNamespace
 
-import numpy as np
 import pytest
 
 from tests.requirements import gpu_problem, require_module
-from ufea_gpu.backends import HOST, Loops, load_backend
+from ufea_gpu.backends import HOST, Ops, load_backend, ops_for
 
 VERSIONS = [
     "portable-numpy",
@@ -24,11 +23,6 @@ GPU_VERSIONS = ["portable-torch:cuda", "cuda-torch:cuda"]
 
 
 @pytest.fixture
-def rng():
-    return np.random.default_rng(0)
-
-
-@pytest.fixture
 def torch():
     return require_module("torch")
 
@@ -40,23 +34,24 @@ def tensor_backend(stand_in, torch, monkeypatch):
     backend.label = "cuda:0"
     stream = SimpleNamespace(cuda_stream=77)
     monkeypatch.setattr(torch.cuda, "current_stream", lambda device: stream)
-    monkeypatch.setattr(backend, "free_memory", lambda: stand_in.free_bytes)
+    monkeypatch.setattr(backend, "_free_bytes", lambda: stand_in.free_bytes)
+    backend.plan = backend.plan.made_for(True, stand_in.free_bytes)
     monkeypatch.setattr(torch.Tensor, "data_ptr", lambda self: stand_in.expose(self, self.numpy()))
     return backend
 
 
 @pytest.fixture(params=VERSIONS + ([] if gpu_problem("torch") else GPU_VERSIONS))
-def loops(request):
+def ops(request, plan):
     """Each version in turn, activated. "address" and "thread" emulate under those sanitizers."""
     version, place = request.param.split("-")
-    backend = _backend_at(place, request)
+    backend = _backend_at(place, request).planned(plan)
     with backend.activate():
         if version == "numba":
-            from ufea_gpu.backends.compiled import CompiledLoops
+            from ufea_gpu.backends.cpu.compiled import CompiledOps
 
-            yield CompiledLoops(backend)
+            yield CompiledOps(backend)
         else:
-            yield Loops(backend) if version == "portable" else backend.plain_loops()
+            yield Ops(backend) if version == "portable" else ops_for(backend)
 
 
 def _backend_at(place, request):

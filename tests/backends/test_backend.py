@@ -7,8 +7,10 @@ import sys
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
+from scipy.stats import kstest
 
-from ufea_gpu.backends import HOST, backend_of, load_backend
+from ufea_gpu import Plan
+from ufea_gpu.backends import HOST, backend_of, load_backend, ops_for, to_host
 
 TABLE = np.arange(12.0).reshape(3, 4)
 
@@ -32,27 +34,27 @@ TABLE = np.arange(12.0).reshape(3, 4)
 def test_any_host_array_makes_the_round_trip(backend, host):
     array = backend.asarray(host)
     assert (backend_of(array).name, backend_of(array).label) == (backend.name, backend.label)
-    assert backend.to_host(array).dtype.name == np.asarray(host).dtype.name
-    assert_array_equal(backend.to_host(array), host)
+    assert to_host(array).dtype.name == np.asarray(host).dtype.name
+    assert_array_equal(to_host(array), host)
     assert backend.asarray(host, "float32").dtype == backend.xp.float32
 
 
 def test_an_array_that_is_already_here_is_not_copied(backend):
     array = backend.full(3, 0.0)
     backend.contiguous(backend.asarray(array, "float64"))[1] = 5.0
-    assert backend.to_host(array).tolist() == [0, 5, 0]
+    assert to_host(array).tolist() == [0, 5, 0]
 
 
 def test_a_tensor_that_tracks_gradients_is_accepted(backend, torch):
     tensor = torch.tensor(TABLE, requires_grad=True)
-    assert_array_equal(backend.to_host(backend.asarray(tensor)), TABLE)
+    assert_array_equal(to_host(backend.asarray(tensor)), TABLE)
 
 
 def test_a_cupy_array_is_accepted(stand_in, backend):
     if backend.name == "torch" and backend.on_gpu:
         pytest.skip("a real GPU cannot take the stand-in's memory")
     array = load_backend("cupy").asarray(TABLE).T
-    assert_array_equal(backend.to_host(backend.asarray(array)), TABLE.T)
+    assert_array_equal(to_host(backend.asarray(array)), TABLE.T)
 
 
 def test_numerical_failures_give_no_warning_but_a_failed_factorisation_raises(backend):
@@ -83,17 +85,20 @@ def test_other_errors_of_torch_pass_through(torch):
 
 
 def test_numba_is_only_for_long_jobs_on_a_cpu(backend):
-    plain = type(backend.plain_loops())
-    assert type(backend.loops(200, 1e3)) is type(backend.loops(10**6, 1e-6)) is plain
-    expected = "CompiledLoops" if not backend.on_gpu else plain.__name__
-    assert type(backend.loops(10**6, 1e3)).__name__ == expected
+    plain = type(ops_for(backend))
+    assert (
+        type(ops_for(backend, "paths", 200, 1e12))
+        is type(ops_for(backend, "paths", 10**6, 1e3))
+        is plain
+    )
+    expected = "CompiledOps" if not backend.on_gpu else plain.__name__
+    assert type(ops_for(backend, "paths", 10**6, 1e12)).__name__ == expected
 
 
 def test_gpu_tiles_shrink_with_free_memory(stand_in):
-    backend = load_backend("cupy")
-    roomy = backend.tile_entries()
+    roomy = load_backend("cupy").plan.tile_entries
     stand_in.free_bytes //= 16
-    assert HOST.tile_entries() <= backend.tile_entries() < roomy
+    assert HOST.plan.tile_entries <= load_backend("cupy").plan.tile_entries < roomy
 
 
 def test_a_limit_on_the_pool_of_cupy_is_respected(stand_in):
@@ -112,7 +117,7 @@ def test_cupy_arrays_move_between_devices(stand_in):
     moved = second.asarray(first.asarray(TABLE))
     assert backend_of(moved).label == "cuda:1"
     with second.activate():
-        assert_array_equal(second.to_host(second.eye(3) @ moved), TABLE)
+        assert_array_equal(to_host(second.eye(3) @ moved), TABLE)
     assert backend_of(first.eye(3)).label == "cuda:0"
 
 
@@ -152,20 +157,25 @@ def test_autocast_does_not_reach_an_active_backend(torch):
         assert (square @ square).dtype == torch.bfloat16
 
 
-@pytest.mark.parametrize("counts", [[2, 0, 0, 3, 1], [0, 4, 0], [0], []])
-def test_repeat(backend, counts):
-    values, counts = np.arange(len(counts)) + 0.5, np.array(counts, int)
+def test_noise_is_the_same_everywhere_and_looks_random(backend):
     with backend.activate():
-        found = backend.repeat(values, counts)
-    assert backend_of(found).name == backend.name
-    assert_array_equal(backend.to_host(found), np.repeat(values, counts), strict=True)
+        block = to_host(backend.noise(5000, 16))
+    assert_array_equal(block, HOST.noise(5000, 16), strict=True)
+    assert kstest(block.ravel(), "uniform", (-1, 2)).pvalue > 1e-3
+    assert np.abs(np.corrcoef(np.c_[block[1:], block[:-1]].T) - np.eye(32)).max() < 0.06
+
+
+def test_sorting_by_several_keys(backend, rng):
+    keys = rng.integers(3, size=(3, 4, 50))
+    with backend.activate():
+        assert_array_equal(to_host(backend.lexsort(*map(backend.asarray, keys))), np.lexsort(keys))
 
 
 @pytest.mark.parametrize(
     ("n_rows", "row_entries", "stops"),
     [(0, 5, []), (7, 0, [7]), (7, 3 * 10**6, [3, 6, 7]), (3, 10**9, [1, 2, 3])],
 )
-def test_map_rows_gives_each_tile_in_order(backend, monkeypatch, n_rows, row_entries, stops):
-    monkeypatch.setattr(backend, "tile_entries", lambda: 10**7)
+def test_map_rows_gives_each_tile_in_order(backend, n_rows, row_entries, stops):
+    backend = backend.planned(Plan(cpu_tile_entries=10**7, gpu_tile_entries=10**7))
     tiles = backend.map_rows(lambda span: span, n_rows, row_entries)
     assert tiles == [slice(start, stop) for start, stop in zip([0, *stops], stops, strict=False)]

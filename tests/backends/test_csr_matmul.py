@@ -3,7 +3,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
-from ufea_gpu.backends import HOST, Csr, Loops, Recurrence
+from ufea_gpu.backends import HOST, Csr, Ops, Recurrence, to_host
 
 
 def with_empty_rows(rng, n_rows, n_columns):
@@ -12,40 +12,40 @@ def with_empty_rows(rng, n_rows, n_columns):
     return dense
 
 
-def product(loops, matrix, block, step=None):
-    result = loops.csr_matmul(Csr(sparse.csr_array(matrix), loops.backend), block, step)
-    return loops.backend.to_host(result)
+def product(ops, matrix, block, step=None):
+    result = ops.csr_matmul(Csr.of(ops.backend, sparse.csr_array(matrix)), block, step)
+    return to_host(result)
 
 
 @pytest.mark.parametrize(
     ("n_rows", "n_columns", "width"),
     [(5, 1, 1), (37, 21, 1), (9, 50, 8), (33, 33, 19), (4, 7, 131)],
 )
-def test_matches_the_dense_product(loops, rng, n_rows, n_columns, width):
+def test_matches_the_dense_product(ops, rng, n_rows, n_columns, width):
     dense, block = with_empty_rows(rng, n_rows, n_columns), rng.normal(size=(n_columns, width))
-    found = product(loops, dense, loops.backend.asarray(block))
+    found = product(ops, dense, ops.backend.asarray(block))
     assert_allclose(found, dense @ block, atol=1e-13, strict=True)
-    assert_allclose(found, product(Loops(HOST), dense, block), atol=1e-13)
+    assert_allclose(found, product(Ops(HOST), dense, block), atol=1e-13)
 
 
 @pytest.mark.parametrize("entry", [0.0, 2.5])
-def test_one_row(loops, rng, entry):
+def test_one_row(ops, rng, entry):
     dense, block = np.full((1, 3), entry), rng.normal(size=(3, 2))
-    assert_allclose(product(loops, dense, loops.backend.asarray(block)), dense @ block)
+    assert_allclose(product(ops, dense, ops.backend.asarray(block)), dense @ block)
 
 
-def test_unsorted_and_repeated_columns_are_summed(loops, rng):
+def test_unsorted_and_repeated_columns_are_summed(ops, rng):
     matrix = sparse.csr_array(([1.0, 2.0, 4.0, 8.0], [2, 0, 2, 1], [0, 3, 4]), shape=(2, 3))
     block = rng.normal(size=(3, 9))
     expected = np.array([[2, 0, 5], [0, 8, 0]]) @ block
-    assert_allclose(product(loops, matrix, loops.backend.asarray(block)), expected, atol=1e-14)
+    assert_allclose(product(ops, matrix, ops.backend.asarray(block)), expected, atol=1e-14)
 
 
 @pytest.mark.parametrize("is_transposed", [False, True])
 @pytest.mark.parametrize("width", [1, 11])
-def test_a_step_of_a_recurrence(loops, rng, width, is_transposed):
+def test_a_step_of_a_recurrence(ops, rng, width, is_transposed):
     def send(array):
-        backend = loops.backend
+        backend = ops.backend
         return backend.asarray(array.T.copy()).T if is_transposed else backend.asarray(array.copy())
 
     dense, (current, previous) = with_empty_rows(rng, 35, 35), rng.normal(size=(2, 35, width))
@@ -53,5 +53,5 @@ def test_a_step_of_a_recurrence(loops, rng, width, is_transposed):
     # An int and a float32 must both reach a kernel as doubles.
     step = Recurrence(2, np.float32(-0.25), block, send(previous))
     expected = 2 * dense @ current - 0.25 * current - previous
-    assert_allclose(product(loops, dense, block, step), expected, atol=1e-13, strict=True)
-    assert_array_equal(loops.backend.to_host(block), current)
+    assert_allclose(product(ops, dense, block, step), expected, atol=1e-13, strict=True)
+    assert_array_equal(to_host(block), current)

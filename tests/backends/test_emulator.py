@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from scipy import sparse
 
-from ufea_gpu.backends import Csr, load_backend
-from ufea_gpu.backends.cuda_loops import kernel_source
+from ufea_gpu.backends import Csr, load_backend, ops_for
+from ufea_gpu.backends.cuda import kernel_source
 
 SCALE = """
 __global__ void scale(const double* x, long long n, double factor, double* y) {
@@ -35,17 +35,17 @@ def kernel(cupy, code, name):
 
 
 def search(backend):
-    graph = Csr(sparse.csr_array(np.ones((20, 20))), backend)
-    backend.plain_loops().shortest_paths(graph, np.arange(1), 20)
+    graph = Csr.of(backend, sparse.csr_array(np.ones((20, 20))))
+    ops_for(backend).shortest_paths(graph, np.arange(1), 20)
 
 
 def multiply(backend):
-    backend.sparse_product(Csr(sparse.eye_array(3, format="csr"), backend), backend.eye(3))
+    backend.sparse_product(Csr.of(backend, sparse.eye_array(3, format="csr")), backend.eye(3))
 
 
 def measure(backend):
     table, listed = backend.eye(3), backend.full((3, 3), 0, "int64")
-    backend.plain_loops().difference_sums(table, table, listed, 2)
+    ops_for(backend).difference_sums(table, table, listed, 2)
 
 
 @pytest.mark.parametrize(

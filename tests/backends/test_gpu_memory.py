@@ -8,17 +8,18 @@ from numpy.testing import assert_array_equal
 from scipy import sparse
 from scipy.sparse import csgraph
 
-from tests.promises.catalogue import EXACT, gauss, make
-from ufea_gpu.backends import Csr, load_backend, pools
-from ufea_gpu.primitives.operators import TriangularOperator
+from tests.promises.catalogue import EXACT, assert_close, gauss, make
+from ufea_gpu import Plan
+from ufea_gpu.backends import Csr, load_backend, ops_for
+from ufea_gpu.primitives.operators import PackedSymmetric
 
 MATRIX_BYTES = 8 * 400**2
+ON_GPU = {"backend": "cupy", "plan": Plan(release_from_bytes=MATRIX_BYTES // 4)}
 
 
 @pytest.fixture
-def pool(stand_in, monkeypatch):
+def pool(stand_in):
     """The stand-in's pool. The collector is off, so that memory held by a cycle shows."""
-    monkeypatch.setattr(pools, "RELEASE_FROM_BYTES", MATRIX_BYTES // 4)
     gc.disable()
     yield stand_in.pool
     gc.enable()
@@ -26,15 +27,18 @@ def pool(stand_in, monkeypatch):
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 @pytest.mark.parametrize("variant", EXACT)
-def test_a_fitted_model_holds_nothing_on_the_gpu(pool, variant):
+def test_a_model_holds_no_square_matrix_and_can_be_moved_off_the_gpu(pool, variant):
     options = {"max_iter": 2} if variant in ("mds", "sammon", "nonmetric") else {}
-    model = make(variant, **options).set_params(backend="cupy").fit(gauss(150))
-    model.transform(gauss(3) + 0.1)
+    model = make(variant, **options).set_params(**ON_GPU).fit(gauss(400))
+    expected = model.transform(gauss(3) + 0.1)
+    assert 0 < pool.used_bytes() < MATRIX_BYTES / 4
+    assert model.to_cpu() is model
+    assert_close(model.transform(gauss(3) + 0.1), expected, 1e-6)
     assert pool.used_bytes() == 0
 
 
 def test_a_large_fit_leaves_the_pool_small(pool):
-    make("kernel-pca").set_params(backend="cupy").fit(gauss(400))
+    make("kernel-pca").set_params(**ON_GPU).fit(gauss(400))
     assert pool.total_bytes() < MATRIX_BYTES / 10
 
 
@@ -54,9 +58,9 @@ def test_a_kept_traceback_holds_no_large_array(pool, stand_in, monkeypatch, kind
             operator.backend.empty(stand_in.free_bytes)
         raise kind
 
-    monkeypatch.setattr(TriangularOperator, "__matmul__", fail)
+    monkeypatch.setattr(PackedSymmetric, "__matmul__", fail)
     with pytest.raises(MemoryError if kind == "out of memory" else kind) as caught:
-        make("kernel-pca").set_params(backend="cupy").fit(gauss(400))
+        make("kernel-pca").set_params(**ON_GPU).fit(gauss(400))
     assert caught.traceback[-1].name in ("fail", "activate")
     assert pool.total_bytes() < MATRIX_BYTES / 10
 
@@ -86,5 +90,5 @@ def test_a_path_search_fits_wherever_its_result_does(stand_in):
     backend, sources = load_backend("cupy"), np.arange(40)
     graph = sparse.csr_array(sparse.random(60, 60, density=0.1, random_state=0))
     stand_in.free_bytes = 8 * 40 * 60  # a block for each source would need half as much again
-    found = backend.plain_loops().shortest_paths(Csr(graph, backend), sources, 60)
+    found = ops_for(backend).shortest_paths(Csr.of(backend, graph), backend.asarray(sources), 60)
     assert_array_equal(found.get(), csgraph.dijkstra(graph, indices=sources))

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from tests.requirements import require, require_module
-from ufea_gpu.backends.cuda_loops import COMPILE_OPTIONS, INSTANCES, kernel_source
+from ufea_gpu.backends.cuda import COMPILE_OPTIONS, INSTANCES, kernel_source
 
 KERNELS = Path(__file__).parents[2] / "kernels"
 ADDED_BY_CUPY = ("-ftz=true", "--device-as-default-execution-space")

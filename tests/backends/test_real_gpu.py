@@ -6,18 +6,18 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 from tests.requirements import gpu_problem
-from ufea_gpu.backends import HOST, Csr, Loops, load_backend
-from ufea_gpu.backends.cuda_loops import CudaLoops
+from ufea_gpu.backends import HOST, Csr, Ops, load_backend, ops_for, to_host
+from ufea_gpu.backends.cuda import CudaOps
 
 SIDE = 46_400  # its square is above 2**31
 
 
 @pytest.fixture(params=["cupy", "rehearsal"])
 def huge(request):
-    """CUDA loops and the side of a matrix. A small rehearsal keeps these tests themselves sound."""
+    """CUDA ops and the side of a matrix. A small rehearsal keeps these tests themselves sound."""
     if request.param == "rehearsal":
         request.getfixturevalue("stand_in")
-        yield load_backend("cupy").plain_loops(), 66
+        yield ops_for(load_backend("cupy")), 66
         return
     if problem := gpu_problem("cupy"):
         pytest.skip(f"needs a GPU: {problem}")
@@ -26,68 +26,68 @@ def huge(request):
     backend = load_backend("cupy")
     if backend.free_memory() < 17 * SIDE**2:
         pytest.skip(f"needs a GPU with {17 * SIDE**2 / 1e9:.0f} GB free")
-    yield backend.plain_loops(), SIDE
+    yield ops_for(backend), SIDE
     cupy.get_default_memory_pool().free_all_blocks()
 
 
 def test_keep_smallest_in_a_huge_tile(huge):
-    loops, side = huge
-    backend, rows = loops.backend, loops.backend.arange(0, side)
+    ops, side = huge
+    backend, rows = ops.backend, ops.backend.arange(0, side)
     tile = backend.full((side, side), 1.0, "float32")
     tile[rows, rows] = 0.0
     indices = backend.full((side, 1), -1, "int64")
-    loops.keep_smallest(tile, 0, backend.full((side, 1), np.inf, "float32"), indices)
-    assert_array_equal(backend.to_host(indices)[:, 0], np.arange(side))
+    ops.keep_smallest(tile, 0, backend.full((side, 1), np.inf, "float32"), indices)
+    assert_array_equal(to_host(indices)[:, 0], np.arange(side))
 
 
 def test_difference_sums_in_a_huge_table(huge):
-    loops, side = huge
-    backend = loops.backend
+    ops, side = huge
+    backend = ops.backend
     table = backend.full((side, side), 0.0, "float32")
     table[:, -1] = backend.arange(0, side)
-    sums = loops.difference_sums(table, table, backend.full((side, 1), side - 1, "int64"), 1)
-    assert_array_equal(backend.to_host(sums)[:, 0], np.arange(side)[::-1])
+    sums = ops.difference_sums(table, table, backend.full((side, 1), side - 1, "int64"), 1)
+    assert_array_equal(to_host(sums)[:, 0], np.arange(side)[::-1])
 
 
 def test_shortest_paths_with_a_huge_result(huge):
-    loops, side = huge
-    backend, vertices = loops.backend, np.arange(side)
-    pairs = Csr(sparse.csr_array((vertices + 1.0, (vertices, vertices ^ 1))), backend)
-    distances = loops.shortest_paths(pairs, vertices, side)
+    ops, side = huge
+    backend, vertices = ops.backend, np.arange(side)
+    pairs = Csr.of(backend, sparse.csr_array((vertices + 1.0, (vertices, vertices ^ 1))))
+    distances = ops.shortest_paths(pairs, backend.asarray(vertices), side)
     to_partners = distances[backend.asarray(vertices), backend.asarray(vertices ^ 1)]
-    assert_array_equal(backend.to_host(to_partners), vertices + 1)
-    assert_array_equal(backend.to_host(distances[-1]), [np.inf] * (side - 2) + [side, 0])
+    assert_array_equal(to_host(to_partners), vertices + 1)
+    assert_array_equal(to_host(distances[-1]), [np.inf] * (side - 2) + [side, 0])
 
 
 def test_stress_step_on_huge_targets(huge):
-    loops, side = huge
-    backend = loops.backend
+    ops, side = huge
+    backend = ops.backend
     targets, points = backend.full((side, side), 0.0), backend.full((side, 2), 0.0)
     targets[:, -1] = backend.arange(0, side)
-    stress, _ = loops.stress_step(targets, targets, points, points)
-    assert_array_equal(backend.to_host(stress), np.arange(side) ** 3)
+    stress, _ = ops.stress_step(targets, targets, points, points)
+    assert_array_equal(to_host(stress), np.arange(side) ** 3)
 
 
 def test_csr_matmul_on_a_huge_block(huge):
-    loops, side = huge
-    backend = loops.backend
+    ops, side = huge
+    backend = ops.backend
     block = backend.full((side, side), 0.0)
     block[:, -1] = backend.arange(0, side)
-    product = loops.csr_matmul(Csr(2 * sparse.eye_array(side, format="csr"), backend), block)
-    assert_array_equal(backend.to_host(product[:, -1]), 2 * np.arange(side))
+    product = ops.csr_matmul(Csr.of(backend, 2 * sparse.eye_array(side, format="csr")), block)
+    assert_array_equal(to_host(product[:, -1]), 2 * np.arange(side))
 
 
 @pytest.mark.parametrize("real_gpu", ["torch"], indirect=True)
 def test_kernels_wait_for_earlier_work_on_a_torch_stream(real_gpu, torch, rng):
     if problem := gpu_problem("cupy"):
         pytest.skip(f"needs a GPU: {problem}")
-    loops, host = real_gpu.plain_loops(), rng.random((500, 3))
-    assert isinstance(loops, CudaLoops)
+    ops, host = ops_for(real_gpu), rng.random((500, 3))
+    assert isinstance(ops, CudaOps)
     late, points, busy = real_gpu.asarray(host), real_gpu.full((500, 3), 0.0), real_gpu.eye(4096)
     targets = real_gpu.full((500, 500), 1.0)
     stream = torch.cuda.Stream()
     with torch.cuda.stream(stream):  # compiling and first allocations would let the stream drain
-        loops.stress_step(targets, None, points, points)
+        ops.stress_step(targets, None, points, points)
         torch.mm(busy, busy)
     torch.cuda.synchronize()
 
@@ -95,8 +95,8 @@ def test_kernels_wait_for_earlier_work_on_a_torch_stream(real_gpu, torch, rng):
         for _ in range(50):
             torch.mm(busy, busy)
         points.copy_(late)
-        stress = real_gpu.to_host(loops.stress_step(targets, None, points, points)[0])
-    assert_allclose(stress, Loops(HOST).stress_step(np.ones((500, 500)), None, host, host)[0])
+        stress = to_host(ops.stress_step(targets, None, points, points)[0])
+    assert_allclose(stress, Ops(HOST).stress_step(np.ones((500, 500)), None, host, host)[0])
 
 
 def test_running_out_of_memory_says_what_to_do_and_does_no_harm(real_gpu):
@@ -108,10 +108,12 @@ def test_running_out_of_memory_says_what_to_do_and_does_no_harm(real_gpu):
 def test_paths_repeat_to_the_last_bit_with_many_blocks_at_once(real_gpu):
     graph = sparse.csr_array(sparse.random(3000, 3000, density=0.003, random_state=0))
     sources = np.arange(3000)
-    expected = HOST.plain_loops().shortest_paths(Csr(graph, HOST), sources, 3000)
+    expected = ops_for(HOST).shortest_paths(Csr.of(HOST, graph), sources, 3000)
     for _ in range(3):
-        found = real_gpu.plain_loops().shortest_paths(Csr(graph, real_gpu), sources, 3000)
-        assert_array_equal(real_gpu.to_host(found), expected)
+        found = ops_for(real_gpu).shortest_paths(
+            Csr.of(real_gpu, graph), real_gpu.asarray(sources), 3000
+        )
+        assert_array_equal(to_host(found), expected)
 
 
 @pytest.mark.parametrize("real_gpu", ["torch"], indirect=True)
@@ -121,4 +123,4 @@ def test_cupy_and_torch_hand_each_other_arrays_without_a_copy(real_gpu):
     tensor = real_gpu.eye(3).requires_grad_()
     array = load_backend("cupy").asarray(tensor)
     assert array.data.ptr == tensor.data_ptr() == real_gpu.asarray(array).data_ptr()
-    assert_array_equal(real_gpu.to_host(real_gpu.asarray(array[::-1])), np.eye(3)[::-1])
+    assert_array_equal(to_host(real_gpu.asarray(array[::-1])), np.eye(3)[::-1])

@@ -8,8 +8,8 @@ from scipy.spatial import procrustes
 
 from tests.promises.catalogue import assert_close, bend, embed, gauss, make, sheet
 from tests.requirements import gpu_problem
-from ufea_gpu.backends import Csr, load_backend
-from ufea_gpu.primitives.rows import StreamedRows, streamed
+from ufea_gpu import Plan
+from ufea_gpu.backends import Csr, load_backend, ops_for, to_host
 
 
 @pytest.fixture(params=["cupy", "torch", "rehearsal"])
@@ -39,11 +39,11 @@ def test_kernel_landmarks_agree_with_the_cpu(many):
     assert_close(embed("kernel-pca", X, backend, **options), expected, 1e-6)
 
 
-def test_streamed_rows_agree_with_the_cpu(many, monkeypatch):
+def test_streamed_rows_agree_with_the_cpu(many):
     backend, size = many
-    monkeypatch.setattr(streamed, "GPU_SHARE", 0)
+    backend = backend.planned(Plan(gpu_resident_share=0))
     X = gauss(size, 40)
-    assert StreamedRows.suits(backend, X)
+    assert backend.plan.streams(X.nbytes)
     assert_close(embed("pca", X, backend), embed("pca", X, load_backend("numpy")), 1e-9)
 
 
@@ -55,10 +55,12 @@ def test_paths_through_a_graph_with_a_hub(many):
     star = sparse.csr_array((spokes, (np.zeros(size, int), np.arange(size))), (size, size))
     sources = np.arange(1, size, size // 20)
     with backend.activate():
-        found = backend.plain_loops().shortest_paths(Csr(star + star.T, backend), sources, size)
+        found = ops_for(backend).shortest_paths(
+            Csr.of(backend, star + star.T), backend.asarray(sources), size
+        )
     expected = spokes[sources, None] + spokes
     expected[np.arange(len(sources)), sources] = 0
-    assert_allclose(backend.to_host(found), expected, rtol=0)
+    assert_allclose(to_host(found), expected, rtol=0)
 
 
 def test_a_large_fit_gives_its_memory_back(real_gpu):

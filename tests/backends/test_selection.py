@@ -6,14 +6,20 @@ import numpy as np
 import pytest
 
 from tests.requirements import gpu_problem, require_module
-from ufea_gpu.backends import HOST, BackendUnavailableError, load_backend, select_backend, selection
+from ufea_gpu.backends import (
+    HOST,
+    BackendUnavailableError,
+    backend_of,
+    load_backend,
+    select_backend,
+    selection,
+)
 
 DATA = np.eye(2)
-BIG = selection.GPU_FROM_FLOPS
 
 
-def chosen(*args, **kwargs):
-    backend = select_backend(*args, **kwargs)
+def chosen(name, device, data, is_large=False):
+    backend = select_backend(name, device, backend_of(data), is_large=is_large)
     return backend.name, backend.label
 
 
@@ -37,13 +43,13 @@ def test_a_named_backend_is_used(backend):
 
 
 def test_numpy_can_be_named_for_data_from_anywhere(backend):
-    assert select_backend("numpy", None, backend.asarray(DATA)) is HOST
+    assert select_backend("numpy", None, backend) is HOST
 
 
 def test_auto_moves_only_big_jobs_to_a_gpu(stand_in):
-    assert chosen("auto", None, DATA, flops=BIG / 2) == ("numpy", "cpu")
-    assert chosen("auto", None, DATA, flops=BIG) == ("cupy", "cuda:0")
-    assert chosen("auto", "cpu", DATA, flops=BIG) == ("numpy", "cpu")
+    assert chosen("auto", None, DATA) == ("numpy", "cpu")
+    assert chosen("auto", None, DATA, is_large=True) == ("cupy", "cuda:0")
+    assert chosen("auto", "cpu", DATA, is_large=True) == ("numpy", "cpu")
 
 
 @pytest.mark.parametrize(("device", "index"), [("cuda", 0), ("cuda:1", 1), (0, 0), (1, 1)])
@@ -81,7 +87,7 @@ def test_a_tensor_on_another_kind_of_device_is_computed_on_the_cpu(torch):
 )
 def test_bad_choices_are_explained(name, device, message):
     with pytest.raises(ValueError, match=message):
-        select_backend(name, device, DATA)
+        select_backend(name, device)
 
 
 @pytest.mark.parametrize("library", ["cupy", "torch"])
@@ -96,17 +102,17 @@ def test_a_missing_library_gives_the_install_command(monkeypatch, library):
 def test_cupy_without_a_driver_is_an_error_and_not_a_fallback(no_gpu):
     require_module("cupy")
     with pytest.raises(BackendUnavailableError, match=r"CuPy cannot use a GPU.*backend='numpy'"):
-        select_backend("cupy", None, DATA)
+        select_backend("cupy", None)
 
 
 def test_a_gpu_that_does_not_exist_is_refused_with_each_reason(stand_in, torch):
     with pytest.raises(BackendUnavailableError, match=r"CuPy cannot use cuda:99.*torch .* finds"):
-        select_backend("auto", "cuda:99", DATA)
+        select_backend("auto", "cuda:99")
 
 
 def test_auto_falls_back_when_there_is_a_driver_but_nothing_works(no_gpu, monkeypatch):
     monkeypatch.setattr(selection, "_has_cuda_driver", lambda: True)
-    assert select_backend("auto", None, DATA, flops=BIG) is HOST
+    assert select_backend("auto", None, is_large=True) is HOST
 
 
 def test_a_visible_gpu_whose_solver_does_not_load_is_refused(stand_in, monkeypatch):
@@ -115,15 +121,31 @@ def test_a_visible_gpu_whose_solver_does_not_load_is_refused(stand_in, monkeypat
 
     monkeypatch.setattr("cupy.linalg.eigh", eigh)
     with pytest.raises(BackendUnavailableError, match=r"libcusolver.*\[ctk\]"):
-        select_backend("cupy", "cuda:1", DATA)
+        select_backend("cupy", "cuda:1")
 
 
 def test_a_small_job_imports_no_heavy_library():
     script = (
-        "import sys; from ufea_gpu.backends import select_backend;"
-        "select_backend('auto', None, [[1.0]]).loops(200, 10.0);"
+        "import sys; from ufea_gpu.backends import ops_for, select_backend;"
+        "ops_for(select_backend('auto', None), 'paths', 200, 1e12);"
         "print(sorted({'cupy', 'numba', 'torch'} & set(sys.modules)))"
     )
     environment = {**os.environ, "PYTHONPATH": os.pathsep.join(sys.path)}
     output = subprocess.check_output([sys.executable, "-c", script], env=environment, text=True)
     assert output.strip() == "[]"
+
+
+def test_a_gpu_that_torch_counts_but_cannot_use(no_gpu, torch, monkeypatch):
+    def ones(*_, **__):
+        raise RuntimeError("The NVIDIA driver on your system is too old")
+
+    monkeypatch.setattr(selection, "_has_cuda_driver", lambda: True)
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
+    monkeypatch.setattr(torch, "ones", ones)
+    assert chosen("auto", None, DATA, is_large=True) == ("numpy", "cpu")
+    with pytest.raises(BackendUnavailableError, match="too old"):
+        load_backend("torch", "cuda")
+
+
+def test_a_numbered_cpu_is_the_cpu(torch):
+    assert chosen("torch", torch.device("cpu", 0), DATA) == ("torch", "cpu")

@@ -3,13 +3,17 @@ import sys
 import pytest
 
 from ufea_gpu.backends import load_backend
-from ufea_gpu.backends.cuda_loops import INSTANCES, kernel_source
-from ufea_gpu.backends.self_check import check_loops
+from ufea_gpu.backends.cuda import INSTANCES, kernel_source
+from ufea_gpu.backends.self_check import check_ops
 
 KERNELS = {instance.partition("<")[0] for instance in INSTANCES}
 MISTAKES = {
     "csr_matmul": ("stored = indptr[row];", "stored = indptr[row] + 1;"),
     "difference_sums": ("column += 32", "column += 64"),
+    "isotonic": ("means[top - 1] >= mean", "means[top - 1] >= 1.1 * mean"),
+    "orthonormalizer": (" / sqrt(square)", " / square"),
+    "polar": ("LAST_ERROR = 1e-9", "LAST_ERROR = 1e-1"),
+    "refine_distances": ("lane == next", "lane == 0"),
     "keep_smallest": ("first_column + start + next", "first_column + next"),
     "shortest_paths": ("size > 0;", "size > 0 && round < 3;"),
     "stress_step": ("blockIdx.y * AXES", "0"),
@@ -18,12 +22,12 @@ MISTAKES = {
 
 def problems_with(monkeypatch, source):
     monkeypatch.setattr(sys.modules["ufea_gpu.backends.cupy_backend"], "kernel_source", source)
-    problems = check_loops(load_backend("cupy", "cuda"))
+    problems = check_ops(load_backend("cupy", "cuda"))
     return {name: problem for name, problem in problems.items() if problem}
 
 
 def test_a_sound_backend_passes(backend):
-    assert check_loops(backend) == dict.fromkeys(KERNELS)
+    assert check_ops(backend) == dict.fromkeys(KERNELS)
 
 
 @pytest.mark.parametrize("kernel", sorted(KERNELS))

@@ -3,7 +3,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
-from ufea_gpu.backends import HOST, Csr, Loops, cuda_loops
+from ufea_gpu.backends import HOST, Csr, Ops, to_host
 
 
 def random_lengths(rng, n_vertices, degree):
@@ -20,52 +20,58 @@ def floyd_warshall(lengths):
     return distances
 
 
-def assert_as_floyd_warshall(loops, lengths, sources, n_targets=None):
+def assert_as_floyd_warshall(ops, lengths, sources, n_targets=None):
     sources, n_targets = np.asarray(sources), n_targets or len(lengths)
     edges = np.nonzero(lengths < np.inf)
     graph = sparse.csr_array((lengths[edges], edges), shape=lengths.shape)
-    found = loops.shortest_paths(Csr(graph, loops.backend), sources, n_targets)
-    found = loops.backend.to_host(found)
+    found = ops.shortest_paths(
+        Csr.of(ops.backend, graph), ops.backend.asarray(sources, "int64"), n_targets
+    )
+    found = to_host(found)
     assert_allclose(found, floyd_warshall(lengths)[sources, :n_targets], rtol=1e-13, strict=True)
     # Every version adds a path's edges in the same order, so all agree to the last bit.
-    assert_array_equal(found, Loops(HOST).shortest_paths(Csr(graph, HOST), sources, n_targets))
+    assert_array_equal(found, Ops(HOST).shortest_paths(Csr.of(HOST, graph), sources, n_targets))
 
 
 @pytest.mark.parametrize(("n_vertices", "degree"), [(2, 2), (37, 3), (45, 45), (131, 9)])
-def test_random_directed_graphs(loops, rng, n_vertices, degree):
+def test_random_directed_graphs(ops, rng, n_vertices, degree):
     lengths = random_lengths(rng, n_vertices, degree)
-    assert_as_floyd_warshall(loops, lengths, rng.permutation(n_vertices)[:19])
+    assert_as_floyd_warshall(ops, lengths, rng.permutation(n_vertices)[:19])
 
 
 @pytest.mark.parametrize("n_vertices", [1, 5])
-def test_a_graph_with_no_edges(loops, n_vertices):
-    assert_as_floyd_warshall(loops, np.full((n_vertices, n_vertices), np.inf), [n_vertices - 1])
+def test_a_graph_with_no_edges(ops, n_vertices):
+    assert_as_floyd_warshall(ops, np.full((n_vertices, n_vertices), np.inf), [n_vertices - 1])
 
 
-def test_zero_length_edges_and_cycles_are_followed(loops, rng):
+def test_zero_length_edges_and_cycles_are_followed(ops, rng):
     lengths = random_lengths(rng, 33, 4)
     lengths[lengths < 0.4] = 0.0
     lengths[0, 1] = lengths[1, 0] = lengths[2, 2] = 0.0
-    assert_as_floyd_warshall(loops, lengths, [0, 1, 2, 32])
+    assert_as_floyd_warshall(ops, lengths, [0, 1, 2, 32])
 
 
-def test_unreachable_vertices_are_infinitely_far(loops, rng):
+def test_unreachable_vertices_are_infinitely_far(ops, rng):
     lengths = random_lengths(rng, 41, 8)
     lengths[:20, 20:] = lengths[40] = lengths[:, 7] = np.inf
-    assert_as_floyd_warshall(loops, lengths, [0, 7, 25, 40])
+    assert_as_floyd_warshall(ops, lengths, [0, 7, 25, 40])
 
 
-def test_repeated_sources_and_fewer_targets_than_vertices(loops, rng):
+def test_repeated_sources_and_fewer_targets_than_vertices(ops, rng):
     sources = np.array([3, 3, 69, 3, 0, 69], np.int32)
-    assert_as_floyd_warshall(loops, random_lengths(rng, 70, 4), sources, n_targets=65)
+    assert_as_floyd_warshall(ops, random_lengths(rng, 70, 4), sources, n_targets=65)
 
 
-def test_a_distance_that_falls_many_times(loops):
+def test_a_distance_that_falls_many_times(ops):
     """Each path with one more edge is shorter, so vertices are queued again and again."""
     gaps = np.arange(35.0) - np.arange(35.0)[:, None]
-    assert_as_floyd_warshall(loops, np.where(gaps > 0, gaps**2, np.inf), [0, 17, 34])
+    assert_as_floyd_warshall(ops, np.where(gaps > 0, gaps**2, np.inf), [0, 17, 34])
 
 
-def test_more_sources_than_blocks(loops, rng, monkeypatch):
-    monkeypatch.setattr(cuda_loops, "PATH_BLOCKS", 3)
-    assert_as_floyd_warshall(loops, random_lengths(rng, 23, 3), rng.integers(0, 23, 35))
+@pytest.fixture
+def plan_few_blocks():
+    return {"gpu_path_blocks": 3}
+
+
+def test_more_sources_than_blocks(ops, rng, plan_few_blocks):
+    assert_as_floyd_warshall(ops, random_lengths(rng, 23, 3), rng.integers(0, 23, 35))

@@ -3,20 +3,21 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy.spatial.distance import cdist
 
-from ufea_gpu.backends import HOST, Loops
+from ufea_gpu import Plan
+from ufea_gpu.backends import HOST, Ops, to_host
 
 
-def step(loops, *arrays):
-    sent = [None if array is None else loops.backend.asarray(array) for array in arrays]
-    return [loops.backend.to_host(result) for result in loops.stress_step(*sent)]
+def step(ops, *arrays):
+    sent = [None if array is None else ops.backend.asarray(array) for array in arrays]
+    return [to_host(result) for result in ops.stress_step(*sent)]
 
 
 def stress_of(targets, weights, points, anchors):
     return np.sum((1 if weights is None else weights) * (cdist(points, anchors) - targets) ** 2, 1)
 
 
-def assert_as_definition(loops, targets, weights, points, anchors):
-    stress, gradient = step(loops, targets, weights, points, anchors)
+def assert_as_definition(ops, targets, weights, points, anchors):
+    stress, gradient = step(ops, targets, weights, points, anchors)
     assert_allclose(stress, stress_of(targets, weights, points, anchors), rtol=1e-12, strict=True)
     # Where two points coincide, central differences give that pair no pull, as is wanted.
     slopes = [
@@ -25,7 +26,7 @@ def assert_as_definition(loops, targets, weights, points, anchors):
         for nudge in 1e-6 * np.eye(points.shape[1])
     ]
     assert_allclose(2 * gradient, np.transpose(slopes) / 2e-6, rtol=1e-6, atol=1e-5, strict=True)
-    portable = step(Loops(HOST), targets, weights, points, anchors)
+    portable = step(Ops(HOST), targets, weights, points, anchors)
     assert_allclose(gradient, portable[1], rtol=1e-11, atol=1e-11)
 
 
@@ -34,34 +35,34 @@ def assert_as_definition(loops, targets, weights, points, anchors):
     ("n_points", "n_anchors", "n_axes"),
     [(1, 1, 1), (5, 33, 2), (7, 31, 4), (3, 70, 5), (6, 19, 9), (2, 1100, 3)],
 )
-def test_matches_the_definition(loops, rng, is_weighted, n_points, n_anchors, n_axes):
+def test_matches_the_definition(ops, rng, is_weighted, n_points, n_anchors, n_axes):
     shape = n_points, n_anchors
     weights = rng.random(shape) * (rng.random(shape) < 0.8) if is_weighted else None
     points, anchors = rng.normal(size=(n_points, n_axes)), rng.normal(size=(n_anchors, n_axes))
-    assert_as_definition(loops, 2 * rng.random(shape), weights, points, anchors)
+    assert_as_definition(ops, 2 * rng.random(shape), weights, points, anchors)
 
 
-def test_coincident_points_do_not_pull(loops, rng):
+def test_coincident_points_do_not_pull(ops, rng):
     points = rng.normal(size=(9, 2))
     points[4] = points[7] = points[0]
-    assert_as_definition(loops, rng.random((9, 9)), None, points, points)
+    assert_as_definition(ops, rng.random((9, 9)), None, points, points)
 
 
-def test_an_exact_layout_far_from_the_origin_has_no_stress(loops, rng):
+def test_an_exact_layout_far_from_the_origin_has_no_stress(ops, rng):
     points = 1e8 + rng.normal(size=(10, 3))
-    stress, gradient = step(loops, cdist(points, points), None, points, points)
+    stress, gradient = step(ops, cdist(points, points), None, points, points)
     assert_allclose(stress, 0, atol=1e-26)
     assert_allclose(gradient, 0, atol=1e-13)
 
 
-def test_transposed_arrays(loops, rng):
+def test_transposed_arrays(ops, rng):
     arrays = [rng.random(shape) for shape in [(5, 7), (5, 7), (5, 3), (7, 3)]]
-    found = loops.stress_step(*(loops.backend.asarray(array.T.copy()).T for array in arrays))
-    for result, expected in zip(found, step(Loops(HOST), *arrays), strict=True):
-        assert_allclose(loops.backend.to_host(result), expected, rtol=1e-12)
+    found = ops.stress_step(*(ops.backend.asarray(array.T.copy()).T for array in arrays))
+    for result, expected in zip(found, step(Ops(HOST), *arrays), strict=True):
+        assert_allclose(to_host(result), expected, rtol=1e-12)
 
 
-def test_the_portable_version_does_not_depend_on_its_tiles(backend, rng, monkeypatch):
-    monkeypatch.setattr(backend, "tile_entries", lambda: 45)
+def test_the_portable_version_does_not_depend_on_its_tiles(backend, rng):
+    backend = backend.planned(Plan(cpu_tile_entries=45, gpu_tile_entries=45))
     arrays = [rng.random(shape) for shape in [(5, 7), (5, 7), (5, 3), (7, 3)]]
-    assert_as_definition(Loops(backend), *arrays)
+    assert_as_definition(Ops(backend), *arrays)

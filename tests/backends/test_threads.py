@@ -8,10 +8,10 @@ import numpy as np
 import pytest
 from threadpoolctl import threadpool_limits
 
-from ufea_gpu.backends import threads
-from ufea_gpu.backends.threads import in_parallel, parallel_map
+from ufea_gpu.backends.cpu import threads
+from ufea_gpu.backends.cpu.threads import in_parallel, parallel_map
 
-MUCH_WORK = 100 * threads.WORK_PER_CHUNK
+MUCH_WORK = 100 * threads.WORK_PER_TASK
 PATIENCE = 60  # seconds; reached only if a test is about to fail
 
 

@@ -3,7 +3,7 @@
 import pytest
 
 from tests.requirements import gpu_problem
-from ufea_gpu.backends.cuda_loops import CudaLoops
+from ufea_gpu.backends.cuda import CudaOps
 from ufea_gpu.cli import main
 
 
@@ -20,8 +20,8 @@ def test_info_says_why_a_backend_is_unusable(capsys):
 def test_info_checks_each_kernel(stand_in, capsys, monkeypatch):
     assert main(["info"]) == 0
     assert "  shortest_paths: ok" in capsys.readouterr().out
-    assert len(set(stand_in.launched)) == 5
+    assert len({launch.instance for launch in stand_in.launched}) == 9
 
-    monkeypatch.setattr(CudaLoops, "keep_smallest", lambda *_: None)
+    monkeypatch.setattr(CudaOps, "keep_smallest", lambda *_: None)
     assert main(["info"]) == 1
     assert "  keep_smallest: FAILED" in capsys.readouterr().out

@@ -65,7 +65,7 @@ def test_failures_and_warnings_go_to_their_rows(capsys):
 
 
 def test_a_missing_torch_shows_in_its_row(monkeypatch):
-    def refuse(name, device):
+    def refuse(name, *_):
         raise ufea_gpu.BackendUnavailableError(f"{name} is not installed.")
 
     monkeypatch.setattr(sys.modules[ufea_gpu.Autoencoder.__module__], "load_backend", refuse)
@@ -118,7 +118,7 @@ def test_a_winner_too_large_for_all_rows_is_fitted_on_the_sample():
         def _fit(self, rows):
             if len(rows) > 100:
                 raise MemoryError("No room.")
-            super()._fit(rows)
+            return super()._fit(rows)
 
     X, y = two_classes(300)
     result = quick(X, y, methods=Small(2), max_rows=60)

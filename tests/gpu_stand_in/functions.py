@@ -12,6 +12,8 @@ NEED_NO_ARRAY = {"arange", "can_cast", "eye", "full", "identity", "indices", "is
 NEED_NO_ARRAY |= {"logspace", "ones", "result_type", "tri", "tril_indices", "triu_indices", "zeros"}
 # NumPy answers with a Python value, and CuPy with an array.
 ANSWER_ON_DEVICE = {"allclose", "array_equal", "array_equiv", "count_nonzero"}
+# The host waits for cuSOLVER's report of success.
+SOLVERS = {"cholesky", "eigh", "inv", "qr", "solve", "svd"}
 
 
 def mirror(name, real, host_function):
@@ -22,8 +24,17 @@ def mirror(name, real, host_function):
         check_call(real, len(args), kwargs)
         return compute(*args, **kwargs)
 
+    if name == "minimum":
+        function.at = _minimum_at
     function.__module__, function.__name__, function.__qualname__ = "cupy", name, name
     return function
+
+
+def _minimum_at(target, index, values):
+    if target.dtype.name not in ("int32", "uint32", "uint64", "float32", "float64"):
+        raise TypeError(f"cupy.minimum.at does not support {target.dtype}")
+    with np.errstate(all="ignore"):
+        np.minimum.at(*to_host((target, index, values)))
 
 
 def _through_numpy(name, real, host_function):
@@ -37,7 +48,7 @@ def _through_numpy(name, real, host_function):
             _require_device_array(name, args[1:] if name == "einsum" else args[:1])
         if name in ("sort", "argsort") and kwargs.get("kind") not in (None, "stable"):
             raise ValueError("CuPy's kind can only be None or 'stable'.")
-        machine.scalar_reads += name in SIZED_BY_DATA
+        machine.scalar_reads += name in SIZED_BY_DATA or name in SOLVERS
         try:
             result = run(host_function, args, kwargs)
         except np.linalg.LinAlgError as error:

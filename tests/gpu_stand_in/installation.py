@@ -7,6 +7,7 @@ from types import ModuleType
 from unittest import mock
 
 import cupy
+import cupyx.scipy.sparse
 import numpy as np
 from array_api_compat.common import _helpers
 
@@ -16,6 +17,7 @@ from .arrays import ndarray
 from .functions import HOST_LINALG, mirror
 from .machine import N_DEVICES, Device, Stream, current, machine
 from .raw_module import RawModule
+from .sparse import csr_matrix
 
 # These keep whichever CuPy they first imported, so each CuPy needs copies of its own.
 DEPENDANTS = ("array_api_compat.cupy", "ufea_gpu.backends.cupy_backend")
@@ -69,7 +71,10 @@ def _stand_in_modules():
         "ndarray": ndarray,
     }
     top = _module(cupy, {**_mirrored(cupy, vars(np)), **in_cupy, **own})
-    return {module.__name__: module for module in (top, *in_cupy.values(), *in_cuda.values())}
+    sparse = _module(cupyx.scipy.sparse, {"csr_matrix": csr_matrix})
+    return {
+        module.__name__: module for module in (top, sparse, *in_cupy.values(), *in_cuda.values())
+    }
 
 
 def _swap_in(modules):

@@ -6,9 +6,10 @@ import numpy as np
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
-from ufea_gpu.backends import HOST
-from ufea_gpu.primitives.distances import Metric
-from ufea_gpu.primitives.inputs import rows_on
+from ufea_gpu.backends import HOST, to_host
+from ufea_gpu.data.inputs import rows_on
+from ufea_gpu.primitives.graph import Graph
+from ufea_gpu.primitives.pairwise import Metric
 
 
 def mostly_zeros(rng, n_rows, n_columns):
@@ -23,8 +24,20 @@ def dense(table):
     return table.astype(np.float64)
 
 
+def as_scipy(matrix):
+    """Bring any library's sparse matrix to the host, nearest first if it is torch's."""
+    if sparse.issparse(matrix) or hasattr(matrix, "get"):
+        return matrix if sparse.issparse(matrix) else sparse.csr_array(matrix.get())
+    (rows, columns), values = to_host(matrix.indices()), to_host(matrix.values())
+    order = np.lexsort((values, rows))
+    return Graph.from_entries(
+        HOST, rows[order], columns[order], values[order], matrix.shape
+    ).to_scipy()
+
+
 def edge_table(graph):
     """A graph's lengths, with infinity where nothing is stored."""
+    graph = graph.to_scipy() if isinstance(graph, Graph) else graph
     entries, table = graph.tocoo(), np.full(graph.shape, np.inf)
     table[entries.row, entries.col] = entries.data
     return table
@@ -32,7 +45,7 @@ def edge_table(graph):
 
 def distances_among(backend, table, metric="euclidean", **parameters):
     rows = rows_on(backend, table)
-    return Metric(metric, parameters, rows).among(rows, sparse_is_graph=True)
+    return Metric.fit(metric, parameters, rows, sparse_is_graph=True).among(rows)
 
 
 def assert_nearest(graph, table, k, is_own=True, rtol=1e-12):

@@ -4,7 +4,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.preprocessing import KernelCenterer
 
-from ufea_gpu.backends import base
+from ufea_gpu import Plan
+from ufea_gpu.backends import to_host
 from ufea_gpu.primitives import double_center
 
 from .samples import peak_bytes
@@ -17,7 +18,7 @@ def gram(rng):
 
 
 @pytest.mark.parametrize("layout", [np.asarray, np.asfortranarray, sparse.csr_array])
-def test_matches_scikit_learn(on, tiling, rng, gram, layout):
+def test_matches_scikit_learn(on, plan_tiling, rng, gram, layout):
     new, centerer = rng.normal(size=(25, 53)), KernelCenterer().fit(gram)
     assert_allclose(double_center(layout(gram), **on), centerer.transform(gram), atol=1e-13)
     assert_allclose(double_center(gram, layout(new), **on), centerer.transform(new), atol=1e-13)
@@ -31,34 +32,36 @@ def test_any_square_matrix_loses_its_row_and_column_means(on, rng, size, scale):
     assert_allclose(found / scale, centering @ matrix @ centering, atol=1e-14)
 
 
-def test_float32_with_an_offset_is_summed_in_float64(on, tiling, gram):
+def test_float32_with_an_offset_is_summed_in_float64(on, plan_tiling, gram):
     shifted = (gram + 1e6).astype("float32")
     expected = KernelCenterer().fit_transform(shifted.astype(float)).astype("float32")
     assert_allclose(double_center(shifted, **on), expected, rtol=2e-7, atol=1e-8, strict=True)
 
 
-def test_in_place_on_the_backend(backend, tiling, gram):
+def test_in_place_on_the_backend(backend, plan_tiling, gram):
     matrix, new = backend.asarray(gram.copy()), backend.asarray(gram[:30].copy())
     expected = KernelCenterer().fit_transform(gram)
     assert double_center(matrix, new, out=new) is new
-    assert_array_equal(backend.to_host(matrix), gram)
+    assert_array_equal(to_host(matrix), gram)
     assert double_center(matrix, out=matrix) is matrix
-    assert_allclose(backend.to_host(matrix), expected, atol=1e-13)
-    assert_allclose(backend.to_host(new), expected[:30], atol=1e-13)
+    assert_allclose(to_host(matrix), expected, atol=1e-13)
+    assert_allclose(to_host(new), expected[:30], atol=1e-13)
 
 
-def test_in_place_on_the_host_whatever_computes(on, small_tiles, gram):
+def test_in_place_on_the_host_whatever_computes(on, plan_small_tiles, gram):
     expected = KernelCenterer().fit_transform(gram)
     double_center(gram, out=gram, **on)
     assert_allclose(gram, expected, atol=1e-13)
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
-def test_in_place_needs_no_second_matrix(rng, monkeypatch, dtype):
-    monkeypatch.setattr(base, "HOST_TILE_ENTRIES", 2**14)
+def test_in_place_needs_no_second_matrix(rng, dtype):
+    plan = Plan(cpu_tile_entries=2**14)
     matrix = rng.random((1000, 1000), dtype)
-    assert peak_bytes(lambda: double_center(matrix, out=matrix)) < matrix.nbytes / 5
-    assert matrix.nbytes < peak_bytes(lambda: double_center(matrix)) < 1.2 * matrix.nbytes
+    assert peak_bytes(lambda: double_center(matrix, out=matrix, plan=plan)) < matrix.nbytes / 5
+    assert (
+        matrix.nbytes < peak_bytes(lambda: double_center(matrix, plan=plan)) < 1.2 * matrix.nbytes
+    )
 
 
 @pytest.mark.parametrize(
@@ -78,6 +81,6 @@ def test_bad_arguments(arguments, message):
         double_center(**{"matrix": np.eye(3), **arguments})
 
 
-def test_a_result_that_cannot_fit_is_refused(little_memory, gram):
+def test_a_result_that_cannot_fit_is_refused(plan_little_memory, plan, gram):
     with pytest.raises(MemoryError, match="A centred matrix of 53 x 53"):
-        double_center(gram)
+        double_center(gram, plan=plan)

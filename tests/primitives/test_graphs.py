@@ -6,11 +6,21 @@ from scipy.linalg import block_diag
 from scipy.sparse import csgraph
 from scipy.spatial.distance import cdist
 
-from ufea_gpu.backends import HOST
+from ufea_gpu.backends import HOST, to_host
 from ufea_gpu.primitives import knn_graph
-from ufea_gpu.primitives.graphs import join_pieces, locality_order, renumbered, undirected
+from ufea_gpu.primitives.graph import Graph
+from ufea_gpu.primitives.neighbors.components import join_components
 
 from .samples import distances_among, edge_table
+
+
+def undirected(graph):
+    return Graph.of(HOST, graph).symmetrized().to_scipy()
+
+
+def join_pieces(graph, distances, directed):
+    joined, count = join_components(Graph.of(distances.backend, graph), distances, directed)
+    return joined.to_scipy(), count
 
 
 def clusters(rng, n_clusters, n_columns):
@@ -28,7 +38,7 @@ def count_closed_groups(graph):
 @pytest.mark.parametrize("metric", ["euclidean", "cityblock"])
 @pytest.mark.parametrize(("n_clusters", "n_columns"), [(1, 2), (2, 2), (14, 2), (9, 12)])
 def test_links_are_those_of_a_minimum_spanning_tree(
-    backend, tiling, rng, n_clusters, n_columns, metric
+    backend, plan_tiling, rng, n_clusters, n_columns, metric
 ):
     X = clusters(rng, n_clusters, n_columns)
     graph = undirected(knn_graph(X, 3, metric=metric))
@@ -84,12 +94,44 @@ def test_undirected_keeps_the_shorter_length_and_zeros():
     assert_array_equal(edge_table(undirected(graph)), expected)
 
 
-def test_the_locality_order_puts_neighbours_together(rng):
+def test_the_locality_order_puts_neighbours_together(backend, rng):
     X = rng.random((1200, 2))
     X[:300] += 5
     graph = knn_graph(X, 6)
-    order = locality_order(graph)
-    moved = renumbered(graph, order)
+    with backend.activate():
+        sent = Graph.of(backend, graph)
+        order, moved = (
+            to_host(sent.locality_order()),
+            sent.renumbered(sent.locality_order()).to_scipy(),
+        )
+    assert_array_equal(order, Graph.of(HOST, graph).locality_order())
     assert_array_equal(np.sort(order), np.arange(1200))
     assert_array_equal(edge_table(moved), edge_table(graph)[np.ix_(order, order)])
     assert np.median(np.abs(np.subtract(*moved.nonzero()))) < 20
+
+
+@pytest.mark.parametrize("directed", [False, True])
+@pytest.mark.parametrize("seed", range(12))
+def test_connectivity_is_judged_as_the_nullity_says(backend, seed, directed):
+    rng = np.random.default_rng(seed)
+    graph = knn_graph(rng.random((40, 2)), rng.integers(2, 6))
+    with backend.activate():
+        found = Graph.of(backend, graph).is_connected(directed)
+    assert found == (count_closed_groups(graph if directed else undirected(graph)) == 1)
+
+
+def test_the_widest_level_of_a_grid_is_its_short_diagonal(backend):
+    grid = np.argwhere(np.ones((30, 7)))
+    with backend.activate():
+        assert (
+            Graph.of(backend, sparse.csr_array(1.0 * (cdist(grid, grid) == 1))).widest_level() == 7
+        )
+
+
+def test_the_normalized_laplacian(backend, rng):
+    weights = undirected(knn_graph(rng.random((30, 2)), 4))
+    with backend.activate():
+        operator, null = Graph.of(backend, weights).normalized_laplacian()
+        found, null = to_host(operator.dense()), to_host(null)
+    assert_allclose(found, csgraph.laplacian(weights, normed=True).toarray(), atol=1e-14)
+    assert_allclose(found @ null, 0, atol=1e-14)

@@ -6,9 +6,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 from tests.requirements import require_module
-from ufea_gpu.backends import HOST, backend_of, load_backend
+from ufea_gpu.backends import HOST, backend_of, load_backend, to_host
+from ufea_gpu.data.inputs import rows_on
 from ufea_gpu.primitives import double_center, eigenpairs, kernel_matrix, knn_graph
-from ufea_gpu.primitives.inputs import rows_on
 
 TABLE = np.array([[2, 1, 0], [1, 3, 1], [0, 1, 5]])
 ARRAY_RESULTS = {
@@ -65,8 +65,8 @@ def test_type_in_is_type_out(backend, name, computed_by, given, returned):
     found = ARRAY_RESULTS[name](sent, backend=computed_by, device=device)
     assert (type(found), backend_of(found).label) == (type(sent), backend.label)
     expected = ARRAY_RESULTS[name](TABLE).astype(returned)
-    assert_allclose(backend.to_host(found), expected, atol=1e-6, strict=True)
-    assert_array_equal(backend.to_host(sent), TABLE)
+    assert_allclose(to_host(found), expected, atol=1e-6, strict=True)
+    assert_array_equal(to_host(sent), TABLE)
 
 
 @pytest.mark.parametrize("name", ARRAY_RESULTS)
@@ -85,7 +85,7 @@ def test_tensors_that_are_sparse_or_need_a_gradient():
 
 @pytest.mark.parametrize("layout", [np.asarray, sparse.csr_array])
 @pytest.mark.parametrize(("value", "word"), [(np.nan, "NaN"), (-np.inf, "infinity")])
-def test_a_bad_value_is_located(on, small_tiles, layout, value, word):
+def test_a_bad_value_is_located(on, plan_small_tiles, layout, value, word):
     X = np.ones((300, 5))
     X[257, 3] = value
     with pytest.raises(ValueError, match=f"Y contains {word} at row 257, column 3"):

@@ -5,7 +5,6 @@ from scipy import sparse
 from scipy.spatial.distance import cdist
 from sklearn.metrics.pairwise import pairwise_kernels
 
-from ufea_gpu.backends import HOST
 from ufea_gpu.primitives import kernel_matrix
 
 from .samples import mostly_zeros
@@ -23,7 +22,7 @@ KERNELS = [
 
 
 @pytest.mark.parametrize(("kernel", "parameters"), KERNELS)
-def test_matches_scikit_learn(on, tiling, rng, kernel, parameters):
+def test_matches_scikit_learn(on, plan_tiling, rng, kernel, parameters):
     X, Y = mostly_zeros(rng, 37, 9), mostly_zeros(rng, 21, 9)
     X[5] = Y[2] = 0
     csr = sparse.csr_array
@@ -43,21 +42,9 @@ def test_float32_is_only_rounded_once(on, rng, kernel, parameters):
 
 
 @pytest.mark.parametrize("kernel", ["linear", "rbf"])
-def test_sparse_rows_on_the_numba_route(with_numba, small_tiles, rng, kernel):
+def test_sparse_rows_on_the_numba_route(with_numba, plan_small_tiles, rng, kernel):
     X = mostly_zeros(rng, 43, 9)
     found = kernel_matrix(sparse.csr_array(X), kernel=kernel, **with_numba)
-    assert_allclose(found, pairwise_kernels(X, metric=kernel), rtol=1e-12, atol=1e-14)
-
-
-@pytest.mark.parametrize("kernel", ["linear", "rbf"])
-@pytest.mark.parametrize("density", [0.1, 0.9])
-def test_zeros_are_skipped_where_they_are_many(with_numba, monkeypatch, rng, kernel, density):
-    loops = type(HOST.loops(1, 1))
-    product, calls = loops.skipping_product, []
-    monkeypatch.setattr(loops, "skipping_product", lambda *a: calls.append(1) or product(*a))
-    X = rng.random((300, 150)) * (rng.random((300, 150)) < density)
-    found = kernel_matrix(X, kernel=kernel, **with_numba)
-    assert bool(calls) == (density < 0.5)
     assert_allclose(found, pairwise_kernels(X, metric=kernel), rtol=1e-12, atol=1e-14)
 
 
@@ -121,6 +108,6 @@ def test_bad_parameters(parameters, message):
         kernel_matrix(np.eye(3), **parameters)
 
 
-def test_a_matrix_that_cannot_fit_is_refused(little_memory):
+def test_a_matrix_that_cannot_fit_is_refused(plan_little_memory, plan):
     with pytest.raises(MemoryError, match=r"A kernel matrix of 100 x 100 needs .* fewer rows"):
-        kernel_matrix(np.ones((100, 2)))
+        kernel_matrix(np.ones((100, 2)), plan=plan)

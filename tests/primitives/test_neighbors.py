@@ -4,24 +4,26 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from scipy.spatial.distance import cdist
 
-from ufea_gpu.backends import base
+from ufea_gpu import Plan
+from ufea_gpu.backends import to_host
+from ufea_gpu.data.inputs import rows_on
 from ufea_gpu.primitives import knn_graph
-from ufea_gpu.primitives.distances import Euclidean
-from ufea_gpu.primitives.inputs import rows_on
-from ufea_gpu.primitives.neighbors import exact, neighbors_among, neighbors_of_new_rows
+from ufea_gpu.primitives.neighbors import Search
+from ufea_gpu.primitives.pairwise import Euclidean
 
-from .samples import assert_nearest, dense, distances_among, edge_table, mostly_zeros, peak_bytes
+from .samples import (
+    as_scipy,
+    assert_nearest,
+    dense,
+    distances_among,
+    edge_table,
+    mostly_zeros,
+    peak_bytes,
+)
 
 # On the CPU, few columns go to a tree and more to matrix products.
 WIDTHS = pytest.mark.parametrize("n_columns", [3, 12])
 LAYOUTS = {"dense": np.asarray, "sparse": sparse.csr_array}
-
-
-@pytest.fixture(autouse=True, params=["at-once", "screened"])
-def route(request, monkeypatch):
-    """Send these few rows down the route of many rows too."""
-    if request.param == "screened":
-        monkeypatch.setattr(exact, "ONE_TILE_ENTRIES", 0)
 
 
 def assert_as_cdist(on, X, k, queries=None, metric="euclidean", **parameters):
@@ -34,14 +36,14 @@ def assert_as_cdist(on, X, k, queries=None, metric="euclidean", **parameters):
 @WIDTHS
 @pytest.mark.parametrize("dtype", ["float64", "float32"])
 @pytest.mark.parametrize("metric", ["euclidean", "cosine", "cityblock"])
-def test_dense_rows(on, tiling, rng, metric, dtype, n_columns):
+def test_dense_rows(on, plan_tiling, rng, metric, dtype, n_columns):
     X, queries = np.split(rng.normal(size=(100, n_columns)).astype(dtype), [83])
     assert_as_cdist(on, X, 5, metric=metric)
     assert_as_cdist(on, X, 5, queries, metric)
 
 
 @pytest.mark.parametrize("metric", ["euclidean", "cosine", "cityblock", "chebyshev"])
-def test_sparse_rows(on, tiling, rng, metric):
+def test_sparse_rows(on, plan_tiling, rng, metric):
     X = mostly_zeros(rng, 70, 30) + np.eye(1, 30) * rng.normal(size=(70, 1))
     graph = knn_graph(sparse.csr_array(X), 4, metric=metric, **on)
     assert_nearest(graph, cdist(X, X, metric), 4, rtol=1e-10)
@@ -61,7 +63,7 @@ def test_queries_may_differ_in_layout_and_precision(on, rng, rows_kind, queries_
 @pytest.mark.parametrize("layout", LAYOUTS)
 @pytest.mark.parametrize("dtype", ["float64", "float32"])
 @pytest.mark.parametrize("metric", ["euclidean", "cityblock"])
-def test_the_numba_route(with_numba, small_tiles, rng, metric, dtype, layout):
+def test_the_numba_route(with_numba, plan_small_tiles, rng, metric, dtype, layout):
     X = LAYOUTS[layout](rng.integers(-2, 3, size=(101, 11)).astype(dtype))
     assert_as_cdist(with_numba, X[:90], 6, metric=metric)
     assert_as_cdist(with_numba, X[:90], 6, X[85:], metric)
@@ -69,7 +71,7 @@ def test_the_numba_route(with_numba, small_tiles, rng, metric, dtype, layout):
 
 @WIDTHS
 @pytest.mark.parametrize("k", [1, 3, 6])
-def test_of_tied_rows_the_first_are_taken(on, tiling, rng, k, n_columns):
+def test_of_tied_rows_the_first_are_taken(on, plan_tiling, rng, k, n_columns):
     grid = rng.permutation(np.indices((9, 8)).reshape(2, -1).T)
     assert_as_cdist(on, np.c_[grid, np.zeros((72, n_columns - 2), int)], k)
 
@@ -145,7 +147,7 @@ def test_every_row_as_a_neighbour(on, rng, n_rows, n_columns):
 
 
 @pytest.mark.parametrize("seed", range(12))
-def test_random_tables_of_small_integers(on, small_tiles, seed):
+def test_random_tables_of_small_integers(on, plan_small_tiles, seed):
     rng = np.random.default_rng(seed)
     n_rows, n_columns = rng.integers(2, 70), rng.integers(1, 14)
     X = rng.integers(-2, 3, size=(n_rows, n_columns)) + rng.choice([0, 4000])
@@ -157,17 +159,22 @@ def test_random_tables_of_small_integers(on, small_tiles, seed):
 def test_an_array_of_the_backend_is_taken_and_left_unchanged(backend, rng, n_columns):
     X = 5 + rng.normal(size=(30, n_columns))
     sent = backend.asarray(X.copy())
-    assert_nearest(knn_graph(sent, 3), cdist(X, X), 3)
+    graph = knn_graph(sent, 3)
+    assert sparse.issparse(graph) != backend.on_gpu
+    assert_nearest(as_scipy(graph), cdist(X, X), 3)
     assert_nearest(knn_graph(X, 3, queries=sent), cdist(X, X), 3, is_own=False)
-    assert_array_equal(backend.to_host(sent), X)
+    assert_array_equal(to_host(sent), X)
 
 
 @pytest.mark.parametrize(("n_columns", "metric"), [(3, "euclidean"), (12, "l2"), (3, "chebyshev")])
-def test_no_square_matrix_is_formed(rng, monkeypatch, n_columns, metric):
-    monkeypatch.setattr(base, "HOST_TILE_ENTRIES", 2**15)
+def test_no_square_matrix_is_formed(rng, n_columns, metric):
+    plan = Plan(cpu_tile_entries=2**15)
     X = rng.normal(size=(2000, n_columns))
     one_byte_a_pair = len(X) ** 2
-    assert peak_bytes(lambda: knn_graph(X, 3, metric=metric, backend="numpy")) < one_byte_a_pair
+    assert (
+        peak_bytes(lambda: knn_graph(X, 3, metric=metric, backend="numpy", plan=plan))
+        < one_byte_a_pair
+    )
 
 
 @pytest.mark.parametrize("k", [0, -1, 5, 2.0, True, None, "3"])
@@ -181,21 +188,23 @@ def test_queries_must_have_the_same_columns():
         knn_graph(np.eye(5), 2, queries=np.eye(4))
 
 
-def test_the_reducers_graph_keeps_every_tie(backend, tiling, rng):
+def test_the_reducers_graph_keeps_every_tie(backend, plan_tiling, rng):
     grid = rng.permutation(np.indices((9, 8)).reshape(2, -1).T).astype(float)
     table = cdist(grid, grid) + np.diag(np.full(72, np.inf))
     with backend.activate():
-        graph = neighbors_among(distances_among(backend, grid), 3)
+        graph = knn_graph(distances_among(backend, grid), Search(3))
     reach = np.sort(table, axis=1)[:, 2:3]
     assert_allclose(edge_table(graph), np.where(table <= reach, table, np.inf), rtol=1e-14)
 
 
-def test_a_radius_includes_its_rim_and_new_rows_always_get_a_link(backend, tiling):
+def test_a_radius_includes_its_rim_and_new_rows_always_get_a_link(backend, plan_tiling):
     X, new = np.arange(40.0)[:, None] / 10, np.array([[0.04], [9.0]])
     steps = cdist(10 * X, 10 * X).round()
     with backend.activate():
-        own = neighbors_among(distances_among(backend, X), 1, radius=0.2)
-        links = neighbors_of_new_rows(Euclidean(rows_on(backend, new), rows_on(backend, X)), 1, 0.2)
+        own = knn_graph(distances_among(backend, X), Search(None, 0.2))
+        links = knn_graph(
+            Euclidean(rows_on(backend, new), rows_on(backend, X)), Search(None, 0.2)
+        ).to_scipy()
     assert_allclose(edge_table(own), np.where((steps > 0) & (steps <= 2), steps / 10, np.inf))
     assert links.indices.tolist() == [0, 1, 2, 39]
     assert_allclose(links.data, [0.04, 0.06, 0.16, 5.1])

@@ -4,7 +4,10 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from scipy.sparse import csgraph
 
-from ufea_gpu.primitives import graphs, knn_graph, paths, shortest_paths
+from ufea_gpu.backends import to_host
+from ufea_gpu.primitives import knn_graph, shortest_paths
+from ufea_gpu.primitives.graph import Graph
+from ufea_gpu.primitives.paths import paths_through
 
 from .samples import edge_table
 
@@ -26,15 +29,14 @@ def floyd_warshall(graph, directed=False):
 
 
 @pytest.fixture(params=["as-numbered", "reordered"])
-def ordering(request, monkeypatch):
-    if request.param == "reordered":
-        monkeypatch.setattr(graphs, "ORDER_FROM_VERTICES", 0)
-        monkeypatch.setattr(paths, "ORDER_FROM_SOURCES", 0)
+def plan_ordering(request):
+    is_reordered = request.param == "reordered"
+    return {"reorder_from_vertices": 0, "reorder_from_sources": 0} if is_reordered else {}
 
 
 @pytest.mark.parametrize("directed", [False, True])
 @pytest.mark.parametrize("seed", range(4))
-def test_random_graphs(on, small_tiles, ordering, seed, directed):
+def test_random_graphs(on, plan_small_tiles, plan_ordering, seed, directed):
     rng = np.random.default_rng(seed)
     graph = random_graph(rng, rng.integers(20, 50), rng.uniform(1, 4))
     expected, sources = floyd_warshall(graph, directed), rng.integers(20, size=18)
@@ -43,25 +45,27 @@ def test_random_graphs(on, small_tiles, ordering, seed, directed):
 
 
 @pytest.mark.parametrize("directed", [False, True])
-def test_a_long_strip_on_the_numba_route(with_numba, small_tiles, ordering, rng, directed):
+def test_a_long_strip_on_the_numba_route(
+    with_numba, plan_small_tiles, plan_ordering, rng, directed
+):
     graph = knn_graph(rng.random((301, 2)) * [40, 1], 5)
     found = shortest_paths(graph, directed=directed, **with_numba)
     assert_allclose(found, csgraph.dijkstra(graph, directed), rtol=1e-14)
 
 
 @pytest.mark.parametrize("size", [1, 30])
-def test_a_graph_with_no_edges(on, ordering, size):
+def test_a_graph_with_no_edges(on, plan_ordering, size):
     found = shortest_paths(sparse.csr_array((size, size)), **on)
     assert_array_equal(found, np.where(np.eye(size), 0, np.inf))
 
 
 @pytest.mark.parametrize("scale", [1e30, 1e-200, 1e300])
-def test_extreme_lengths(on, ordering, rng, scale):
+def test_extreme_lengths(on, plan_ordering, rng, scale):
     graph = random_graph(rng, 20, 3)
     assert_allclose(shortest_paths(graph * scale, **on), scale * floyd_warshall(graph), rtol=1e-14)
 
 
-def test_an_infinite_edge_is_no_edge(on, ordering):
+def test_an_infinite_edge_is_no_edge(on, plan_ordering):
     graph = sparse.csr_array([[0, 1, np.inf], [0, 0, 0], [0, 0, 0]])
     assert_array_equal(shortest_paths(graph, 0, **on), [[0, 1, np.inf]])
 
@@ -91,17 +95,20 @@ def test_sources_may_be_empty_or_on_the_backend(backend, on, rng):
     assert_allclose(found, floyd_warshall(graph)[[7, 2]])
 
 
-def test_new_points_lead_into_the_graph_but_not_through_each_other(backend, rng):
-    graph, links = graphs.undirected(random_graph(rng, 25, 3)), random_graph(rng, 25, 3)[:9]
+@pytest.mark.parametrize("targets", [None, [3, 20, 7]])
+@pytest.mark.parametrize("n_new", [2, 9, 40])
+def test_new_points_lead_into_the_graph_but_not_through_each_other(backend, rng, n_new, targets):
+    graph, links = random_graph(rng, 25, 3), random_graph(rng, 40, 5)[:n_new, :25]
     with backend.activate():
-        found = paths.geodesics_through(links, graph, backend)(slice(2, 9), slice(0, 25))
-    expected = np.min(edge_table(links)[2:, :, None] + floyd_warshall(graph), axis=1)
-    assert_allclose(backend.to_host(found), expected, rtol=1e-14)
+        sent = Graph.of(backend, links), Graph.of(backend, graph).symmetrized()
+        found = paths_through(*sent, targets and backend.asarray(targets)).dense()
+    expected = np.min(edge_table(links)[:, :, None] + floyd_warshall(graph), axis=1)
+    assert_allclose(to_host(found), expected[:, targets or slice(None)], rtol=1e-14)
 
 
 @pytest.mark.parametrize("graph", [np.eye(2), [[0]], sparse.csr_array((2, 3)), None])
 def test_what_is_no_graph_is_refused(graph):
-    with pytest.raises(ValueError, match="graph must be a square SciPy sparse matrix"):
+    with pytest.raises(ValueError, match="graph must be a square sparse matrix"):
         shortest_paths(graph)
 
 
@@ -117,6 +124,6 @@ def test_bad_sources(sources):
         shortest_paths(sparse.eye_array(3), sources)
 
 
-def test_a_table_that_cannot_fit_is_refused(little_memory):
+def test_a_table_that_cannot_fit_is_refused(plan_little_memory, plan):
     with pytest.raises(MemoryError, match=r"99 x 99 path lengths .* Pass fewer sources"):
-        shortest_paths(sparse.eye_array(99))
+        shortest_paths(sparse.eye_array(99), plan=plan)

@@ -41,7 +41,11 @@ def make(variant, backend=None, k=2, **overrides):
         require_module("torch")
         # Beside the stand-in, torch has no GPU. That warning has a test of its own.
         warnings.filterwarnings("ignore", "Training the autoencoder on the CPU")
-    where = {} if backend is None else {"backend": backend.name, "device": backend.label}
+    where = (
+        {}
+        if backend is None
+        else {"backend": backend.name, "device": backend.label, "plan": backend.plan}
+    )
     return REDUCERS[name](k, **{**options, **where, **overrides})
 
 

@@ -11,7 +11,7 @@ from scipy import sparse
 
 from tests.requirements import require_module, require_stand_in
 from ufea_gpu import Autoencoder, BackendUnavailableError
-from ufea_gpu.backends import backend_of, load_backend
+from ufea_gpu.backends import backend_of, load_backend, to_host
 
 from .catalogue import CLASSES, EVERY, EXACT, assert_close, embed, make, noisy_roll, rng
 
@@ -26,7 +26,7 @@ def test_the_result_lives_where_the_input_does(name, dtype, backend):
         assert result.dtype == X.dtype
         assert backend_of(result).label == backend.label
     assert (model.backend_, model.device_) == (backend.name, backend.label)
-    np.testing.assert_array_equal(backend.to_host(X), host)
+    np.testing.assert_array_equal(to_host(X), host)
 
 
 @pytest.mark.parametrize("name", ["pca", "isomap"])
@@ -36,7 +36,7 @@ def test_a_named_backend_still_answers_in_the_input_library(name, backend):
         require_module(other)
         result = embed(name, X, backend=load_backend(other, "cpu"))
         assert type(result) is type(X)
-        assert_close(backend.to_host(result), embed(name, noisy_roll(50)), 1e-9)
+        assert_close(to_host(result), embed(name, noisy_roll(50)), 1e-9)
 
 
 def _read_only(X, _):

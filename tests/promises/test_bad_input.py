@@ -6,7 +6,9 @@ from scipy import sparse
 from scipy.spatial.distance import pdist, squareform
 
 from tests.requirements import require_module
-from ufea_gpu.backends import HOST, Backend
+from ufea_gpu import Plan
+from ufea_gpu.backends import HOST
+from ufea_gpu.primitives.pairwise import Pairwise
 
 from .catalogue import CLASSES, EVERY, OF_DISTANCES, assert_close, embed, gauss, make, noisy_roll
 
@@ -145,10 +147,9 @@ def test_rounding_in_a_table_is_accepted(variant, backend):
 
 @pytest.mark.parametrize("variant", ["manhattan-mds", "mds", "nonmetric", "isomap"])
 def test_too_big_is_refused_before_any_distance(variant, backend, monkeypatch):
-    monkeypatch.setattr(type(backend), "free_memory", lambda self: 2 * 10**9)
-    monkeypatch.setattr(Backend, "loops", lambda *_: pytest.fail("the work began"))
+    monkeypatch.setattr(Pairwise, "ops", lambda *_: pytest.fail("the work began"))
     with pytest.raises(MemoryError, match=r"40,000 rows needs [\d.]+ GB.* 2.0 GB free.*landmarks"):
-        embed(variant, gauss(40_000), backend, n_landmarks=None)
+        embed(variant, gauss(40_000), backend, n_landmarks=None, plan=Plan(memory_limit=2e9))
 
 
 def test_a_million_rows_are_refused_on_this_machine():

@@ -7,6 +7,7 @@ from scipy.spatial.distance import cdist, pdist, squareform
 from sklearn.datasets import load_digits
 
 from ufea_gpu import EmptyAxesWarning, SplitGraphWarning
+from ufea_gpu.backends import to_host
 from ufea_gpu.primitives import knn_graph
 
 from .catalogue import (
@@ -174,7 +175,7 @@ def test_integer_distances_are_as_float64(variant, dtype, backend):
     table = squareform(pdist(noisy_roll(60)))
     table = np.round(table / table.max() * np.iinfo(dtype).max)
     found = embed(variant, backend.asarray(table.astype(dtype)), metric="precomputed")
-    assert_close(backend.to_host(found), embed(variant, table, metric="precomputed"), 1e-6)
+    assert_close(to_host(found), embed(variant, table, metric="precomputed"), 1e-6)
 
 
 @pytest.mark.parametrize("variant", ["mds", "sammon"])

@@ -5,7 +5,7 @@ import pytest
 from scipy import sparse
 from scipy.spatial.distance import cdist
 
-from ufea_gpu.backends import base
+from ufea_gpu import Plan
 
 from .catalogue import (
     EXACT,
@@ -58,14 +58,11 @@ def test_dtype_and_sparsity(variant, seed):
 
 
 @pytest.mark.parametrize("variant", EXACT)
-def test_tile_size_and_compiled_loops(variant, seed, monkeypatch):
+def test_tile_size_and_compiled_ops(variant, seed, plan_numba):
     X = _case(seed)[0]
     reference = make(variant)
     expected = reference.fit_transform(X[10:])
-    monkeypatch.setattr(base, "HOST_TILE_ENTRIES", 2 ** (10 + seed))
-    monkeypatch.setattr(base, "COMPILE_FROM_SECONDS", 0)
-    monkeypatch.setattr(base, "COMPILE_FROM_ROWS", 0)
-    model = make(variant)
+    model = make(variant, plan=Plan(cpu_tile_entries=2 ** (10 + seed), **plan_numba))
     assert_close(model.fit_transform(X[10:]), expected, 1e-5)
     assert_close(model.transform(X[:10]), reference.transform(X[:10]), 1e-5)
 

@@ -13,7 +13,7 @@ both_solvers = pytest.mark.parametrize("n_rows", [90, 320], ids=["dense", "itera
 
 def on(backend):
     """Give the parameters that put a reducer on the fixture's backend."""
-    return {"backend": backend.name, "device": backend.label}
+    return {"backend": backend.name, "device": backend.label, "plan": backend.plan}
 
 
 def cloud(n_rows, n_columns=5, seed=0):

@@ -57,8 +57,8 @@ def expected_failures(reducer):
 
 # The checks fit tiny tables of noise or of far-apart blobs, which rightly draw these warnings.
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
-@pytest.mark.filterwarnings("ignore::ufea_gpu.reducers.graph_base.SplitGraphWarning")
-@pytest.mark.filterwarnings("ignore::ufea_gpu.primitives.embeddings.EmptyAxesWarning")
+@pytest.mark.filterwarnings("ignore::ufea_gpu.SplitGraphWarning")
+@pytest.mark.filterwarnings("ignore::ufea_gpu.EmptyAxesWarning")
 @parametrize_with_checks(REDUCERS, expected_failed_checks=expected_failures, xfail_strict=True)
 def test_estimator_check(estimator, check, monkeypatch):
     monkeypatch.setenv("SCIPY_ARRAY_API", "1")  # or the array API check skips itself

@@ -1,1 +1,1 @@
-"""What happens on many rows, tested on few by lowering the thresholds."""
+"""What happens on many rows, tested on few by plans with lower thresholds."""

@@ -21,8 +21,7 @@ from tests.promises.catalogue import (
     sheet,
 )
 from tests.requirements import require_module
-from ufea_gpu import MDS, PCA, FastICA, Isomap
-from ufea_gpu.backends import Backend
+from ufea_gpu import MDS, PCA, FastICA, Isomap, Plan
 
 distributed, da = require_module("distributed"), require_module("dask.array")
 
@@ -52,24 +51,21 @@ def test_every_reducer_matches_its_fit_in_memory(name, client):
     assert_close(lazy.compute(), embed(name, X), 1e-4)
 
 
-@pytest.mark.parametrize("kept", [0, 10**6])
+@pytest.mark.parametrize("kept", [1, 10**6])
 @pytest.mark.parametrize("name", ["pca", "ica"])
-def test_pca_and_ica_use_every_row(name, kept, client, monkeypatch):
-    monkeypatch.setattr("ufea_gpu.primitives.blocks.SAMPLE_ROWS", 10)
-    monkeypatch.setattr("ufea_gpu.reducers.ica.MOST_KEPT_ENTRIES", kept)
+def test_pca_and_ica_use_every_row(name, kept, client):
     X = mixed(3000)
-    model = make(name, k=3)
+    model = make(name, k=3, plan=Plan(dask_sample_rows=10, kept_entries=kept))
     lazy = model.fit_transform(da.from_array(X, (500, 6)))
     assert (model.n_samples_, model.backend_) == (3000, "numpy")
     assert_close(lazy.compute(), embed(name, X, k=3), 1e-8)
     assert_close(model.inverse_transform(lazy).compute(), X, 1e-12)
 
 
-def test_the_others_fit_on_rows_from_all_blocks(client, monkeypatch):
-    monkeypatch.setattr("ufea_gpu.primitives.blocks.SAMPLE_ROWS", 800)
+def test_the_others_fit_on_rows_from_all_blocks(client):
     flat = sheet(4000)
     flat = flat[np.argsort(flat[:, 0])]  # so that each block holds one end of the sheet
-    model = Isomap()
+    model = Isomap(plan=Plan(dask_sample_rows=800))
     Y = model.fit_transform(da.from_array(bend(flat), (400, 3))).compute()
     assert procrustes(Y, flat)[2] < 0.01
     assert_array_equal(np.unique(model.sample_indices_ // 400), np.arange(10))
@@ -153,9 +149,8 @@ def test_a_worker_without_the_gpu_transforms_on_its_cpu():
         model.fit(blocks)
 
 
-def test_a_summary_too_large_is_refused_before_any_block_is_read(monkeypatch):
-    monkeypatch.setattr(Backend, "free_memory", lambda _: 10**10)
+def test_a_summary_too_large_is_refused_before_any_block_is_read():
     blocks = da.ones((10**5, 10**5), chunks=(100, -1))
     unread = blocks.map_blocks(lambda _: 1 / 0, meta=np.empty((0, 0)))
     with pytest.raises(MemoryError, match="A summary of 100,000 x 100,000"):
-        PCA(2).fit(unread)
+        PCA(2, plan=Plan(memory_limit=1e10)).fit(unread)

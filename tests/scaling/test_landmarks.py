@@ -1,5 +1,7 @@
 """Landmark fits against exact ones, and the promises that they still keep."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -11,10 +13,9 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics.pairwise import rbf_kernel
 
 from tests.promises.catalogue import assert_close, embed, gauss, make, noisy_roll, rng
-from ufea_gpu import MDS, ClassicalMDS, Isomap, KernelPCA, LaplacianEigenmaps
-from ufea_gpu.primitives import knn_graph, landmark_check, landmarks
-from ufea_gpu.primitives.operators import RecomputedOperator, TriangularOperator
-from ufea_gpu.primitives.rows import base
+from ufea_gpu import MDS, ClassicalMDS, Isomap, KernelPCA, LaplacianEigenmaps, Plan
+from ufea_gpu.primitives import knn_graph
+from ufea_gpu.primitives.pairwise import Pairwise
 
 SPECTRAL = ["manhattan-mds", "kernel-pca", "isomap"]
 STRESS = ["mds", "sammon", "nonmetric"]
@@ -51,10 +52,9 @@ def test_stress_stays_close_and_is_reported_for_all_pairs(variant):
         assert_allclose(quick.stress_, np.sum((pdist(X) - pdist(quick.embedding_)) ** 2))
 
 
-def test_stress_is_scaled_up_from_a_sample(monkeypatch):
-    monkeypatch.setattr("ufea_gpu.reducers.mds_criterion.STRESS_SAMPLE", 500)
+def test_stress_is_scaled_up_from_a_sample():
     X = gauss(1500)
-    mds = MDS(n_landmarks=100).fit(X)
+    mds = MDS(n_landmarks=100, plan=Plan(stress_sample_rows=500)).fit(X)
     assert_allclose(mds.stress_, np.sum((pdist(X) - pdist(mds.embedding_)) ** 2), rtol=0.15)
 
 
@@ -80,13 +80,12 @@ def test_the_promises_hold(variant, backend):
 
 
 @pytest.mark.parametrize("variant", ALL)
-def test_row_order_offsets_and_chunks_change_nothing(variant, monkeypatch):
+def test_row_order_offsets_and_chunks_change_nothing(variant):
     X, order = noisy_roll(300), rng().permutation(300)
     expected = embed(variant, X, n_landmarks=100)
-    monkeypatch.setattr(base, "CHUNK_ENTRIES", 400)
-    monkeypatch.setattr(landmarks, "MOST_KEPT_ENTRIES", 400)
-    assert_close(embed(variant, X[order] + 1000, n_landmarks=100), expected[order], 1e-5)
-    assert_close(embed(variant, sparse.csr_array(X), n_landmarks=100), expected, 1e-5)
+    options = {"n_landmarks": 100, "plan": Plan(chunk_entries=400, kept_entries=400)}
+    assert_close(embed(variant, X[order] + 1000, **options), expected[order], 1e-5)
+    assert_close(embed(variant, sparse.csr_array(X), **options), expected, 1e-5)
 
 
 @pytest.mark.parametrize("reducer", [ClassicalMDS, MDS, Isomap, LaplacianEigenmaps, KernelPCA])
@@ -98,14 +97,6 @@ def test_precomputed_tables(reducer, backend):
     both = measure(np.r_[X, new], X)
     assert len(set(quick.landmark_indices_)) == 300
     assert procrustes(quick.transform(both), exact.transform(both))[2] < 0.02
-
-
-@pytest.mark.parametrize("rule", [landmarks.OF_ALL_PAIRS, landmarks.OF_GEODESICS])
-def test_auto_is_exact_up_to_20000_rows(rule):
-    assert rule.count("auto", 20_000, 2) is None
-    assert rule.count("auto", 20_001, 2) == rule.usual_count
-    assert rule.count("auto", 20_001, 30) == 3000
-    assert rule.count(None, 10**6, 2) is rule.count(50, 50, 2) is None
 
 
 @pytest.mark.parametrize("variant", ["manhattan-mds", "mds", "kernel-pca", "isomap"])
@@ -121,12 +112,10 @@ def words(n_rows):
 
 
 @pytest.mark.parametrize("reducer", [KernelPCA, ClassicalMDS])
-def test_auto_checks_its_landmarks_and_tries_harder(reducer, backend, monkeypatch):
-    monkeypatch.setattr(landmarks.OF_ALL_PAIRS, "exact_up_to", 300)
-    monkeypatch.setattr(landmarks.OF_ALL_PAIRS, "usual_count", 200)
-    monkeypatch.setattr(landmark_check, "MORE_LANDMARKS", 300)
+def test_auto_checks_its_landmarks_and_tries_harder(reducer, backend):
+    plan = Plan(exact_rows=300, kernel_landmarks=200, more_landmarks=300, gpu_exact_share=0)
     options = {"kernel": "rbf", "gamma": 0.5} if reducer is KernelPCA else {"metric": "cosine"}
-    model = reducer(2, backend=backend.name, device=backend.label, **options)
+    model = reducer(2, backend=backend.name, device=backend.label, plan=plan, **options)
     assert model.fit(noisy_roll(900)).n_landmarks_ == 200
     assert model.landmark_residual_ < 0.03
 
@@ -136,7 +125,7 @@ def test_auto_checks_its_landmarks_and_tries_harder(reducer, backend, monkeypatc
     )
     assert model.n_landmarks_ is model.landmark_residual_ is None
 
-    monkeypatch.setattr(landmark_check, "EXACT_UP_TO", 800)
+    model.set_params(plan=replace(plan, exact_rescue_rows=800))
     with pytest.warns(ConvergenceWarning, match="300 landmarks leave the eigenpairs off by"):
         Y = model.fit_transform(X)
     dense = X.toarray()
@@ -185,12 +174,12 @@ def test_a_given_start_and_the_inverse_map_follow_the_landmarks():
 
 @pytest.mark.parametrize("wanted", [3, 0.5])
 def test_a_kernel_too_large_to_store_is_recomputed(wanted, backend, monkeypatch):
-    X, made, original = gauss(1100), [], RecomputedOperator.__init__
+    X, plan = gauss(1100), Plan(memory_limit=3e6, cpu_tile_entries=2**16, gpu_resident_share=1)
     expected = embed("kernel-pca", X, k=wanted)
-    monkeypatch.setattr(TriangularOperator, "bytes_needed", lambda *_: 1e18)
-    monkeypatch.setattr(RecomputedOperator, "__init__", lambda *a: made.append(original(*a)))
-    assert_close(embed("kernel-pca", X, backend, wanted, n_landmarks=None), expected, 1e-6)
-    assert made
+    monkeypatch.setattr(Pairwise, "store", lambda *_: pytest.fail("it was stored"))
+    assert_close(
+        embed("kernel-pca", X, backend, wanted, n_landmarks=None, plan=plan), expected, 1e-6
+    )
 
 
 @pytest.mark.parametrize("reducer", [ClassicalMDS, MDS, Isomap, LaplacianEigenmaps, KernelPCA])
@@ -208,12 +197,12 @@ def test_mds_places_rare_rows_when_nearly_all_are_copies():
 
 
 @pytest.mark.parametrize("layout", [np.asarray, sparse.csr_array])
-def test_the_cosine_kernel_stays_exact(layout, backend, monkeypatch):
-    monkeypatch.setattr("ufea_gpu.reducers.kernel_pca.OF_ALL_PAIRS", landmarks.LandmarkRule(9, 9))
+def test_the_cosine_kernel_stays_exact(layout, backend):
+    plan = Plan(exact_rows=9, kernel_landmarks=9, gpu_exact_share=0)
     X = rng().poisson(0.05, (400, 600)).astype(float)
     X[7] = 0
     peer = decomposition.KernelPCA(2, kernel="cosine", eigen_solver="dense").fit(X[:350])
-    model = make("kernel-pca", backend, kernel="cosine").fit(layout(X[:350]))
+    model = make("kernel-pca", backend, kernel="cosine", plan=plan).fit(layout(X[:350]))
     assert model.n_landmarks_ is None
     assert_allclose(model.eigenvalues_, peer.eigenvalues_, rtol=1e-9)
     assert_close(model.transform(layout(X)), peer.transform(X), 1e-6)

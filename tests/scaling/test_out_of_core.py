@@ -6,22 +6,14 @@ from scipy import sparse
 
 from tests.primitives.samples import peak_bytes
 from tests.promises.catalogue import CLASSES, assert_close, embed, gauss, make, rng
-from ufea_gpu import PCA
+from ufea_gpu import PCA, Plan
 from ufea_gpu.backends import HOST
-from ufea_gpu.backends import base as backend_base
-from ufea_gpu.primitives.distances import Metric
-from ufea_gpu.primitives.inputs import rows_on
-from ufea_gpu.primitives.rows import SparseRows, StreamedRows, base
+from ufea_gpu.data import SparseRows, StreamedRows
+from ufea_gpu.data.inputs import rows_on
+from ufea_gpu.primitives.pairwise import Metric
 
 STREAMING = ["pca", "ica", "autoencoder"]
-
-
-@pytest.fixture
-def small_chunks(monkeypatch):
-    monkeypatch.setattr(base, "CHUNK_ENTRIES", 2**14)
-    monkeypatch.setattr(backend_base, "HOST_TILE_ENTRIES", 2**14)
-    monkeypatch.setattr("ufea_gpu.reducers.ica.MOST_KEPT_ENTRIES", 100)
-    monkeypatch.setattr("ufea_gpu.reducers.autoencoder_network.MOST_KEPT_ENTRIES", 100)
+SMALL_CHUNKS = Plan(chunk_entries=2**14, cpu_tile_entries=2**14, kept_entries=100)
 
 
 @pytest.fixture
@@ -39,54 +31,55 @@ def on_disk(X, folder):
     return np.load(folder / "X.npy", mmap_mode="r")
 
 
-@pytest.mark.usefixtures("small_chunks", "never_whole")
+@pytest.mark.usefixtures("never_whole")
 @pytest.mark.parametrize(("dtype", "order"), [("u1", "C"), ("f4", "F"), (">f8", "C")])
 @pytest.mark.parametrize("shape", [(900, 40), (40, 900)])
 @pytest.mark.parametrize("name", ["pca", "ica"])
 def test_a_file_gives_the_result_in_memory(name, shape, dtype, order, backend, tmp_path):
     X = np.asarray(sources(*shape), dtype, order)
-    found, expected = embed(name, on_disk(X, tmp_path), backend), embed(name, X)
+    found, expected = embed(name, on_disk(X, tmp_path), backend, plan=SMALL_CHUNKS), embed(name, X)
     assert (type(found), found.dtype) == (np.ndarray, expected.dtype)
     assert_close(found, expected, 1e-6)
 
 
-@pytest.mark.usefixtures("small_chunks", "never_whole")
+@pytest.mark.usefixtures("never_whole")
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 @pytest.mark.parametrize("name", STREAMING)
 def test_a_fit_holds_a_small_part_of_the_file(name, tmp_path):
     X = on_disk(sources(60_000, 50).astype("u1"), tmp_path)
-    model = make(name, **{"max_epochs": 1} if name == "autoencoder" else {}).fit(X[:50])
+    model = make(name, plan=SMALL_CHUNKS, **{"max_epochs": 1} if name == "autoencoder" else {}).fit(
+        X[:50]
+    )
     assert peak_bytes(lambda: model.fit(X)) < 0.25 * 8 * X.size
     rebuilt = model.inverse_transform(model.transform(X[:500]))
     assert np.mean((rebuilt - X[:500]) ** 2) < 1.5
 
 
-@pytest.mark.usefixtures("small_chunks", "never_whole")
+@pytest.mark.usefixtures("never_whole")
 @pytest.mark.parametrize("name", CLASSES)
-def test_every_transform_reads_chunks(name, tmp_path, monkeypatch):
+def test_every_transform_reads_chunks(name, tmp_path):
     X = gauss(1000, 40)
-    model = make(name, **{"max_iter": 1000} if name == "ica" else {}).fit(X[:100])
+    model = make(name, plan=SMALL_CHUNKS, **{"max_iter": 1000} if name == "ica" else {}).fit(
+        X[:100]
+    )
     found = model.transform(on_disk(X, tmp_path))
-    monkeypatch.undo()
-    assert_close(found, model.transform(X), 1e-6)
+    assert_close(found, model.set_params(plan=None).transform(X), 1e-6)
 
 
-@pytest.mark.usefixtures("small_chunks")
 def test_a_bad_cell_is_named_by_its_row_in_the_file(tmp_path):
     X = gauss(1000, 40)
-    model = make("isomap", metric="cosine").fit(X[:100])
+    model = make("isomap", metric="cosine", plan=SMALL_CHUNKS).fit(X[:100])
     for value, message in [(0, "Row 977 is all zeros"), (np.nan, "NaN at row 977")]:
         X[977] = value
         with pytest.raises(ValueError, match=message):
             model.transform(on_disk(X, tmp_path))
 
 
-@pytest.mark.usefixtures("small_chunks")
 @pytest.mark.parametrize("name", ["pca", "ica"])
 def test_rows_larger_than_the_gpu_stream_through_it(name, stand_in):
     X = sources(20_000, 30)
     stand_in.free_bytes = X.nbytes // 2
-    model = make(name).set_params(backend="cupy")
+    model = make(name).set_params(backend="cupy", plan=SMALL_CHUNKS)
     assert_close(model.fit_transform(X), embed(name, X), 1e-6)
     assert model.backend_ == "cupy"
 
@@ -103,9 +96,8 @@ def test_wide_sparse_rows_stay_sparse(name):
     assert model.transform(X[:5]).shape == (5, 2)
 
 
-def test_a_result_too_large_is_refused(monkeypatch):
-    model = PCA(1).fit(gauss(20, 2000))
-    monkeypatch.setattr(backend_base.Backend, "free_memory", lambda _: 10**9)
+def test_a_result_too_large_is_refused():
+    model = PCA(1, plan=Plan(memory_limit=1e9)).fit(gauss(20, 2000))
     with pytest.raises(MemoryError, match="1,000,000 x 2,000"):
         model.inverse_transform(np.zeros((10**6, 1)))
 
@@ -117,7 +109,6 @@ def words(n_rows, seed):
     return X.tocsr()
 
 
-@pytest.mark.usefixtures("small_chunks")
 @pytest.mark.parametrize(
     ("name", "options"),
     [
@@ -135,7 +126,7 @@ def test_wide_sparse_queries_are_multiplied_as_they_are(name, options, monkeypat
         assert len(block) <= 2 or block.shape[1] < 5000
         return inner(rows, block, *span)
 
-    model = make(name, n_landmarks=60, **options).fit(X)
+    model = make(name, n_landmarks=60, plan=SMALL_CHUNKS, **options).fit(X)
     monkeypatch.setattr(SparseRows, "inner", only_of_few_directions)
     assert_close(model.transform(new), expected, 1e-5)
 
@@ -146,4 +137,4 @@ def test_a_sparse_kernel_and_column_variances_need_no_dense_table():
     model = make("kernel-pca", kernel="precomputed", n_landmarks=100)
     assert peak_bytes(lambda: model.fit(band)) < 0.3 * 8 * size**2
     rows = rows_on(HOST, band.tocsr())
-    assert peak_bytes(lambda: Metric("seuclidean", None, rows)) < 0.3 * 8 * size**2
+    assert peak_bytes(lambda: Metric.fit("seuclidean", None, rows)) < 0.3 * 8 * size**2

@@ -11,21 +11,17 @@ from scipy.spatial import procrustes
 from scipy.spatial.distance import cdist
 
 from tests.promises.catalogue import assert_close, bend, embed, gauss, make, rng, sheet
-from ufea_gpu import Isomap, SplitGraphWarning
+from ufea_gpu import Isomap, Plan, SplitGraphWarning
 from ufea_gpu.backends import HOST
-from ufea_gpu.primitives import graphs, knn_graph
-from ufea_gpu.primitives.distances import Metric
-from ufea_gpu.primitives.inputs import rows_on
-from ufea_gpu.primitives.neighbors import (
-    approximate,
-    cells,
-    exact,
-    nearest,
-    neighbors_among,
-    search_neighbors,
-    sketch,
-)
-from ufea_gpu.primitives.neighbors.scan import scan
+from ufea_gpu.data.inputs import rows_on
+from ufea_gpu.primitives import knn_graph
+from ufea_gpu.primitives.neighbors import Search, approximate, cells, sketch
+from ufea_gpu.primitives.neighbors.exact import nearest
+from ufea_gpu.primitives.pairwise import Metric
+from ufea_gpu.primitives.pairwise.distances import LowerBounds
+
+BY_CELLS = Plan(cells_from_pairs=0, cells_searched_share=1)
+SKETCHED = Plan(sketch_from_pairs=0)
 
 
 def lifted(flat):
@@ -33,17 +29,20 @@ def lifted(flat):
     return np.sin(flat @ rng(1).normal(size=(2, 20)) + rng(2).uniform(0, 6, 20))
 
 
-def distances_of(X, metric="euclidean"):
-    rows = rows_on(HOST, X)
-    return Metric(metric, None, rows).among(rows)
+def distances_of(X, metric="euclidean", plan=None):
+    rows = rows_on(HOST.planned(plan), X)
+    return Metric.fit(metric, None, rows).among(rows)
+
+
+def approximately(X, k, metric="euclidean"):
+    graph = knn_graph(distances_of(X, metric), Search(k, method="approximate"))
+    return graph.to_scipy(), graph.recall
 
 
 @pytest.fixture
 def by_cells(monkeypatch):
-    """Search by cells whatever the size, and list the cells searched."""
+    """List the cells searched."""
     searched, search = [], cells._Cells.search
-    monkeypatch.setattr(cells, "FROM_PAIRS", 0)
-    monkeypatch.setattr(cells, "WORTHWHILE_SHARE", 1)
     monkeypatch.setattr(cells._Cells, "search", lambda *a: searched.append(a[1]) or search(*a))
     return searched
 
@@ -66,7 +65,7 @@ def test_cells_find_the_exact_neighbours(name, metric, by_cells):
     table = cdist(X / unit, X / unit, metric) * (unit if metric == "euclidean" else 1)
     ranked = np.sort(table, axis=1)
     close = {"rtol": 1e-6, "atol": 1e-14 * (metric == "cosine")}
-    graph = knn_graph(X, 7, metric=metric)
+    graph = knn_graph(X, 7, metric=metric, plan=BY_CELLS)
     assert len(by_cells) > 30
     assert_allclose(graph.data.reshape(-1, 7), ranked[:, 1:8], **close)
     assert_allclose(
@@ -76,29 +75,32 @@ def test_cells_find_the_exact_neighbours(name, metric, by_cells):
 
 def test_cells_serve_new_rows_and_keep_ties(by_cells, backend):
     X, new = lifted(sheet(1000)), 1.1 * lifted(sheet(600, 4))
-    found = knn_graph(X, 3, queries=new, backend=backend.name, device=backend.label)
+    found = knn_graph(X, 3, queries=new, backend=backend.name, device=backend.label, plan=BY_CELLS)
     assert_array_equal(found.indices.reshape(-1, 3), np.argsort(cdist(new, X))[:, :3])
     assert bool(by_cells) != backend.on_gpu
 
     grid = np.pad(np.indices((30, 30)).reshape(2, -1).T, ((0, 0), (0, 10))).astype(float)
-    assert_array_equal(neighbors_among(distances_of(grid), 2).toarray() > 0, cdist(grid, grid) == 1)
+    assert_array_equal(
+        knn_graph(distances_of(grid, plan=BY_CELLS), Search(2)).toarray() > 0,
+        cdist(grid, grid) == 1,
+    )
 
 
-def test_cells_are_used_only_where_they_prune(monkeypatch):
-    monkeypatch.setattr(cells, "FROM_PAIRS", 0)
-    assert cells.nearest_by_cells(distances_of(lifted(sheet(6000))), 5) is not None
-    assert cells.nearest_by_cells(distances_of(gauss(6000, 20)), 5) is None
+def test_cells_are_used_only_where_they_prune():
+    plan = Plan(cells_from_pairs=0)
+    assert cells.nearest_by_cells(distances_of(lifted(sheet(6000)), plan=plan), 5) is not None
+    assert cells.nearest_by_cells(distances_of(gauss(6000, 20), plan=plan), 5) is None
 
 
 @pytest.mark.parametrize("metric", ["euclidean", "cosine"])
 @pytest.mark.parametrize(
     "kind", ["plain", "far-clusters", "huge", "loose-bounds", "copies", "periodic"]
 )
-def test_a_sketch_of_wide_rows_keeps_the_search_exact(kind, metric, monkeypatch):
-    monkeypatch.setattr(sketch, "FROM_PAIRS", 0)
+def test_a_sketch_of_wide_rows_keeps_the_search_exact(kind, metric):
+    plan = SKETCHED
     X = rng().normal(size=(3000, 256)) * 0.96 ** np.arange(256)
     if kind == "loose-bounds":
-        monkeypatch.setattr(sketch, "MOST_MISSED", 1)
+        plan = Plan(sketch_from_pairs=0, sketch_missed_share=1)
         X = rng().normal(size=X.shape)
     X = {
         "far-clusters": (X + 2000 * (np.arange(3000) % 2)[:, None]).astype("f4"),
@@ -106,11 +108,11 @@ def test_a_sketch_of_wide_rows_keeps_the_search_exact(kind, metric, monkeypatch)
         "periodic": X * np.where(np.arange(3000) % 8, 1, 0.1)[:, None],  # it misleads the guess
         "copies": X[np.arange(3000) % 1000],
     }.get(kind, X)
-    assert sketch.leading_directions(distances_of(X, metric)) is not None
+    assert sketch.leading_directions(distances_of(X, metric, plan)) is not None
     for queries in (None, X[::-1] * 1.01):
         asked = (X if queries is None else queries)[::30]
         expected = np.sort(cdist(asked, X, metric))[:, int(queries is None) :][:, :6]
-        found = knn_graph(X, 6, queries=queries, metric=metric).data.reshape(-1, 6)[::30]
+        found = knn_graph(X, 6, queries=queries, metric=metric, plan=plan).data.reshape(-1, 6)[::30]
         assert_allclose(found, expected, rtol=1e-6, atol=1e-14)
 
 
@@ -119,24 +121,22 @@ def test_a_list_cut_short_by_a_guess_still_bounds_the_other_rows(order):
     X, count = rng().normal(size=(1500, 12)), 32
     if order == "sampled-rows-nearest":
         X[::6] *= 0.1
-    distances, table = distances_of(X), cdist(X, X)
-    screen = distances.screen("float32")
-    scores, columns = scan(distances, screen, None, np.arange(len(X)), count, may_fall_short=True)
+    bounds, table = LowerBounds(distances_of(X)), cdist(X, X)
+    guesses = bounds.take(slice(None), np.arange(0, 1500, 6)).topk(8, dtype="float32")[0]
+    scores, columns = bounds.topk(count, dtype="float32", ceilings=guesses.max(axis=1)[:, None])
     assert set((columns < 0).any(axis=1)) == {True, False}  # short lists and full ones
-    owners = np.nonzero(columns >= 0)[0]
-    table[owners, columns[columns >= 0]] = np.inf
-    assert np.all(table.min(axis=1) >= screen.least_distance(scores.max(axis=1)))
+    rows = np.nonzero(columns >= 0)[0]
+    table[rows, columns[columns >= 0]] = np.inf
+    assert np.all(table.min(axis=1) >= bounds.least_distance(scores.max(axis=1), "float32"))
 
 
-def test_noise_is_not_sketched(monkeypatch):
-    monkeypatch.setattr(sketch, "FROM_PAIRS", 0)
-    assert sketch.leading_directions(distances_of(gauss(3000, 256))) is None
+def test_noise_is_not_sketched():
+    assert sketch.leading_directions(distances_of(gauss(3000, 256), plan=SKETCHED)) is None
 
 
-def test_doubtful_queries_in_several_parts(monkeypatch):
-    monkeypatch.setattr(exact, "DOUBTFUL_AT_ONCE", 7)
+def test_uncertified_queries_in_several_parts():
     X = np.repeat(np.eye(10), 9, axis=0)
-    assert (np.diff(nearest(distances_of(X), 2).indptr) == 9).all()
+    assert (np.diff(nearest(distances_of(X, plan=Plan(uncertified_batch=7)), 2).indptr) == 9).all()
 
 
 def recall_of(graph, X, metric):
@@ -149,7 +149,7 @@ class TestApproximate:
     @pytest.mark.parametrize("metric", ["euclidean", "cosine", "cityblock"])
     def test_the_recall_is_high_and_truly_reported(self, metric):
         X = gauss(2000, 16) + (1e6 if metric != "cosine" else 0)
-        graph, recall = search_neighbors(distances_of(X, metric), 10, None, "approximate")
+        graph, recall = approximately(X, 10, metric)
         assert recall >= 0.98
         assert abs(recall_of(graph, X, metric) - recall) < 0.005
         assert_allclose(graph.data[:10], cdist(X[:1], X[graph.indices[:10]], metric)[0])
@@ -163,7 +163,7 @@ class TestApproximate:
         assert procrustes(model.embedding_[:1500], Isomap().fit_transform(X))[2] < 1e-4
         assert_close(model.transform(X), model.embedding_[:1500], 1e-12)
         both = np.r_[X, crowd]
-        graph, _ = search_neighbors(distances_of(both), 5, None, "approximate")
+        graph, _ = approximately(both, 5)
         fifth = np.sort(cdist(both, both))[:, 5]
         assert np.mean(graph.max(axis=1).toarray() <= fifth * (1 + 1e-6)) > 0.95
 
@@ -179,9 +179,8 @@ def test_a_low_recall_makes_it_search_harder(sound_from, expected, monkeypatch):
         return np.argsort(cdist(table, table))[:, skipped : skipped + width]
 
     monkeypatch.setattr(approximate, "_descend", descend)
-    monkeypatch.setattr(approximate, "FROM_OPERATIONS", 0)
     X = lifted(sheet(300))
-    model = make("laplacian").fit(X)
+    model = make("laplacian", plan=Plan(approximate_from_flops=0, exact_rows=0)).fit(X)
     assert (model.neighbor_search_, model.neighbor_recall_) == (expected, 1.0)
     assert widths == [16, 31, 61][: 2 if expected == "approximate" else 3]
     widths.clear()
@@ -195,11 +194,10 @@ def test_what_cannot_be_approximated(options):
         Isomap(neighbor_search="approximate", **options).fit(gauss(30))
 
 
-def test_large_pieces_are_joined_from_samples(monkeypatch):
+def test_large_pieces_are_joined_from_samples():
     X = np.concatenate([bend(sheet(300, seed)) + np.array([0, 0, 3 * seed]) for seed in range(4)])
-    monkeypatch.setattr(graphs, "MOST_LINK_PAIRS", 1200 * 60)
     with pytest.warns(SplitGraphWarning, match="4 pieces"):
-        Y = Isomap().fit_transform(X)
+        Y = Isomap(plan=Plan(link_pairs=1200 * 60)).fit_transform(X)
     assert abs(np.corrcoef(Y[:, 0], X[:, 2])[0, 1]) > 0.95
 
 
@@ -217,4 +215,4 @@ def test_pynndescent_gets_no_more_threads_than_numba_allows(monkeypatch):
     monkeypatch.setenv("NUMBA_NUM_THREADS", str(numba.config.NUMBA_NUM_THREADS))
     monkeypatch.setitem(sys.modules, "pynndescent", SimpleNamespace(NNDescent=descend))
     monkeypatch.setattr(approximate, "thread_count", lambda: numba.config.NUMBA_NUM_THREADS + 1)
-    assert search_neighbors(distances_of(gauss(100)), 5, None, "approximate").recall == 1
+    assert approximately(gauss(100), 5)[1] == 1

@@ -12,8 +12,8 @@ from sklearn.preprocessing import StandardScaler
 
 from tests.promises.catalogue import EVERY, make, noisy_roll
 from ufea_gpu import compare
+from ufea_gpu.io.tables.model import TableModel
 from ufea_gpu.preparation import Preparation
-from ufea_gpu.tables.model import TableModel
 from ufea_gpu.text import ChiSquareSelector, SentenceSelector, TermSynthesizer
 
 TRAINING, NEW = noisy_roll(20), noisy_roll(4, seed=5)
@@ -101,3 +101,9 @@ def example(name):
 
 def output_of(model, new):
     return np.asarray(model.transform(new))
+
+
+def public_state(model):
+    """Give a reducer's parameters and fitted attributes."""
+    fitted = [name for name in dir(model) if name.endswith("_") and name[0] != "_"]
+    return model.get_params() | {name: getattr(model, name) for name in fitted}

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from ufea_gpu import save
-from ufea_gpu.storage.archive import VERSION
+from ufea_gpu.io.models.archive import VERSION
 
 from .examples import EXAMPLES, example, output_of
 

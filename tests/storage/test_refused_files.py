@@ -12,8 +12,8 @@ from numpy.testing import assert_array_equal
 from tests.promises.catalogue import rng
 from ufea_gpu import load, save
 from ufea_gpu.backends import HOST
-from ufea_gpu.storage import archive
-from ufea_gpu.storage.encoding import Encoder
+from ufea_gpu.io.models import archive
+from ufea_gpu.io.models.encoding import Encoder
 
 from .examples import NEW, example
 
@@ -53,8 +53,12 @@ def taken_apart(name):
 
 def fields_at(node, *names):
     for name in names:
-        node = node["object"][1][name]
-    return node["object"][1]
+        node = node["object"]["fields"][name]
+    return node["object"]["fields"]
+
+
+def an_object(kind, version=1, **fields):
+    return {"object": {"kind": kind, "version": version, "parameters": {}, "fields": fields}}
 
 
 def test_a_missing_file_is_the_usual_error(path):
@@ -90,7 +94,7 @@ def test_changes_made_with_a_zip_tool(change, path):
     rezip(path, {})
     load(path)
     document = document_of(path)
-    del fields_at(document["model"])["_usual_reach"]
+    del fields_at(document["model"], "record", "neighborhood")["reach"]
     with ZipFile(path) as opened:
         swapped = {"0.npy": opened.read("1.npy"), "1.npy": opened.read("0.npy")}
     edited = {"model.json": json.dumps(document)}
@@ -141,7 +145,7 @@ def test_a_member_that_claims_more_than_the_file(path, sound):
 def test_a_model_beyond_free_memory(path, monkeypatch):
     tree, arrays = taken_apart("pca")
     archive.write_archive(path, tree, [*arrays, np.zeros(2**22)])
-    monkeypatch.setattr(HOST, "free_memory", lambda: 10**6)
+    monkeypatch.setattr(HOST, "_free_bytes", lambda: 10**6)
     with pytest.raises(MemoryError, match="more memory"):
         load(path)
 
@@ -173,24 +177,28 @@ def test_a_document_nested_beyond_the_stack(path):
     ("field", "node", "message"),
     [
         ("notes", json.loads("[" * 40 + "]" * 40), "nested too deeply"),
-        ("notes", {"object": ["fractions:Fraction", {}]}, "does not know"),
-        ("notes", {"class": "builtins.print"}, "does not know"),
+        ("notes", an_object("fractions:Fraction"), "does not know"),
+        ("notes", an_object("kernel", version=2), "version 2, which this one does not know"),
+        ("notes", {"object": ["pca", {}]}, "unknown kind 'object'"),
+        ("notes", {"class": "builtins.print"}, "unknown kind 'class'"),
         ("notes", {"number-type": "object"}, "no type of number"),
         ("notes", {"code": "1"}, "unknown kind 'code'"),
         ("notes", {"array": 99}, "99.npy"),
-        ("notes", {"object": ["kernel", {}]}, "Kernel lacks its field"),
-        ("notes", {"object": ["kernel", {"power": 1}]}, "no field 'power'"),
-        ("notes", {"object": ["pipeline", {"steps": [], "_hook": 1}]}, "no field '_hook'"),
-        ("transform", {"class": "pca"}, "no field 'transform'"),
-        ("__class__", {"class": "pca"}, "no field '__class__'"),
-        ("n_neighbors_", 21, "21 neighbours"),
-        ("n_features_in_", 4, "table does not fit"),
-        ("_graph", [[0.0]], "_graph does not fit"),
+        ("notes", an_object("kernel"), "Kernel.* missing 4"),
+        ("notes", an_object("kernel", power=1), "unexpected keyword argument 'power'"),
+        ("notes", an_object("pipeline", steps=[], _hook=1), "no field '_hook'"),
+        ("notes", an_object("pipeline", steps=[], memory="/tmp"), "no field 'memory'"),
+        ("transform", an_object("pca"), "no field 'transform'"),
+        ("__class__", an_object("pca"), "no field '__class__'"),
+        ("record.neighborhood.n_neighbors", 21, "21 neighbours"),
+        ("n_features_in_", 4, "rows does not fit"),
+        ("record.graph", [[0.0]], "graph does not fit"),
     ],
 )
 def test_wrong_fields(field, node, message, path):
     tree, arrays = taken_apart("isomap")
-    fields_at(tree)[field] = node
+    *owners, field = field.split(".")
+    fields_at(tree, *owners)[field] = node
     archive.write_archive(path, tree, arrays)
     assert_refused(path, message)
 
@@ -213,15 +221,15 @@ def test_a_file_of_plain_values(path):
 )
 def test_a_graph_that_would_lead_a_kernel_astray(part, place, value, message, path):
     tree, arrays = taken_apart("isomap")
-    arrays[fields_at(tree)["_graph"]["csr"][part]["array"]][place] = value
+    arrays[fields_at(tree, "record")["graph"]["graph"]["csr"][part]["array"]][place] = value
     archive.write_archive(path, tree, arrays)
     assert_refused(path, message)
 
 
-@pytest.mark.parametrize("field", ["_kept", "_position"])
+@pytest.mark.parametrize("field", ["index", "inverse"])
 def test_indices_out_of_range(field, path):
     tree, arrays = taken_apart("lle")
-    arrays[fields_at(tree)[field]["array"]][0] = 20
+    arrays[fields_at(tree, "record", "neighborhood")[field]["array"]][0] = 20
     archive.write_archive(path, tree, arrays)
     assert_refused(path, "points outside")
 
@@ -229,19 +237,20 @@ def test_indices_out_of_range(field, path):
 @pytest.mark.parametrize(
     ("name", "owners", "field"),
     [
-        ("lle", [], "_vertices"),
-        ("mds", [], "_points"),
-        ("kernel-pca", [], "X_fit_"),
-        ("isomap", ["_reference"], "table"),
-        ("isomap", ["_scaling"], "projection"),
-        ("landmark-isomap", ["_scaling"], "projection"),
-        ("pca", ["_axes"], "components"),
-        ("autoencoder", ["_encoder"], "linear"),
+        ("lle", [], "coordinates"),
+        ("mds", [], "points"),
+        ("kernel-pca", ["reference"], "rows"),
+        ("isomap", ["neighborhood", "reference"], "rows"),
+        ("isomap", ["scaling"], "projection"),
+        ("landmark-isomap", ["scaling"], "projection"),
+        ("pca", ["axes"], "components"),
+        ("autoencoder", ["encoder"], "linear"),
     ],
 )
 def test_arrays_that_do_not_fit_together(name, owners, field, path):
     tree, arrays = taken_apart(name)
-    number = fields_at(tree, *owners)[field]["array"]
+    node = fields_at(tree, "record", *owners)[field]
+    number = node.get("rows", node)["array"]
     arrays[number] = arrays[number][:-1, :-1]
     archive.write_archive(path, tree, arrays)
     assert_refused(path, f"{field} does not fit")

@@ -3,7 +3,6 @@ import subprocess
 import sys
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
 from zipfile import ZipFile
 
 import numpy as np
@@ -17,7 +16,7 @@ from sklearn.pipeline import make_pipeline
 from tests.promises.catalogue import CLASSES, EVERY, OF_DISTANCES, assert_close, make, rng
 from tests.requirements import require_module
 from ufea_gpu import PCA, load, save
-from ufea_gpu.storage.classes import STORABLE
+from ufea_gpu.io.models.kinds import KINDS
 
 from .examples import (
     EXAMPLES,
@@ -28,6 +27,7 @@ from .examples import (
     example,
     frame,
     output_of,
+    public_state,
     similarities,
     winner,
 )
@@ -68,9 +68,11 @@ def test_results_are_the_same_to_the_bit(name, reloaded):
 
 
 @pytest.mark.parametrize("variant", EVERY)
-def test_the_state_is_what_pickle_would_keep(variant, reloaded):
+def test_the_attributes_are_what_pickle_would_keep(variant, reloaded):
     model, _ = example(variant)
-    assert_same_state(reloaded(model), pickle.loads(pickle.dumps(model)))
+    loaded, unpickled = reloaded(model), pickle.loads(pickle.dumps(model))
+    assert_same_state(public_state(loaded), public_state(unpickled))
+    assert_same_state(public_state(loaded), public_state(model))
 
 
 @pytest.mark.parametrize("name", ["pca", "ica", "invertible-kernel-pca", "autoencoder"])
@@ -167,26 +169,21 @@ def test_a_winner_predicts_alike(labels, reloaded):
     assert_array_equal(reloaded(model).predict(new), model.predict(new), strict=True)
 
 
-class Pair(NamedTuple):
+@dataclass(frozen=True)
+class Pair:
     left: int
     right: int = 0
 
-
-@dataclass(frozen=True)
-class Record:
-    pair: Pair
-
     @cached_property
     def adder(self):
-        return lambda: sum(self.pair)
+        return lambda: self.left + self.right
 
 
 def test_one_line_of_the_table_makes_a_class_storable(reloaded, monkeypatch):
-    monkeypatch.setitem(STORABLE, "pair", f"{__name__}:Pair")
-    monkeypatch.setitem(STORABLE, "record", f"{__name__}:Record")
-    record = Record(Pair(1, 2))
-    assert record.adder() == 3  # now cached, and no part of the state
-    assert_same_state(reloaded(record).pair, record.pair)
+    monkeypatch.setitem(KINDS, "pair", f"{__name__}:Pair")
+    pair = Pair(1, 2)
+    assert pair.adder() == 3  # now cached, and no part of the state
+    assert reloaded(pair) == pair
 
 
 def random_tree(generator, depth):

@@ -8,7 +8,8 @@ import pytest
 
 from tests.promises.catalogue import assert_close
 from ufea_gpu import load, save
-from ufea_gpu.storage.classes import STORABLE
+from ufea_gpu.data import Record
+from ufea_gpu.io.models.kinds import KINDS
 
 from .examples import EXAMPLES, example, output_of
 from .rewrite import CURRENT
@@ -17,15 +18,15 @@ STORED = sorted(CURRENT.parent.glob("format_*/*.ufea"))
 
 
 def layout(path):
-    """List a file's classes, each with the names of its fields."""
+    """List a file's kinds, each with the names of its fields."""
     found = set()
 
     def note(node):
         match node:
-            case {"object": [name, fields]} if STORABLE[name].startswith("ufea_gpu"):
-                found.update([name], (f"{name}.{field}" for field in fields))
-            case {"object": [name, _]} | {"class": name}:
-                found.add(name)
+            case {"kind": kind, "version": version, "fields": fields}:
+                found.add(kind)
+                if not KINDS.get(kind, "").startswith("sklearn"):
+                    found.update(f"{kind} {version}: {field}" for field in fields)
         return node
 
     with ZipFile(path) as archive:
@@ -45,9 +46,9 @@ def test_the_fields_are_those_of_the_stored_models(name, path):
     changed = layout(path) ^ layout(CURRENT / f"{name}.ufea")
     assert not changed, (
         f"The stored fields have changed ({', '.join(sorted(changed))}), so users' files would "
-        "break. This needs a new format version and a migration: see docs/saving.md."
+        "break. This needs a new version of that kind and a migration: see docs/saving.md."
     )
 
 
 def test_every_storable_class_is_in_a_stored_model():
-    assert not STORABLE.keys() - set().union(*map(layout, CURRENT.glob("*.ufea")))
+    assert not (KINDS | Record.kinds).keys() - set().union(*map(layout, CURRENT.glob("*.ufea")))

@@ -1,8 +1,8 @@
 import pytest
 
-from ufea_gpu.tables.dataset import choose_columns
-from ufea_gpu.tables.reading import read_table
-from ufea_gpu.tables.table import ReadingOptions
+from ufea_gpu.io.tables.dataset import choose_columns
+from ufea_gpu.io.tables.reading import read_table
+from ufea_gpu.io.tables.table import ReadingOptions
 
 
 @pytest.fixture

@@ -8,9 +8,9 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from ufea_gpu import PCA
-from ufea_gpu.tables.model import TableModel
-from ufea_gpu.tables.reading import read_table
-from ufea_gpu.tables.table import unique_names
+from ufea_gpu.io.tables.model import TableModel
+from ufea_gpu.io.tables.reading import read_table
+from ufea_gpu.io.tables.table import unique_names
 
 RNG = np.random.default_rng(0)
 MEASURED = pd.DataFrame({"age": RNG.integers(20, 90, 25), "lipid": RNG.normal(size=25)})

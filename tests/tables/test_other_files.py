@@ -10,11 +10,11 @@ import pytest
 from numpy.testing import assert_array_equal
 from scipy.spatial.distance import pdist, squareform
 
-from ufea_gpu.tables import EXAMPLES
-from ufea_gpu.tables.dataset import choose_columns
-from ufea_gpu.tables.distances import choose_distances
-from ufea_gpu.tables.reading import read_table
-from ufea_gpu.tables.writing import write_table
+from ufea_gpu.io.tables import EXAMPLES
+from ufea_gpu.io.tables.dataset import choose_columns
+from ufea_gpu.io.tables.distances import choose_distances
+from ufea_gpu.io.tables.reading import read_table
+from ufea_gpu.io.tables.writing import write_table
 
 X = np.random.default_rng(0).normal(size=(5, 3))
 

@@ -1,26 +1,21 @@
-"""The interface of a backend: an array library on one device."""
+"""The interface of a backend: an array library on one device, with the plan of a job."""
 
 from __future__ import annotations
 
+import copy
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
-from typing import TYPE_CHECKING, Any, ClassVar, TypeAlias
+from typing import Any, ClassVar, Self, TypeAlias
 
 import numpy as np
 import psutil
 from array_api_compat import is_cupy_array, is_torch_array
 
-if TYPE_CHECKING:
-    from .loops import Csr, Loops
+from ..plan import Plan
 
 Array: TypeAlias = Any  # of NumPy, CuPy or torch, which share no static type
-
-HOST_TILE_ENTRIES = 2**20
-GPU_TILE_ENTRIES = 2**28
-# Importing numba and loading its cached kernels must be repaid.
-COMPILE_FROM_SECONDS = 0.3
-COMPILE_FROM_ROWS = 256
 
 
 class BackendUnavailableError(ImportError):
@@ -32,6 +27,15 @@ def spans(length: int, step: int) -> Iterator[slice]:
     return (slice(start, min(start + step, length)) for start in range(0, length, step))
 
 
+def to_host(array: Array) -> np.ndarray:
+    """View any library's array as NumPy, or copy it from its device."""
+    if type(array) is np.ndarray:
+        return array
+    if is_torch_array(array):
+        return array.numpy(force=True)
+    return array.get() if is_cupy_array(array) else np.asarray(array)
+
+
 class Backend(ABC):
     """An array namespace on a device, with what the array API standard lacks."""
 
@@ -39,21 +43,25 @@ class Backend(ABC):
     xp: Any
     device: Any
     label: str  # the device as users name it: "cpu", "cuda:0"
+    plan = Plan()
 
     @property
     def on_gpu(self) -> bool:
         return self.label.startswith("cuda")
 
+    def planned(self, plan: Plan | None) -> Self:
+        """Give this backend for one job, with a plan that is made for its device."""
+        if plan is None and not self.on_gpu:
+            return self
+        job = copy.copy(self)
+        job.plan = (plan or Plan()).made_for(
+            self.on_gpu, self._free_bytes() if self.on_gpu else math.inf
+        )
+        return job
+
     @abstractmethod
     def asarray(self, array: Array, dtype: str | None = None) -> Array:
         """Bring any library's array here, copying only if that is needed."""
-
-    @staticmethod
-    def to_host(array: Array) -> np.ndarray:
-        """View any library's array as NumPy, or copy it from its device."""
-        if is_torch_array(array):
-            return array.numpy(force=True)
-        return array.get() if is_cupy_array(array) else np.asarray(array)
 
     @abstractmethod
     def contiguous(self, array: Array) -> Array:
@@ -64,64 +72,43 @@ class Backend(ABC):
         """Find the columns of each row's ``count`` smallest entries, in any order."""
 
     @abstractmethod
-    def sparse_product(self, matrix: Csr, block: Array) -> Array:
-        """Multiply a sparse matrix by a dense float64 block, with sums that repeat."""
+    def scatter_min(self, index: Array, values: Array, size: int) -> Array:
+        """Find the least float64 value at each index below ``size``; infinity where none is."""
+
+    @abstractmethod
+    def sparse_product(self, matrix: Any, block: Array) -> Array:
+        """Multiply a ``Csr`` by a dense block in float64, with sums that repeat."""
+
+    def sparse_matrix(self, matrix: Any) -> Any:
+        """Turn a ``Csr`` into this library's own sparse type."""
+        return matrix.to_scipy()
 
     @abstractmethod
     def activate(self) -> AbstractContextManager[Any]:
         """Make this thread compute on the device, at full precision, with failures raised."""
 
-    @abstractmethod
-    def plain_loops(self) -> Loops:
-        """Return the hot loops that need no numba."""
-
-    def loops(self, n_rows: int, plain_seconds: float) -> Loops:
-        """Choose hot loops for a job that would take the plain ones about that long on a CPU."""
-        if self.on_gpu or n_rows < COMPILE_FROM_ROWS or plain_seconds < COMPILE_FROM_SECONDS:
-            return self.plain_loops()
-        from .compiled import CompiledLoops
-
-        return CompiledLoops(self)
+    def cuda_ops(self) -> Any:
+        """Give the ops that launch CUDA kernels on this backend's arrays, or None."""
+        return None
 
     @property
     def narrowest_float(self) -> str:
         """Name float32, unless a global setting such as TF32 coarsens its matrix products."""
         return "float32"
 
-    def matmul(self, left: Array, right: Array) -> Array:
-        """Multiply two matrices between calls of the hot loops, without slowing those."""
-        return left @ right
-
-    def grams(self, stack: Array) -> Array:
-        """Multiply each matrix of a stack by its transpose, in the same way."""
-        return stack @ self.xp.matrix_transpose(stack)
-
-    def orthonormal(self, block: Array) -> Array:
-        """Find the Q of a QR factorisation, in the same way."""
-        return self.xp.linalg.qr(block)[0]
-
-    def lowest_eigenpairs(self, matrix: Array, count: int) -> tuple[Array, Array]:
-        """Find at least so many eigenpairs of a symmetric matrix, from the lowest up."""
-        return self.xp.linalg.eigh(matrix)
-
     def triangular_factor(self, matrix: Array) -> Array:
         """Find the R of a QR factorisation."""
         return self.xp.linalg.qr(matrix)[1]
 
-    def repeat(self, values: np.ndarray, counts: np.ndarray) -> Array:
-        """Repeat each host value so many times, on the backend."""
-        if not self.on_gpu:
-            return self.asarray(np.repeat(values, counts))
-        ends = np.cumsum(counts)
-        places = self.arange(0, int(counts.sum()))
-        return self.asarray(values)[self.xp.searchsorted(self.asarray(ends), places, side="right")]
-
-    def free_memory(self) -> int:
+    def free_memory(self) -> float:
         """Count the bytes that can still be allocated on the device."""
+        return min(self._free_bytes(), self.plan.memory_limit)
+
+    def _free_bytes(self) -> int:
         return psutil.virtual_memory().available
 
     def has_room(self, n_bytes: float) -> bool:
-        return n_bytes <= 8 * HOST_TILE_ENTRIES or n_bytes <= self.free_memory()
+        return n_bytes <= 8 * self.plan.cpu_tile_entries or n_bytes <= self.free_memory()
 
     def require_memory(self, n_bytes: float, purpose: str, way_out: str) -> None:
         """Refuse a job that cannot fit, before any of it is allocated."""
@@ -132,23 +119,25 @@ class Backend(ABC):
                 + (" The CPU may have room: pass device='cpu'." if self.on_gpu else "")
             )
 
-    def tile_entries(self) -> int:
-        """Size a temporary array: for the cache on a CPU, for few launches on a GPU."""
-        if not self.on_gpu:
-            return HOST_TILE_ENTRIES
-        # A tile's temporaries are a few float64 arrays. A power of two keeps sums repeatable.
-        affordable = max(self.free_memory() // 128, HOST_TILE_ENTRIES)
-        return min(GPU_TILE_ENTRIES, 1 << (affordable.bit_length() - 1))
-
     def row_spans(self, n_rows: int, row_entries: int) -> Iterator[slice]:
         """Cut rows of the given size into tiles."""
-        return spans(n_rows, max(1, self.tile_entries() // max(1, row_entries)))
+        return spans(n_rows, max(1, self.plan.tile_entries // max(1, row_entries)))
 
     def map_rows(
         self, function: Callable[[slice], Any], n_rows: int, row_entries: int
     ) -> list[Any]:
         """Apply array code to each tile of some rows. The tiles may run at the same time."""
         return [function(span) for span in self.row_spans(n_rows, row_entries)]
+
+    def steps(self, is_done: Callable[[], Array]) -> Iterator[int]:
+        """Count a loop's steps from 0 until a flag on the device is set.
+
+        The flag is read only every few steps, so further steps must leave the result as it is.
+        """
+        for step in range(2**62):
+            if step and step % self.plan.steps_per_wait == 0 and bool(is_done()):
+                return
+            yield step
 
     def empty(self, shape: int | tuple[int, ...], dtype: str = "float64") -> Array:
         return self.xp.empty(shape, dtype=getattr(self.xp, dtype), device=self.device)
@@ -161,3 +150,44 @@ class Backend(ABC):
 
     def arange(self, start: int, stop: int) -> Array:
         return self.xp.arange(start, stop, dtype=self.xp.int64, device=self.device)
+
+    def copy(self, array: Array, dtype: str | None = None) -> Array:
+        """Return a new row-major array, of another type if one is named."""
+        result = self.empty(tuple(array.shape), dtype or str(array.dtype).rpartition(".")[2])
+        result[...] = array
+        return result
+
+    def noise(self, n_rows: int, n_columns: int, seed: int = 0) -> Array:
+        """Hash the positions of a block into (-1, 1): the same on every backend, with no upload."""
+        state = self.arange(seed + 1, seed + 1 + n_rows * n_columns)
+        for factor in (0x2C1B3C6D, 0x297A2D39, 0x45D9F3B):
+            state = state * factor & 0xFFFFFFFF
+            state ^= state >> 15
+        return self.xp.reshape(self.asarray(state, "float64") / 2**31 - 1, (n_rows, n_columns))
+
+    def flatnonzero(self, mask: Array) -> Array:
+        """List where a vector is true. The host must wait to learn the length."""
+        return self.xp.nonzero(mask)[0]
+
+    def lexsort(self, *keys: Array) -> Array:
+        """Order along the last axis by the last key, and its ties by the keys before it."""
+        xp, order = self.xp, self.xp.argsort(keys[0], axis=-1, stable=True)
+        for key in keys[1:]:
+            within = xp.argsort(xp.take_along_axis(key, order, axis=-1), axis=-1, stable=True)
+            order = xp.take_along_axis(order, within, axis=-1)
+        return order
+
+    def inverse_permutation(self, order: Array) -> Array:
+        inverse = self.empty(len(order), "int64")
+        inverse[order] = self.arange(0, len(order))
+        return inverse
+
+    def run_starts(self, ranked: Array) -> Array:
+        """Mark the first of each run of equal values."""
+        is_first = self.full(len(ranked), True, "bool")
+        is_first[1:] = ranked[1:] != ranked[:-1]
+        return is_first
+
+    def median(self, values: Array) -> float:
+        ranked = self.xp.sort(values, stable=False)
+        return float(ranked[(len(ranked) - 1) // 2] / 2 + ranked[len(ranked) // 2] / 2)

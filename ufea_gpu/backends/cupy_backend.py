@@ -14,9 +14,9 @@ import cupyx
 import numpy as np
 from array_api_compat import is_cupy_array, is_torch_array
 
-from .base import Array, Backend, BackendUnavailableError
-from .cuda_loops import COMPILE_OPTIONS, CudaLoops, kernel_source
-from .loops import Csr, Loops
+from .base import Array, Backend, BackendUnavailableError, to_host
+from .csr import Csr
+from .cuda import COMPILE_OPTIONS, CudaOps, kernel_source
 from .pools import releasing
 
 
@@ -75,7 +75,7 @@ class CupyBackend(Backend):
             with cupy.cuda.Device(array.device.index):
                 array = cupy.from_dlpack(array.detach())
         elif not is_cupy_array(array):
-            array = self.to_host(array)
+            array = to_host(array)
         with self._current():
             return cupy.asarray(array, dtype=dtype)
 
@@ -85,8 +85,18 @@ class CupyBackend(Backend):
     def argsmallest(self, matrix: Array, count: int) -> Array:
         return cupy.argpartition(matrix, count - 1, axis=1)[:, :count]
 
+    def scatter_min(self, index: Array, values: Array, size: int) -> Array:
+        least = self.full(size, np.inf)
+        cupy.minimum.at(least, index, values)
+        return least
+
     def sparse_product(self, matrix: Csr, block: Array) -> Array:
-        return self.plain_loops().csr_matmul(matrix, block)
+        return self.cuda_ops().csr_matmul(matrix, block)
+
+    def sparse_matrix(self, matrix: Csr) -> Any:
+        from cupyx.scipy.sparse import csr_matrix
+
+        return csr_matrix((matrix.data, matrix.indices, matrix.indptr), shape=matrix.shape)
 
     @contextmanager
     def activate(self) -> Iterator[None]:
@@ -94,7 +104,7 @@ class CupyBackend(Backend):
         try:
             with (
                 self._current(),
-                releasing(pool.total_bytes, pool.free_all_blocks),
+                releasing(pool.total_bytes, pool.free_all_blocks, self.plan.release_from_bytes),
                 cupyx.errstate(linalg="raise"),
                 np.errstate(all="ignore"),
             ):
@@ -105,8 +115,8 @@ class CupyBackend(Backend):
                 "backend='numpy'."
             ) from error
 
-    def plain_loops(self) -> Loops:
-        return CudaLoops(self, self, address=lambda array: array.data.ptr, stream=lambda: None)
+    def cuda_ops(self) -> CudaOps:
+        return CudaOps(self, self, address=lambda array: array.data.ptr, stream=lambda: None)
 
     def launch(
         self, instance: str, grid: tuple[int, ...], threads: int, args: tuple, stream: int | None
@@ -124,7 +134,7 @@ class CupyBackend(Backend):
     def narrowest_float(self) -> str:
         return "float32" if os.environ.get("CUPY_TF32", "0") == "0" else "float64"
 
-    def free_memory(self) -> int:
+    def _free_bytes(self) -> int:
         with self._current():
             pool = cupy.get_default_memory_pool()
             free = cupy.cuda.runtime.memGetInfo()[0] + pool.free_bytes()

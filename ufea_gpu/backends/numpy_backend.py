@@ -7,22 +7,10 @@ from contextlib import AbstractContextManager
 from typing import Any
 
 import numpy as np
-from scipy.linalg import lapack
-from scipy.sparse import csgraph
 
-from . import thin_products
-from .base import Array, Backend
-from .loops import Csr, Loops
-from .threads import parallel_map
-
-MOST_BY_ROTATIONS, MOST_UNBLOCKED = 64, 200
-
-
-class ScipyLoops(Loops):
-    """The portable loops, with Dijkstra's algorithm for paths."""
-
-    def shortest_paths(self, graph: Csr, sources: np.ndarray, n_targets: int) -> Array:
-        return csgraph.dijkstra(graph.host, indices=sources)[:, :n_targets]
+from .base import Array, Backend, to_host
+from .cpu.threads import parallel_map
+from .csr import Csr
 
 
 class NumpyBackend(Backend):
@@ -31,10 +19,13 @@ class NumpyBackend(Backend):
     device = label = "cpu"
 
     def asarray(self, array: Array, dtype: str | None = None) -> Array:
-        return np.asarray(self.to_host(array), dtype=dtype)
+        return np.asarray(to_host(array), dtype=dtype)
 
     def contiguous(self, array: Array) -> Array:
         return np.ascontiguousarray(array)
+
+    def copy(self, array: Array, dtype: str | None = None) -> Array:
+        return np.array(array, dtype, order="C")
 
     def argsmallest(self, matrix: Array, count: int) -> Array:
         # Selecting values is several times faster than selecting their places, but cannot cut ties.
@@ -44,32 +35,16 @@ class NumpyBackend(Backend):
             return places.reshape(-1, count) % matrix.shape[1]
         return np.argpartition(matrix, count - 1, axis=1)[:, :count]
 
+    def lexsort(self, *keys: Array) -> Array:
+        return np.lexsort(keys)
+
+    def scatter_min(self, index: Array, values: Array, size: int) -> Array:
+        least = np.full(size, np.inf)
+        np.minimum.at(least, index, values)
+        return least
+
     def sparse_product(self, matrix: Csr, block: Array) -> Array:
-        return matrix.host @ block
-
-    def matmul(self, left: Array, right: Array) -> Array:
-        return thin_products.matmul(left, right)
-
-    def grams(self, stack: Array) -> Array:
-        return thin_products.grams(stack)
-
-    def orthonormal(self, block: Array) -> Array:
-        return thin_products.orthonormal(block)
-
-    def lowest_eigenpairs(self, matrix: Array, count: int) -> tuple[Array, Array]:
-        # With the least workspace, these two drivers leave BLAS's threads asleep.
-        size = len(matrix)
-        if size <= MOST_BY_ROTATIONS and 6 * count > size:
-            values, vectors, failed = lapack.dsyev(matrix)
-            if not failed:
-                return values, vectors
-        elif 2 * count <= size <= MOST_UNBLOCKED and count * size <= thin_products.SMALL_RESULT:
-            values, vectors, n_found, _, failed = lapack.dsyevx(
-                matrix, range="I", il=1, iu=count, lwork=8 * size
-            )
-            if n_found == count and not failed:  # it can miss pairs in a tight cluster
-                return values[:count], vectors
-        return np.linalg.eigh(matrix)
+        return matrix.to_scipy() @ block
 
     def triangular_factor(self, matrix: Array) -> Array:
         return np.linalg.qr(matrix, mode="r")
@@ -84,6 +59,3 @@ class NumpyBackend(Backend):
     def activate(self) -> AbstractContextManager[Any]:
         # As on the other backends: results are checked for finite values where that matters.
         return np.errstate(all="ignore")
-
-    def plain_loops(self) -> Loops:
-        return ScipyLoops(self)

@@ -6,13 +6,15 @@ import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-# Allocating again is slow, so a loop of small jobs keeps its blocks.
-RELEASE_FROM_BYTES = 2**28
-
 
 @contextmanager
-def releasing(pooled_bytes: Callable[[], int], release: Callable[[], None]) -> Iterator[None]:
-    """Release a pool's idle blocks after a job that has made it much larger."""
+def releasing(
+    pooled_bytes: Callable[[], int], release: Callable[[], None], from_bytes: float
+) -> Iterator[None]:
+    """Release a pool's idle blocks after a job that has enlarged it by so many bytes.
+
+    Allocating again is slow, so a loop of small jobs keeps its blocks.
+    """
     before = pooled_bytes()
     try:
         yield
@@ -21,5 +23,5 @@ def releasing(pooled_bytes: Callable[[], int], release: Callable[[], None]) -> I
         traceback.clear_frames(error.__traceback__)
         raise
     finally:
-        if pooled_bytes() - before >= RELEASE_FROM_BYTES:
+        if pooled_bytes() - before >= from_bytes:
             release()

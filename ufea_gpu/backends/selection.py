@@ -1,4 +1,4 @@
-"""Which backend runs a job."""
+"""Which backend runs a job, and which version of the ops."""
 
 from __future__ import annotations
 
@@ -11,13 +11,15 @@ from typing import Any
 
 from array_api_compat import is_cupy_array, is_torch_array
 
-from .base import Backend, BackendUnavailableError
+from ..plan import Plan
+from .base import Array, Backend, BackendUnavailableError
+from .cpu.scipy_ops import ScipyOps
+from .csr import Csr
 from .numpy_backend import NumpyBackend
+from .ops import Ops
 
 BACKEND_NAMES = ("numpy", "cupy", "torch")
 HOST = NumpyBackend()
-# About a third of a second on a laptop. An estimate: it has not been measured on a GPU.
-GPU_FROM_FLOPS = 3e10
 
 _INSTALL = {
     "cupy": "pip install 'cupy-cuda13x[ctk]' (cupy-cuda12x for CUDA 12)",
@@ -25,8 +27,20 @@ _INSTALL = {
 }
 
 
+def _is_cupy_sparse(matrix: Any) -> bool:
+    return type(matrix).__module__.startswith("cupyx.scipy.sparse")
+
+
+def is_device_sparse(matrix: Any) -> bool:
+    return _is_cupy_sparse(matrix) or (is_torch_array(matrix) and "sparse" in str(matrix.layout))
+
+
 def backend_of(array: Any) -> Backend:
     """Find where an array lives. Anything that is not of CuPy or torch is on the host."""
+    if isinstance(array, Csr):
+        return array.backend
+    if _is_cupy_sparse(array):
+        return backend_of(array.data)
     if is_torch_array(array):
         from .torch_backend import TorchBackend
 
@@ -38,18 +52,57 @@ def backend_of(array: Any) -> Backend:
     return HOST
 
 
-def load_backend(name: str, device: str | None = None) -> Backend:
+def device_table(array: Any) -> Array | Csr:
+    """Give CuPy's or torch's table, dense or sparse, as float32 or float64 where it is."""
+    home = backend_of(array)
+    dtype = "float32" if array.dtype == home.xp.float32 else "float64"
+    if dtype == "float64" and not (home.on_gpu or home.label == "cpu"):
+        return device_table(array.cpu())  # Apple's devices have no float64
+    if not is_device_sparse(array):
+        return home.asarray(array, dtype)
+    with home.activate():
+        if _is_cupy_sparse(array):
+            entries = array.tocoo()
+            rows, columns, values = entries.row, entries.col, entries.data
+        else:
+            entries = array.detach().to_sparse().coalesce()
+            (rows, columns), values = entries.indices(), entries.values()
+        return Csr.merged(home, rows, columns, home.asarray(values, dtype), tuple(array.shape))
+
+
+def sparse_like(matrix: Csr, data: Any) -> Any:
+    """Hand a sparse result back: on the GPU that ``data`` is on, and otherwise as SciPy's."""
+    if not (home := backend_of(data)).on_gpu:
+        return matrix.to_scipy()
+    with home.activate():
+        return home.sparse_matrix(matrix.to(home))
+
+
+def ops_for(backend: Backend, op: str = "entries", n_rows: int = 0, work: float = 0) -> Ops:
+    """Choose the ops for a job, which on a CPU depends on how much work of which kind it is."""
+    if backend.plan.portable_ops:
+        return Ops(backend)
+    if backend.on_gpu:
+        return backend.cuda_ops() or Ops(backend)
+    if not backend.plan.compiles(op, n_rows, work):
+        return ScipyOps(backend)
+    from .cpu.compiled import CompiledOps
+
+    return CompiledOps(backend)
+
+
+def load_backend(name: str, device: str | None = None, plan: Plan | None = None) -> Backend:
     """Open a backend by name, or raise an error that says how to get it."""
     if name == "numpy":
-        return HOST
+        return HOST.planned(plan)
     try:
         if name == "cupy":
             from .cupy_backend import CupyBackend
 
-            return CupyBackend.load(device)
+            return CupyBackend.load(device).planned(plan)
         from .torch_backend import TorchBackend
 
-        return TorchBackend.load(device)
+        return TorchBackend.load(device).planned(plan)
     except BackendUnavailableError:
         raise
     except (ImportError, OSError) as error:
@@ -58,25 +111,26 @@ def load_backend(name: str, device: str | None = None) -> Backend:
         ) from error
 
 
-def select_backend(name: str, device: Any, data: Any, flops: float = 0) -> Backend:
-    """Apply a user's ``backend`` and ``device`` to a job of about so many operations."""
+def select_backend(
+    name: str, device: Any, home: Backend = HOST, plan: Plan | None = None, is_large: bool = False
+) -> Backend:
+    """Apply a user's ``backend``, ``device`` and ``plan`` to a job on data that lives at home."""
     device = _checked_device(name, device)
-    home = backend_of(data)
     if home.on_gpu and device in (None, "cuda") and name != "numpy":
         device = home.label
     elif home.name == "torch" and device is None and name != "cupy":
         device = "cpu"  # which also serves devices with no float64, such as Apple's
 
     if name != "auto":
-        return load_backend(name, device)
+        return load_backend(name, device, plan)
     if home.name == "torch":
-        return load_backend("torch", device)
+        return load_backend("torch", device, plan)
     if device is not None:
-        return HOST if device == "cpu" else _any_gpu(device)
-    if flops >= GPU_FROM_FLOPS and _has_cuda_driver():
+        return HOST.planned(plan) if device == "cpu" else _any_gpu(device, plan)
+    if is_large and _has_cuda_driver():
         with suppress(BackendUnavailableError):
-            return _any_gpu("cuda")
-    return HOST
+            return _any_gpu("cuda", plan)
+    return HOST.planned(plan)
 
 
 def _checked_device(name: str, device: Any) -> str | None:
@@ -84,7 +138,7 @@ def _checked_device(name: str, device: Any) -> str | None:
         raise ValueError(f"backend must be 'auto', 'numpy', 'cupy' or 'torch', not {name!r}.")
     if device is None:
         return None
-    label = f"cuda:{device}" if isinstance(device, int) else str(device)
+    label = f"cuda:{device}" if isinstance(device, int) else str(device).replace("cpu:0", "cpu")
     if not re.fullmatch(r"cpu|cuda(:\d+)?", label):
         raise ValueError(f"device must be None, 'cpu', 'cuda' or 'cuda:N', not {device!r}.")
     if name == ("cupy" if label == "cpu" else "numpy"):
@@ -92,11 +146,11 @@ def _checked_device(name: str, device: Any) -> str | None:
     return label
 
 
-def _any_gpu(device: str) -> Backend:
+def _any_gpu(device: str, plan: Plan | None) -> Backend:
     reasons = []
     for name in ("cupy", "torch"):
         try:
-            return load_backend(name, device)
+            return load_backend(name, device, plan)
         except BackendUnavailableError as error:
             reasons.append(str(error))
     raise BackendUnavailableError(f"No backend can use device={device!r}. " + " ".join(reasons))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
-from functools import cached_property
+from functools import cache
 from typing import Any
 
 import array_api_compat.torch as xp
@@ -12,10 +12,16 @@ import numpy as np
 import torch
 from array_api_compat import is_cupy_array
 
-from .base import Array, Backend, BackendUnavailableError
-from .cuda_loops import CudaLoops
-from .loops import Csr, Loops
+from .base import Array, Backend, BackendUnavailableError, to_host
+from .csr import Csr
+from .cuda import CudaOps
 from .pools import releasing
+
+
+@cache
+def _probe(device: str) -> None:
+    """Run a kernel: an old driver or card is counted, and fails only when it is used."""
+    float(torch.ones(1, device=device).sum())
 
 
 class TorchBackend(Backend):
@@ -26,7 +32,7 @@ class TorchBackend(Backend):
         self.device = torch.device(device)
         if self.device.type == "cuda" and self.device.index is None:
             self.device = torch.device("cuda", torch.cuda.current_device())
-        self.label = str(self.device)
+        self.label = "cpu" if self.device.type == "cpu" else str(self.device)
 
     @classmethod
     def load(cls, device: str | None) -> TorchBackend:
@@ -38,7 +44,14 @@ class TorchBackend(Backend):
                 f"cannot use device={device!r}. Check the NVIDIA driver and install a CUDA build "
                 "(pip install torch), or pass device='cpu'."
             )
-        return cls(device)
+        try:
+            _probe(device)
+            return cls(device)
+        except RuntimeError as error:
+            raise BackendUnavailableError(
+                f"torch cannot use device={device!r} ({error}). Check the NVIDIA driver, or pass "
+                "device='cpu'."
+            ) from error
 
     def asarray(self, array: Array, dtype: str | None = None) -> Array:
         if is_cupy_array(array) and self.on_gpu:
@@ -46,7 +59,7 @@ class TorchBackend(Backend):
                 array = torch.from_dlpack(array if array.flags.c_contiguous else array.copy())
         elif not isinstance(array, torch.Tensor):
             # Tensors cannot be read-only, strided backwards, or in another byte order.
-            host = self.to_host(array)
+            host = to_host(array)
             host = np.require(host, host.dtype.newbyteorder("="), requirements=["C", "W"])
             array = torch.from_numpy(host.copy() if min(host.strides, default=0) < 0 else host)
         return array.detach().to(self.device, dtype and getattr(torch, dtype))
@@ -57,18 +70,27 @@ class TorchBackend(Backend):
     def argsmallest(self, matrix: Array, count: int) -> Array:
         return torch.topk(matrix, count, dim=1, largest=False, sorted=False).indices
 
+    def scatter_min(self, index: Array, values: Array, size: int) -> Array:
+        return self.full(size, np.inf).scatter_reduce_(0, index, values, "amin")
+
     def sparse_product(self, matrix: Csr, block: Array) -> Array:
         # A weighted bag of rows is a CSR product, and unlike cuSPARSE's it repeats exactly.
-        indptr, indices, data = matrix.arrays
+        starts, weights = matrix.indptr[:-1], matrix.data
         return torch.nn.functional.embedding_bag(
-            indices.long(), block.contiguous(), indptr[:-1], mode="sum", per_sample_weights=data
+            matrix.columns, block.contiguous(), starts, mode="sum", per_sample_weights=weights
         )
+
+    def sparse_matrix(self, matrix: Csr) -> Any:
+        cells = torch.stack([matrix.rows, matrix.columns])
+        return torch.sparse_coo_tensor(
+            cells, matrix.data, matrix.shape, check_invariants=False
+        ).coalesce()
 
     @contextmanager
     def activate(self) -> Iterator[None]:
         try:
             with (
-                releasing(self._pooled_bytes, torch.cuda.empty_cache)
+                releasing(self._pooled_bytes, torch.cuda.empty_cache, self.plan.release_from_bytes)
                 if self.on_gpu
                 else nullcontext(),
                 torch.autocast(self.device.type, enabled=False),
@@ -87,21 +109,15 @@ class TorchBackend(Backend):
     def _pooled_bytes(self) -> int:
         return torch.cuda.memory_reserved(self.label)
 
-    def plain_loops(self) -> Loops:
-        return self._kernels or Loops(self)
-
-    @cached_property
-    def _kernels(self) -> Loops | None:
-        """The CUDA kernels on torch's memory and stream, if CuPy is there to launch them."""
-        if not self.on_gpu:
-            return None
-        from .selection import load_backend
-
+    def cuda_ops(self) -> CudaOps | None:
+        """Launch the kernels on torch's memory and stream, if CuPy is there to do it."""
         try:
-            launcher = load_backend("cupy", self.label)
-        except BackendUnavailableError:
+            from .cupy_backend import CupyBackend
+
+            launcher = CupyBackend.load(self.label)
+        except (ImportError, OSError):
             return None
-        return CudaLoops(
+        return CudaOps(
             self,
             launcher,
             address=torch.Tensor.data_ptr,
@@ -113,8 +129,8 @@ class TorchBackend(Backend):
         library = torch.backends.cuda if self.on_gpu else torch.backends.mkldnn
         return "float32" if library.matmul.fp32_precision in ("none", "ieee") else "float64"
 
-    def free_memory(self) -> int:
+    def _free_bytes(self) -> int:
         if not self.on_gpu:
-            return super().free_memory()
+            return super()._free_bytes()
         cached = self._pooled_bytes() - torch.cuda.memory_allocated(self.device)
         return torch.cuda.mem_get_info(self.device)[0] + cached

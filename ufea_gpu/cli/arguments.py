@@ -8,10 +8,10 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NoReturn
 
-from .. import __version__
 from ..backends import BACKEND_NAMES
+from ..io.tables import EXAMPLES
 from ..reducers import REDUCERS
-from ..tables import EXAMPLES
+from ..version import __version__
 
 DECIMAL_MARKS = {"point": ".", "comma": ","}
 DELIMITERS = {"comma": ",", "semicolon": ";", "tab": "\t", "space": " ", "pipe": "|"}

@@ -11,10 +11,10 @@ from typing import Any
 import numpy as np
 
 from ..comparison import Comparison, compare
-from ..storage import save
-from ..tables.dataset import Dataset, choose_columns
-from ..tables.table import counted
-from ..tables.writing import write_table
+from ..io.models import save
+from ..io.tables.dataset import Dataset, choose_columns
+from ..io.tables.table import counted
+from ..io.tables.writing import write_table
 from .inputs import model_to_save, reading, say_what_was_read
 from .outputs import Outputs
 from .scoreboard import remarks, scoreboard

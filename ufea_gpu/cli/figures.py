@@ -14,7 +14,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from .. import plot
-from ..tables.dataset import Dataset
+from ..io.tables.dataset import Dataset
 
 
 def draw_embedding(coordinates: np.ndarray, dataset: Dataset, ax: Axes) -> None:

@@ -6,10 +6,9 @@ import platform
 import sys
 from argparse import Namespace
 
-from .. import __version__
 from ..backends import BackendUnavailableError, load_backend, thread_count
-from ..backends.cuda_loops import CudaLoops
-from ..backends.self_check import check_loops
+from ..backends.self_check import check_ops, lacks_kernels
+from ..version import __version__
 
 CHOICES = [("numpy", "cpu"), ("torch", "cpu"), ("cupy", "cuda"), ("torch", "cuda")]
 
@@ -26,10 +25,10 @@ def run(_: Namespace) -> int:
             continue
         version, free = sys.modules[name].__version__, backend.free_memory() / 1e9
         print(f"{name} on {backend.label}: version {version}, {free:.1f} GB free")
-        if backend.on_gpu:
-            if not isinstance(backend.plain_loops(), CudaLoops):
-                print("  Without CuPy, slower portable loops run in place of the kernels.")
-            for loop, problem in check_loops(backend).items():
-                print(f"  {loop}: {f'FAILED, {problem}' if problem else 'ok'}")
+        if device == "cuda":
+            if lacks_kernels(backend):
+                print("  Without CuPy, slower portable versions run in place of the kernels.")
+            for op, problem in check_ops(backend).items():
+                print(f"  {op}: {f'FAILED, {problem}' if problem else 'ok'}")
                 has_failed |= problem is not None
     return int(has_failed)

@@ -7,10 +7,10 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from ..tables.dataset import Dataset
-from ..tables.model import TableModel
-from ..tables.reading import read_table
-from ..tables.table import ReadingOptions, Table
+from ..io.tables.dataset import Dataset
+from ..io.tables.model import TableModel
+from ..io.tables.reading import read_table
+from ..io.tables.table import ReadingOptions, Table
 from .arguments import DECIMAL_MARKS, DELIMITERS
 
 

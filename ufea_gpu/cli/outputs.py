@@ -11,8 +11,8 @@ from pathlib import Path
 
 import numpy as np
 
-from ..atomic import write_whole
-from ..tables.writing import TABLE_SUFFIXES
+from ..io.atomic import write_whole
+from ..io.tables.writing import TABLE_SUFFIXES
 
 # Each option that names an output, with the endings it may have; None allows any.
 SUFFIXES = {

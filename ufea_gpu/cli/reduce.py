@@ -10,13 +10,13 @@ from typing import Any
 import numpy as np
 from sklearn.utils import get_tags
 
+from ..io.models import save
+from ..io.tables.dataset import Dataset, choose_columns
+from ..io.tables.distances import choose_distances
+from ..io.tables.table import counted
+from ..io.tables.writing import write_table
 from ..preparation import Preparation
 from ..reducers import REDUCERS
-from ..storage import save
-from ..tables.dataset import Dataset, choose_columns
-from ..tables.distances import choose_distances
-from ..tables.table import counted
-from ..tables.writing import write_table
 from .inputs import model_to_save, reading, say_what_was_read
 from .outputs import Outputs, component_columns
 from .wording import OPTION_OF, library_errors

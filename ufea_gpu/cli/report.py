@@ -9,9 +9,10 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from .. import __version__, plot
+from .. import plot
 from ..comparison import Comparison
-from ..tables.dataset import Dataset
+from ..io.tables.dataset import Dataset
+from ..version import __version__
 from .figures import as_data_url, draw_embedding
 from .scoreboard import remarks, scoreboard, shown
 

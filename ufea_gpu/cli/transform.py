@@ -6,9 +6,9 @@ from argparse import Namespace
 
 import numpy as np
 
-from ..storage import load
-from ..tables.model import TableModel
-from ..tables.writing import write_table
+from ..io.models import load
+from ..io.tables.model import TableModel
+from ..io.tables.writing import write_table
 from .inputs import reading, say_what_was_read
 from .outputs import Outputs, component_columns
 from .wording import library_errors

@@ -13,8 +13,9 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from ..primitives.distances import Euclidean
-from ..primitives.inputs import open_rows, read_rows
+from ..backends import to_host
+from ..data.inputs import Request, read_rows
+from ..primitives.pairwise import Euclidean
 from ..reducers import Isomap, LaplacianEigenmaps
 from .methods import Method, Setting, is_nested
 
@@ -102,12 +103,12 @@ class Fold:
     @cached_property
     def _distances(self) -> tuple[np.ndarray, np.ndarray | None]:
         """Measure all rows against the training rows once, for every count of neighbours."""
-        with open_rows(self.train, self.backend, self.device, lambda n, d: n * n * d) as rows:
-            among = rows.backend.to_host(Euclidean(rows, rows).matrix())
+        with Request(self.backend, self.device).open(self.train) as rows:
+            among = to_host(Euclidean(rows, rows).dense())
             if self.held_out is None:
                 return among, None
             queries = read_rows(self.held_out, rows.backend, "X")
-            return among, rows.backend.to_host(Euclidean(queries, rows).matrix())
+            return among, to_host(Euclidean(queries, rows).dense())
 
 
 def as_array(coordinates: Any) -> np.ndarray:

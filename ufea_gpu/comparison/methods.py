@@ -14,7 +14,7 @@ from sklearn.base import clone
 from sklearn.utils import get_tags
 from sklearn.utils.sparsefuncs import mean_variance_axis
 
-from ..primitives.parameters import check_count, check_option
+from ..data.parameters import check_count, check_option
 from ..reducers import (
     PCA,
     REDUCERS,

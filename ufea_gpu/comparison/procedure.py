@@ -10,8 +10,8 @@ from sklearn.base import clone
 from sklearn.utils.validation import validate_data
 
 from ..backends import select_backend
+from ..data.parameters import check_flag, check_random_state, random_generator
 from ..preparation import host_table
-from ..primitives.parameters import check_flag, check_random_state, random_generator
 from . import wording
 from .fitting import Log
 from .methods import COMPONENTS, NEIGHBORS, NO_REDUCTION, Method, Setting, read_axis, read_methods
@@ -105,7 +105,7 @@ def compare(
         raise ValueError(f"compare needs at least 4 rows, but X has {n_rows}.")
     check_flag("standardize", standardize)
     check_random_state(random_state)
-    select_backend(backend, device, everything)  # a missing one is no single method's failure
+    select_backend(backend, device)  # a missing one is no single method's failure
     rng = random_generator(random_state)
 
     target, splits = None, []

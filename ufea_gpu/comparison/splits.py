@@ -9,7 +9,7 @@ import numpy as np
 from sklearn.model_selection import GroupKFold, KFold, StratifiedGroupKFold, StratifiedKFold
 from sklearn.model_selection import check_cv as as_splitter
 
-from ..primitives.parameters import check_count
+from ..data.parameters import check_count
 from .targets import FEWEST_IN_CLASS, Target
 
 FOLDS = 5

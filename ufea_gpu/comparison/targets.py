@@ -14,8 +14,8 @@ from sklearn.metrics import r2_score
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC, SVR
 
-from ..backends import HOST
-from ..primitives.parameters import check_option
+from ..backends import to_host
+from ..data.parameters import check_option
 
 CLASSIFICATION, REGRESSION = "classification", "regression"
 MOST_NUMBERED_CLASSES = 20
@@ -114,7 +114,7 @@ def read_target(y: Any, n_rows: int, task: str, predictor: Any, positive: Any) -
 def read_column(column: Any, n_rows: int, name: str) -> np.ndarray:
     """Return one number or one text for each row, in an array that holds no Python objects."""
     if is_torch_array(column) or is_cupy_array(column):
-        column = HOST.to_host(column)
+        column = to_host(column)
     cells = np.asarray(column, dtype=None if isinstance(column, np.ndarray) else object)
     if cells.shape not in ((n_rows,), (n_rows, 1)):
         raise ValueError(

@@ -1,9 +1,13 @@
-"""The building blocks that the reducers share. Arrays in, arrays of the same library out."""
+"""The five building blocks of the reducers.
 
-from .centering import double_center
+Plain arrays give arrays of the same library. The reducers pass the lazy types instead (``Rows``,
+``Pairwise``, ``Graph``, ``Operator``), and get those back, on the backend.
+"""
+
 from .eigen import Eigenpairs, eigenpairs
-from .kernel_matrices import kernel_matrix
 from .neighbors import knn_graph
+from .operators import double_center
+from .pairwise import kernel_matrix
 from .paths import shortest_paths
 
 __all__ = [

@@ -1,24 +1,33 @@
-"""Symmetric linear operators on float64 blocks: what the eigensolvers work on."""
+"""Symmetric linear operators on float64 blocks, which compose; and double-centring."""
 
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Callable, Sequence
+from functools import cache, cached_property
+from typing import Any
 
-import numpy as np
-from scipy import sparse
+from array_api_compat import is_array_api_obj
 
-from ..backends import Array, Backend, Csr, spans
-from .distances.base import panel_height
-from .kernel_matrices import Tiles
+from ..backends import Array, Backend, Csr, ops_for
+from ..data.inputs import Request, read_rows
+from ..data.results import allocate_like, write_like
+from ..plan import Plan
+from ..progress import stage
+from .pairwise import Pairwise, check_square
 
 
 class Operator(ABC):
+    """A symmetric matrix, known by its products."""
+
+    dtype = "float64"  # of those products
+    factors: Sequence[Csr] = ()  # if it is sparse, the matrices that it applies in turn
+    semidefinite = False  # a promise that no eigenvalue is negative
+    priority: Callable[[], Array] | None = None  # ranks the rows, as `Pairwise.priority` does
+
     def __init__(self, backend: Backend, size: int) -> None:
-        self.backend, self.size = backend, size
-        self.favors_wide_blocks = backend.on_gpu  # where more columns cost little more
+        self.backend, self.size, self.ops = backend, size, ops_for(backend)
+        self.dimension = size  # of the space that it acts on
 
     @abstractmethod
     def __matmul__(self, block: Array) -> Array:
@@ -32,9 +41,23 @@ class Operator(ABC):
     def dense(self) -> Array:
         return self @ self.backend.eye(self.size)
 
+    def largest_entry(self) -> float:
+        """Find the largest size among a sparse operator's stored values."""
+        return float(abs(self.factors[0].data).max()) if self.factors[0].nnz else 0.0
 
-class ImplicitOperator(Operator):
-    """Known only by its products."""
+    @cached_property
+    def lower_bound(self) -> float:
+        """No eigenvalue of a sparse operator is below this, if need be by Gershgorin's theorem."""
+        if self.semidefinite:
+            return 0.0
+        matrix, diagonal = self.factors[0], self.factors[0].diagonal()
+        return float(
+            (diagonal + abs(diagonal) - matrix.with_data(abs(matrix.data)).row_sums()).min()
+        )
+
+
+class Implicit(Operator):
+    """A function of blocks."""
 
     def __init__(self, backend: Backend, size: int, apply: Callable[[Array], Array]) -> None:
         super().__init__(backend, size)
@@ -44,7 +67,7 @@ class ImplicitOperator(Operator):
         return self._apply(block)
 
 
-class DenseOperator(Operator):
+class DenseSymmetric(Operator):
     def __init__(self, backend: Backend, matrix: Array) -> None:
         super().__init__(backend, matrix.shape[0])
         self._matrix = matrix
@@ -56,115 +79,168 @@ class DenseOperator(Operator):
         return self._matrix
 
 
-@dataclass
-class _Panels:
-    """The row panels of a lower triangle, made anew each time that they are gone through."""
-
-    backend: Backend
-    size: int
-    tiles: Tiles
-    depth: int
-
-    def __iter__(self) -> Iterator[Array]:
-        for span in spans(self.size, panel_height(self.backend, self.size, self.depth)):
-            panel = self.tiles(span, slice(0, span.stop))
-            # Rounding in a user's table must not leave the operator asymmetric.
-            panel[:, span] = (panel[:, span] + panel[:, span].T) * 0.5
-            yield panel
-
-
-class TriangularOperator(Operator):
-    """A symmetric matrix stored as the panels of its lower triangle: half the work and memory."""
-
-    def __init__(self, backend: Backend, size: int, tiles: Tiles, depth: int = 1) -> None:
-        super().__init__(backend, size)
-        self._loops = backend.loops(size, 1.5e-8 * size**2)
-        self._panels: Iterable[Array] = list(_Panels(backend, size, tiles, depth))
-
-    @staticmethod
-    def bytes_needed(backend: Backend, size: int) -> float:
-        return 8 * size * (size / 2 + 4 * panel_height(backend, size))
-
-    @classmethod
-    def require_memory(cls, backend: Backend, size: int, method: str, way_out: str) -> None:
-        backend.require_memory(
-            cls.bytes_needed(backend, size), f"{method} on {size:,} rows", way_out
-        )
+class SparseSymmetric(Operator):
+    def __init__(self, matrix: Csr, semidefinite: bool) -> None:
+        super().__init__(matrix.backend, matrix.shape[0])
+        self.factors, self.semidefinite = [matrix], semidefinite
 
     def __matmul__(self, block: Array) -> Array:
-        return self._loops.triangular_product(self._panels, block)
+        return self.ops.csr_matmul(self.factors[0], block)
+
+    def dense(self) -> Array:
+        return self.factors[0].toarray()
+
+
+class Normal(Operator):
+    """``A.T @ A``, unformed: that is sparser and more accurate."""
+
+    semidefinite = True
+
+    def __init__(self, matrix: Any) -> None:
+        super().__init__(matrix.backend, matrix.shape[1])
+        self._matrix, self.factors = matrix, [matrix, matrix.T] if isinstance(matrix, Csr) else []
+
+    def __matmul__(self, block: Array) -> Array:
+        if not self.factors:
+            return self._matrix.T @ (self._matrix @ block)
+        return self.ops.csr_matmul(self.factors[1], self.ops.csr_matmul(self.factors[0], block))
+
+    def dense(self) -> Array:
+        factor = (
+            self._matrix.toarray() if self.factors else self._matrix @ self.backend.eye(self.size)
+        )
+        return factor.T @ factor
+
+
+class PackedSymmetric(Operator):
+    """A lazy matrix, stored as the panels of its lower triangle; or recomputed if too large."""
+
+    def __init__(self, matrix: Pairwise) -> None:
+        super().__init__(matrix.backend, matrix.shape[0])
+        self.matrix, self.ops, self.priority = matrix, matrix.ops(), cache(matrix.priority)
+        self.is_stored, self._panels = False, []
+
+    def store(self, dtype: str) -> None:
+        """Make the panels in a type, in place of any that there are."""
+        self._store(dtype)
+        self.matrix.check_finite(self.row_sums)
+
+    def store_narrow(self) -> bool:
+        """Make them in float32, if the input and the plan allow it and they do not overflow."""
+        backend, wanted = (
+            self.backend,
+            self.backend.plan.storage_dtype(self.matrix.dtype, self.size),
+        )
+        if not wanted == backend.narrowest_float == "float32":
+            return False
+        self._store(wanted)
+        return bool(backend.xp.all(backend.xp.isfinite(self.row_sums)))
+
+    def _store(self, dtype: str) -> None:
+        self.is_stored, self.dtype, self._panels = True, dtype, []
+        vars(self).pop("row_sums", None)
+        if self.backend.has_room(self.backend.plan.exact_bytes("kernel", self.size, dtype)):
+            with stage(self.matrix.name):
+                self._panels = self.matrix.store(dtype)
+
+    def _lower_panels(self) -> Any:
+        if not self.is_stored:
+            self.store("float64")
+        return self._panels or self.matrix.lower_panels(self.dtype)
+
+    def __matmul__(self, block: Array) -> Array:
+        panels = self._lower_panels()
+        ops = self.ops if self._panels else ops_for(self.backend)  # which holds one panel at a time
+        return ops.symmetric_product(panels, block, self.dtype)
 
     def dense(self) -> Array:
         matrix = self.backend.empty((self.size, self.size))
-        for panel in self._panels:
+        for panel in self._lower_panels():
             height, stop = panel.shape
             matrix[:stop, stop - height : stop] = panel.T
             matrix[stop - height : stop, :stop] = panel
         return matrix
 
-    def diagonal(self) -> Array:
-        blocks = (panel[:, -panel.shape[0] :] for panel in self._panels)
-        return self.backend.xp.concat([block.diagonal() + 0.0 for block in blocks])
+    def trace(self) -> float:
+        blocks = (panel[:, -panel.shape[0] :] for panel in self._lower_panels())
+        return float(sum(block.diagonal().sum() for block in blocks))
 
 
-class RecomputedOperator(TriangularOperator):
-    """The same for a matrix too large to store: each product computes its panels again."""
+class Centered(Operator):
+    """``H A H`` with ``H = I - 1/n``: the double-centred matrix, which is never written out."""
 
-    def __init__(self, backend: Backend, size: int, tiles: Tiles, depth: int = 1) -> None:
-        Operator.__init__(self, backend, size)
-        self._loops, self._panels = backend.plain_loops(), _Panels(backend, size, tiles, depth)
-        self.favors_wide_blocks = True
-
-
-def stored_if_it_fits(backend: Backend, size: int, tiles: Tiles, depth: int) -> TriangularOperator:
-    fits = backend.has_room(TriangularOperator.bytes_needed(backend, size))
-    return (TriangularOperator if fits else RecomputedOperator)(backend, size, tiles, depth)
-
-
-class SparseOperator(Operator):
-    """A sparse symmetric matrix; ``semidefinite`` promises that no eigenvalue is negative."""
-
-    def __init__(self, backend: Backend, matrix: sparse.csr_array, semidefinite: bool) -> None:
-        super().__init__(backend, matrix.shape[1])
-        self.matrix, self.semidefinite = matrix, semidefinite
-        self._factors = [Csr(matrix, backend)]
-        self._loops = backend.plain_loops()
-
-    @property
-    def entries_per_product(self) -> int:
-        return len(self._factors) * self.matrix.nnz
+    def __init__(self, inner: PackedSymmetric) -> None:
+        super().__init__(inner.backend, inner.size)
+        self.inner, self.matrix, self.dimension = inner, inner.matrix, inner.size - 1
 
     def __matmul__(self, block: Array) -> Array:
-        for factor in self._factors:
-            block = self._loops.csr_matmul(factor, block)
-        return block
+        image = self.inner @ (block - block.mean(axis=0))
+        return image - image.mean(axis=0)
 
-    def damp(self, block: Array, low: float, high: float, degree: int, steps_left: float) -> Array:
-        """Apply the Chebyshev polynomial that stays within 1 from low to high, and soars below."""
-        seconds = 4e-9 * self.entries_per_product * block.shape[1] * steps_left
-        self._loops = self.backend.loops(self.size, seconds)
-        scale, shift = 2 / (high - low), -(high + low) / (high - low)
-        return self._loops.chebyshev(self._factors, block, float(scale), float(shift), degree)
+    @property
+    def column_means(self) -> Array:
+        """Those of the matrix before centring."""
+        return self.inner.row_sums[:, 0] / self.size
 
-    def dense(self) -> Array:
-        return self.backend.asarray(self.matrix.toarray())
-
-    @cached_property
-    def lower_bound(self) -> float:
-        """No eigenvalue is below this, by Gershgorin's theorem if nothing better is known."""
-        if self.semidefinite:
-            return 0.0
-        diagonal = self.matrix.diagonal()
-        return float(np.min(diagonal + np.abs(diagonal) - abs(self.matrix).sum(axis=1)))
+    def trace(self) -> float:
+        return self.inner.trace() - float(self.column_means.sum())
 
 
-class SquaredOperator(SparseOperator):
-    """``matrix.T @ matrix`` for a square matrix, unformed: that is sparser and more accurate."""
+def double_center(
+    matrix: Any,
+    new_rows: Any = None,
+    *,
+    out: Array | None = None,
+    backend: str = "auto",
+    device: Any = None,
+    plan: Plan | None = None,
+) -> Any:
+    """Subtract a square matrix's row and column means, and add back its overall mean.
 
-    def __init__(self, backend: Backend, matrix: sparse.csr_array) -> None:
-        super().__init__(backend, matrix, semidefinite=True)
-        self._factors.append(self._factors[0].reversed)
+    That is ``H A H`` with ``H = I - 1/n``. It works a tile at a time, so a row-major ``out=matrix``
+    needs no second n x n matrix. For eigenpairs alone,
+    ``eigenpairs(matrix, k, orthogonal_to=ones)`` centres without writing.
 
-    def dense(self) -> Array:
-        factor = super().dense()
-        return factor.T @ factor
+    Parameters
+    ----------
+    matrix : array of shape (n, n)
+        A kernel among the training rows, or minus half their squared distances.
+    new_rows : array of shape (m, n), optional
+        The same quantity between new rows and the training rows. If given, these are centred
+        as the training rows were, and returned instead.
+    out : array, optional
+        Where to write the result; of its shape, type and library. It may be the input.
+    backend, device, plan
+        Where and how to compute, as for the reducers.
+
+    Examples
+    --------
+    >>> double_center([[0.0, -2.0], [-2.0, 0.0]])
+    array([[ 1., -1.],
+           [-1.,  1.]])
+    """
+    if isinstance(matrix, Pairwise):
+        return Centered(PackedSymmetric(matrix))
+    with Request(backend, device, plan).open(matrix, "one pass", "matrix") as training:
+        check_square(training, "inner products")
+        chosen, xp, size = training.backend, training.backend.xp, len(training)
+        data = matrix if new_rows is None else new_rows
+        rows = training if new_rows is None else read_rows(new_rows, chosen, "new_rows")
+        if rows.shape[1] != size:
+            raise ValueError(f"new_rows has {rows.shape[1]} columns, but matrix has {size} rows.")
+        if out is None:
+            out = allocate_like(data, rows.shape, rows.dtype, "A centred matrix of {}", chosen.plan)
+        elif not (
+            is_array_api_obj(out) and out.shape == rows.shape and rows.dtype in str(out.dtype)
+        ):
+            raise ValueError(f"out must be a {rows.dtype} array of shape {rows.shape}.")
+
+        def column_sums(span: slice) -> Array:
+            return xp.sum(training.dense(span), axis=0, dtype=xp.float64)
+
+        means = sum(chosen.map_rows(column_sums, size, min(size, 2**14))) / size
+        for span in chosen.row_spans(len(rows), 16 * size):
+            tile = rows.dense(span) - means
+            tile -= xp.mean(tile, axis=1, keepdims=True)
+            write_like(out, span, tile, rows.dtype)
+        return out

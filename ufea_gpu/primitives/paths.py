@@ -2,90 +2,86 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from functools import partial
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
-from ..backends import HOST, Array, Backend, Csr, select_backend, spans
-from .distances.base import panel_height
-from .graphs import locality_order, renumbered, undirected
-from .inputs import as_table
-from .kernel_matrices import Tiles
-from .neighbors import graph_from_entries, row_of_each_entry
-
-ORDER_FROM_SOURCES = 100
+from ..backends import HOST, Array, backend_of, ops_for
+from ..data import Index
+from ..data.inputs import Request, as_table, is_sparse
+from ..data.results import allocate_like, write_like
+from ..plan import Plan
+from .graph import Graph
+from .pairwise import Pairwise
 
 
-class Geodesics:
-    """Path lengths in a directed graph. Sources that lie close together are searched fastest."""
+class Geodesics(Pairwise):
+    """Path lengths from some vertices to some. Sources that lie close together go fastest."""
 
-    def __init__(self, graph: sparse.csr_array, backend: Backend, n_sources: int) -> None:
-        self.backend, self.size, self._graph = backend, graph.shape[0], Csr(graph, backend)
-        self._loops = backend.loops(
-            max(n_sources, graph.shape[0] // 4), 1.5e-8 * n_sources * graph.nnz
+    name = "shortest paths"
+
+    def __init__(
+        self, graph: Graph, sources: Array, targets: Array | int, dtype: str = "float64"
+    ) -> None:
+        """``targets`` lists vertices, or counts the first ones."""
+        n_targets = targets if isinstance(targets, int) else len(targets)
+        is_whole = isinstance(targets, int) and len(sources) == targets == graph.shape[0]
+        symmetric = graph.is_symmetric and (is_whole or sources is targets)
+        super().__init__(graph.backend, (len(sources), n_targets), symmetric, dtype, graph.shape[0])
+        self._graph, self._sources, self._targets = graph, sources, targets
+        n_rows = max(len(sources), graph.shape[0] // 4)
+        self._ops = ops_for(self.backend, "paths", n_rows, len(sources) * graph.nnz)
+
+    def tile(self, rows: Index, columns: slice, dtype: str = "float64") -> Array:
+        search = partial(self._ops.shortest_paths, self._graph, self._sources[rows])
+        if isinstance(self._targets, int):
+            tile = search(columns.stop)[:, columns]
+        else:
+            tile = self.backend.xp.take(search(self.depth), self._targets[columns], axis=1)
+        return self.backend.contiguous(self.backend.asarray(tile, dtype))
+
+    def store(self, dtype: str) -> list[Array]:
+        if not isinstance(self._targets, int):
+            return super().store(dtype)
+        return self._ops.lower_paths(self._graph, list(self.panel_spans()), dtype)
+
+    def take(self, rows: Index, columns: Index) -> Pairwise:
+        every = (
+            self.backend.arange(0, self._targets)
+            if isinstance(self._targets, int)
+            else self._targets
         )
+        sources = self._sources[rows]
+        targets = sources if self.symmetric and rows is columns else every[columns]
+        if self._graph.is_symmetric and len(targets) < len(sources):
+            return Geodesics(self._graph, targets, sources, self.dtype).T
+        return Geodesics(self._graph, sources, targets, self.dtype)
 
-    def tile(self, sources: slice | np.ndarray, targets: slice) -> Array:
-        """Measure from some vertices to a range of vertices that starts at 0."""
-        if isinstance(sources, slice):
-            sources = np.arange(sources.start, sources.stop)
-        return self._loops.shortest_paths(self._graph, sources, targets.stop)
+    def chunks(self, result_width: int) -> Iterable[slice]:
+        return [slice(0, self.shape[0])]  # each would repeat every search
 
-    def lower_triangle(self) -> Tiles:
-        """Measure an undirected graph whole, and hand out each panel of the triangle once."""
-        panels = list(spans(self.size, panel_height(self.backend, self.size)))
-        found = self._loops.lower_paths(self._graph, panels)
-        by_start = {span.start: tile for span, tile in zip(panels, found, strict=True)}
-        return lambda down, across: by_start.pop(down.start)
-
-    def among(self, vertices: np.ndarray) -> Tiles:
-        """Measure between some vertices, a few sources at a time."""
-        backend, size = self.backend, self.size
-
-        def tiles(down: slice, across: slice) -> Array:
-            sources, targets = vertices[down], backend.asarray(vertices[across])
-            parts = spans(len(sources), panel_height(backend, size))
-            return backend.xp.concat(
-                [self.tile(sources[part], slice(0, size))[:, targets] for part in parts]
-            )
-
-        return tiles
+    def typical_size(self) -> float:
+        return float(self._graph.data.max())
 
 
-def geodesics_through(
-    links: sparse.csr_array,
-    graph: sparse.csr_array,
-    backend: Backend,
-    targets: np.ndarray | None = None,
-) -> Tiles:
-    """Measure from new points that lead into the graph by their links, and by nothing else."""
+def paths_through(links: Graph, graph: Graph, targets: Array | None) -> Pairwise:
+    """Measure from new points, which lead into an undirected graph by their links alone.
 
-    def tiles(down: slice, across: slice) -> Array:
-        new, n_old = links[down], graph.shape[0]
-        size = n_old + new.shape[0]
-        data, indices = np.r_[graph.data, new.data], np.r_[graph.indices, new.indices]
-        indptr = np.r_[graph.indptr, graph.nnz + new.indptr[1:]]
-        geodesics = Geodesics(
-            sparse.csr_array((data, indices, indptr), (size, size)), backend, links.shape[0]
-        )
-        tile = geodesics.tile(slice(n_old, size), slice(0, n_old))
-        return tile[:, across if targets is None else backend.asarray(targets[across])]
-
-    return tiles
-
-
-def geodesics_to(
-    links: sparse.csr_array, graph: sparse.csr_array, backend: Backend, sources: np.ndarray
-) -> Tiles:
-    """Measure the same paths from their other ends, which is faster if those are fewer."""
-    n_old, size = graph.shape[0], graph.shape[0] + links.shape[0]
-    tails = np.r_[row_of_each_entry(graph), links.indices]
-    heads = np.r_[graph.indices, n_old + row_of_each_entry(links)]
-    extended = graph_from_entries(tails, heads, np.r_[graph.data, links.data], (size, size))
-    geodesics = Geodesics(extended, backend, len(sources))
-    return lambda down, across: geodesics.tile(sources[down], slice(0, size))[:, n_old:][:, across]
+    The paths end at the listed vertices, or at all. They are searched from the end with fewer.
+    """
+    backend, concat, (n_new, n_old) = graph.backend, graph.backend.xp.concat, links.shape
+    old = backend.arange(0, n_old) if targets is None else targets
+    indptr = concat([graph.indptr, graph.nnz + links.indptr[1:]])
+    edges = concat([graph.indices, links.indices]), concat([graph.data, links.data])
+    extended, new = (
+        Graph(backend, indptr, *edges, (n_old + n_new,) * 2),
+        backend.arange(n_old, n_old + n_new),
+    )
+    if len(old) < n_new:
+        return Geodesics(extended.T, old, new).T
+    return Geodesics(extended, new, n_old if targets is None else targets)
 
 
 def shortest_paths(
@@ -95,23 +91,24 @@ def shortest_paths(
     directed: bool = False,
     backend: str = "auto",
     device: Any = None,
-) -> np.ndarray:
+    plan: Plan | None = None,
+) -> Any:
     """Measure the shortest paths from all or some vertices.
 
     Parameters
     ----------
-    graph : SciPy sparse matrix of shape (n, n)
+    graph : sparse matrix of shape (n, n), of SciPy, CuPy or torch
         Each stored value is an edge's length, as ``knn_graph`` returns. A stored zero is an edge.
     sources : sequence of int, optional
         All vertices by default.
     directed : bool
         If False, every edge runs both ways.
-    backend, device
-        Where to compute, as for the reducers.
+    backend, device, plan
+        Where and how to compute, as for the reducers.
 
     Returns
     -------
-    ndarray of shape (number of sources, n)
+    array of shape (number of sources, n), of the same library and device as ``graph``
         Infinite where there is no path.
 
     Examples
@@ -120,49 +117,54 @@ def shortest_paths(
     >>> shortest_paths(knn_graph([[0.0], [1.0], [3.0]], 1), [0])
     array([[0., 1., 3.]])
     """
-    edges, dtype = _checked_graph(graph), np.float32 if graph.dtype == np.float32 else np.float64
-    n_vertices = edges.shape[0]
-    starts = _checked_sources(sources, n_vertices)
-    chosen = select_backend(backend, device, None, 300.0 * len(starts) * edges.nnz)
-    HOST.require_memory(
-        len(starts) * n_vertices * np.dtype(dtype).itemsize,
-        f"A table of {len(starts):,} x {n_vertices:,} path lengths",
-        "Pass fewer sources.",
-    )
-    order = locality_order(edges) if len(starts) >= ORDER_FROM_SOURCES else None
-    order = np.arange(n_vertices) if order is None else order
-    new_number = np.argsort(order)
-    by_place = np.argsort(new_number[starts])
-
-    lengths = np.empty((len(starts), n_vertices), dtype)
-    with chosen.activate():
-        geodesics = Geodesics(
-            renumbered(edges if directed else undirected(edges), order), chosen, len(starts)
+    if isinstance(graph, Graph):
+        everyone, dtype = graph.backend.arange(0, graph.shape[0]), graph.dtype
+        graph = graph if directed else graph.symmetrized()
+        return Geodesics(graph, everyone, len(everyone), dtype)
+    if not is_sparse(graph) or len(graph.shape) != 2 or graph.shape[0] != graph.shape[1]:
+        raise ValueError(
+            "graph must be a square sparse matrix of edge lengths, such as knn_graph returns."
         )
-        columns = chosen.asarray(new_number)
-
-        def store(tile: Array, places: np.ndarray, span: slice) -> None:
-            lengths[places[span]] = chosen.to_host(chosen.xp.take(tile[span], columns, axis=1))
-
-        for span in spans(len(starts), panel_height(chosen, n_vertices)):
-            tile = geodesics.tile(new_number[starts[by_place[span]]], slice(0, n_vertices))
-            chosen.map_rows(partial(store, tile, by_place[span]), len(tile), 8 * n_vertices)
+    table, size = as_table(graph, "graph"), graph.shape[0]
+    starts = _checked_sources(sources, size)
+    chosen = Request(backend, device, plan).select(
+        backend_of(table), "many passes", (len(starts), table.nnz)
+    )
+    with chosen.activate():
+        edges = Graph.of(chosen, table)
+        dtype = f"float{8 * edges.data.dtype.itemsize}"
+        what, way_out = "A table of {} path lengths", "Pass fewer sources."
+        lengths = allocate_like(graph, (len(starts), size), dtype, what, chosen.plan, way_out)
+        edges = _checked_lengths(edges.astype("float64"))
+        _fill(lengths, edges if directed else edges.symmetrized(), chosen.asarray(starts), dtype)
     return lengths
 
 
-def _checked_graph(graph: Any) -> sparse.csr_array:
-    if not sparse.issparse(graph) or graph.ndim != 2 or graph.shape[0] != graph.shape[1]:
+def _fill(lengths: Array, graph: Graph, sources: Array, dtype: str) -> None:
+    """Search near sources together, and write the paths in the caller's numbering."""
+    backend, xp, plan, size = graph.backend, graph.backend.xp, graph.backend.plan, graph.shape[0]
+    number = backend.arange(0, size)
+    if len(sources) >= plan.reorder_from_sources and size >= plan.reorder_from_vertices:
+        order = graph.locality_order()
+        graph, number = graph.renumbered(order), backend.inverse_permutation(order)
+    by_place = xp.argsort(number[sources])
+    places = backend_of(lengths).asarray(by_place)
+
+    def write(panel: Array, places: Array, span: slice) -> None:
+        write_like(lengths, places[span], xp.take(panel[span], number, axis=1), dtype)
+
+    for span, panel in Geodesics(graph, number[sources[by_place]], size).panels():
+        backend.map_rows(partial(write, panel, places[span]), len(panel), 8 * size)
+
+
+def _checked_lengths(graph: Graph) -> Graph:
+    if len(wrong := graph.backend.flatnonzero(~(graph.data >= 0))):
+        entry = int(wrong[0])
         raise ValueError(
-            "graph must be a square SciPy sparse matrix of edge lengths, such as knn_graph returns."
+            f"Edge lengths cannot be negative or NaN, but row {int(graph.rows[entry])}, column "
+            f"{int(graph.indices[entry])} is {float(graph.data[entry])}."
         )
-    edges = as_table(graph, "graph").astype(np.float64)
-    owners = row_of_each_entry(edges)
-    if (wrong := np.flatnonzero(~(edges.data >= 0))).size:
-        raise ValueError(
-            f"Edge lengths cannot be negative or NaN, but row {owners[wrong[0]]}, column "
-            f"{edges.indices[wrong[0]]} is {edges.data[wrong[0]]}."
-        )
-    return graph_from_entries(owners, edges.indices, edges.data, edges.shape)
+    return graph
 
 
 def _checked_sources(sources: Any, n_vertices: int) -> np.ndarray:

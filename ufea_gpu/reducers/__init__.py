@@ -1,4 +1,4 @@
-"""The reducers: one shared base, then one file per method."""
+"""The reducers: one shared base, then a file or a folder for each method and its mathematics."""
 
 from .autoencoder import Autoencoder
 from .base import Reducer

@@ -2,12 +2,9 @@
 
 from __future__ import annotations
 
-import copy
-import logging
-import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from typing import Any, Self
@@ -17,44 +14,50 @@ from array_api_compat import is_dask_array
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from ..backends import HOST, Array
-from ..primitives.blocks import Blocks
-from ..primitives.distinct import all_rows_equal
-from ..primitives.inputs import as_table, open_rows, usable_or_cpu
-from ..primitives.parameters import check_random_state, random_generator
-from ..primitives.results import by_chunks, handed_back
-from ..primitives.rows import Rows
-from ..primitives.summary import Summary
-
-logger = logging.getLogger("ufea_gpu")
+from ..backends import HOST, Array, Backend, backend_of
+from ..data import Rows
+from ..data.blocks import Blocks
+from ..data.distinct import all_rows_equal
+from ..data.inputs import Request, as_table, send_rows
+from ..data.parameters import check_random_state, random_generator
+from ..data.results import by_chunks, handed_back
+from ..plan import Plan
+from ..primitives.tsqr import TsqrFactor
+from ..progress import reporting, stage
+from .state import Fit, Fitted, State
 
 
 class Reducer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator, ABC):
-    """A scikit-learn transformer whose fitted state is on the host, whatever computed it."""
+    """A scikit-learn transformer, whose ``fit`` replaces one frozen record."""
 
-    n_components_: int
+    n_components_ = Fitted("n_components")
     sample_indices_: np.ndarray | None
+    _state: State
 
     def __init__(
-        self, n_components: Any, backend: str, device: Any, random_state: Any, verbose: bool
+        self,
+        n_components: Any,
+        backend: str,
+        device: Any,
+        plan: Plan | None,
+        random_state: Any,
+        verbose: bool,
     ) -> None:
         self.n_components = n_components
         self.backend = backend
         self.device = device
+        self.plan = plan
         self.random_state = random_state
         self.verbose = verbose
 
     @abstractmethod
-    def _fit(self, rows: Rows) -> Array | None:
-        """Set the fitted attributes. Return the rows' coordinates if they come for free."""
+    def _fit(self, rows: Rows) -> tuple[Fit, Array | None]:
+        """Give the fitted record, and the rows' coordinates if they come for free."""
 
-    @abstractmethod
-    def _transform(self, rows: Rows) -> Array:
-        """Return new rows' coordinates, in float64 on their backend."""
-
-    def _flops(self, n_rows: int, n_columns: int, n_training: int) -> float:
-        """Estimate the work, for ``backend="auto"``. Most methods compare all pairs of rows."""
-        return n_rows * n_training * (n_columns + 200)
+    @property
+    def _work(self) -> str:
+        """The kind of work, by which the plan judges if it repays a GPU."""
+        return "pairs"
 
     @property
     def _is_pairwise(self) -> bool:
@@ -64,6 +67,10 @@ class Reducer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator, 
     @property
     def _allows_nan(self) -> bool:
         return False
+
+    @property
+    def _request(self) -> Request:
+        return Request(self.backend, self.device, self.plan)
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Fit on the rows of ``X``. ``y`` is not used. A fit that fails changes nothing."""
@@ -76,29 +83,34 @@ class Reducer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator, 
 
     def transform(self, X: Any) -> Array:
         """Place rows, each regardless of the others. A training row gets its fitted position."""
+        return self._apply("transform", X, (self.n_components_,))
+
+    def to_cpu(self) -> Self:
+        """Move the fitted state off the GPU, and set ``backend="numpy"`` so that it stays off."""
         check_is_fitted(self)
-        return self._apply(type(self)._transform, self._table_of(X), X, (self.n_components_,))
+        self._state = self._state.on_host()
+        return self.set_params(backend="numpy", device=None)
 
     def _table_of(self, X: Any) -> Any:
         if not is_dask_array(X):
             return as_table(X)
         if self._is_pairwise:
             raise ValueError("A precomputed table cannot be a Dask array. Pass X.compute().")
-        return Blocks.of(X, self.backend, self.device, partial(self._flops, n_training=1000))
+        return Blocks.of(X, self._request, self._work)
 
     def _fit_whole(self, X: Any, wants_coordinates: bool, **options: Any) -> Array:
         table = self._table_of(X)
         with self._draft(X, table) as draft:
-            draft.n_samples_, draft.sample_indices_ = table.shape[0], None
             if table.shape[0] < 2:
-                name = type(self).__name__
-                raise ValueError(f"{name} needs at least 2 rows, but X has 1 sample.")
+                raise ValueError(
+                    f"{type(self).__name__} needs at least 2 rows, but X has 1 sample."
+                )
             if not isinstance(table, Blocks):
                 return draft._fit_table(table, X if wants_coordinates else None, **options)
             draft._fit_blocks(table, **options)
-            if not wants_coordinates:
-                return None
-            return draft._apply(type(self)._transform, table, X, (draft.n_components_,))
+            return (
+                draft._apply("transform", X, (draft.n_components_,)) if wants_coordinates else None
+            )
 
     @contextmanager
     def _draft(self, X: Any, table: Any) -> Iterator[Self]:
@@ -106,8 +118,10 @@ class Reducer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator, 
         check_random_state(self.random_state)
         draft = type(self).__new__(type(self))
         draft.__dict__ = {name: value for name, value in vars(self).items() if name[-1] != "_"}
+        draft.n_samples_, draft.sample_indices_ = table.shape[0], None
         draft._check_columns(X, table, reset=True)
-        yield draft
+        with reporting(type(self).__name__ if self.verbose else ""):
+            yield draft
         self.__dict__ = draft.__dict__
 
     def _check_columns(self, X: Any, table: Any, reset: bool) -> None:
@@ -115,85 +129,81 @@ class Reducer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator, 
         sized = table.array if isinstance(table, Blocks) else X
         validate_data(self, sized, reset=reset, skip_check_array=True)
 
+    def _note_backend(self, backend: Backend) -> None:
+        self.backend_, self.device_, self.plan_ = backend.name, backend.label, backend.plan
+
     def _fit_table(self, table: Any, like: Any, **options: Any) -> Array:
         """Fit, and return the coordinates in the array type of ``like`` unless that is None."""
-        with self._open(table, table.shape[0]) as rows:
+        with self._request.open(table, self._work, allow_nan=self._allows_nan) as rows:
             if all_rows_equal(rows):
                 raise no_variance(len(rows))
-            self.backend_, self.device_ = rows.backend.name, rows.backend.label
-            coordinates = self._fit(rows, **options)
+            self._note_backend(rows.backend)
+            fit, coordinates = self._fit(rows, **options)
+            self._state = State(fit, rows.dtype, rows.backend)
             if like is None:
                 return None
             if coordinates is None:
-                return by_chunks(self._transform, rows, like, (self.n_components_,))
-            return handed_back(coordinates, like, rows.dtype)
+                return by_chunks(fit.transform, rows, like, (fit.n_components,))
+            return handed_back(rows.backend.copy(coordinates, rows.dtype), like, rows.dtype)
 
     def _fit_blocks(self, blocks: Blocks, **options: Any) -> None:
         """Fit on rows drawn from all blocks of a Dask array, here and not on a worker."""
-        with self._stage("sample"):
+        with stage("sample"):
             chosen, sample = blocks.sample(random_generator(self.random_state))
         self._fit_table(sample, None, **options)
-        if len(chosen) < len(blocks):
-            self.sample_indices_ = chosen
-            if hasattr(self, "n_landmarks_"):
-                within = self.landmark_indices_
-                self._keep_landmarks(chosen if within is None else chosen[within])
+        self.sample_indices_ = chosen if len(chosen) < len(blocks) else None
 
-    def _open(self, table: Any, n_training: int) -> AbstractContextManager[Rows]:
-        flops = partial(self._flops, n_training=n_training)
-        return open_rows(table, self.backend, self.device, flops, "X", self._allows_nan)
+    def _tsqr_factor(self, table: Any) -> TsqrFactor:
+        """Reduce a table, or each block on its worker, to what its principal axes follow from."""
+        with stage("summary"):
+            if isinstance(table, Blocks):
+                TsqrFactor.require_memory(HOST.planned(self.plan), *table.shape)
+                self.backend_, self.device_, self.plan_ = table.where()
+                return table.sum(TsqrFactor.of)
+            with self._request.open(table, self._work) as rows:
+                self._note_backend(rows.backend)
+                return TsqrFactor.of(rows)
 
     def _apply(
-        self,
-        method: Callable[[Self, Rows], Array],
-        table: Any,
-        X: Any,
-        shape: tuple[int, ...],
-        has_training_columns: bool = True,
+        self, method: str, X: Any, shape: tuple[int, ...], takes_coordinates: bool = False
     ) -> Array:
-        """Run a fitted method that gives that shape for each row; return it as ``X`` came."""
-        model = copy.copy(self)  # so that a lazy result outlives the next fit
-        compute = partial(method, model)
-        if isinstance(table, Blocks):
-            if has_training_columns:
-                self._check_columns(X, table, reset=False)
-            return replace(table, is_fitted=True).lazily(
-                lambda rows: by_chunks(compute, rows, rows.values, shape), shape, table.dtype
+        """Run a method of the record that gives that shape for each row; return it as X came."""
+        table, state = self._table_of(X), self._state
+        if takes_coordinates and table.shape[1] != self.n_components_:
+            raise ValueError(
+                f"X has {table.shape[1]} columns, but this model has {self.n_components_} "
+                "components. Pass coordinates, such as transform returns."
             )
-        model.backend, model.device = usable_or_cpu(self.backend, self.device, table)
-        with model._open(table, self.n_samples_) as rows:
-            if has_training_columns:  # after the values, as scikit-learn's checks expect
+        if isinstance(table, Blocks):
+            if not takes_coordinates:
                 self._check_columns(X, table, reset=False)
-            return by_chunks(compute, rows, X, shape)
+            compute = partial(_run, state, method, shape, None)
+            return replace(table, is_fitted=True).lazily(compute, shape, table.dtype)
 
-    def _place_all(self, rows: Rows) -> np.ndarray:
-        chunks = rows.chunks(self.n_components_)
-        return np.concatenate([rows.backend.to_host(self._transform(part)) for _, part in chunks])
-
-    def _keep_landmarks(self, landmarks: np.ndarray | None) -> None:
-        self.landmark_indices_ = landmarks
-        self.n_landmarks_ = None if landmarks is None else len(landmarks)
-
-    @contextmanager
-    def _stage(self, name: str) -> Iterator[None]:
-        """Time a stage of the fit, for ``verbose`` and for the "ufea_gpu" logger."""
-        if self.verbose:
-            print(f"[{type(self).__name__}] {name} ...", end=" ", flush=True)
-        started = time.perf_counter()
-        yield
-        seconds = time.perf_counter() - started
-        logger.debug("%s: %.3f s", name, seconds, extra={"stage": name, "seconds": seconds})
-        if self.verbose:
-            print(f"{seconds:.2f} s", flush=True)
-
-    def _keep_embedding(self, coordinates: np.ndarray, rows: Rows) -> np.ndarray:
-        self.embedding_ = coordinates.astype(rows.dtype)
-        self.n_components_ = coordinates.shape[1]
-        return coordinates + 0.0
+        # Host rows go to where the record is, and the record to where other rows are.
+        home = state.backend if backend_of(table) is HOST else backend_of(table)
+        backend = self._request.select_or_cpu(home, self._work, table.shape, self.n_samples_)
+        with backend.activate():
+            rows = send_rows(table, backend, allow_nan=self._allows_nan)
+            if not takes_coordinates:  # after the values, as scikit-learn's checks expect
+                self._check_columns(X, table, reset=False)
+            return _run(state, method, shape, X, rows)
 
     @property
     def _n_features_out(self) -> int:
         return self.n_components_
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "_state" in vars(self)
+
+    def __dir__(self) -> list[str]:
+        # A notebook reads all that is listed, so fitted properties, which cost n x n, are not.
+        return [
+            name
+            for name in object.__dir__(self)
+            if not name.endswith("_")
+            or (not isinstance(getattr(type(self), name, None), property) and hasattr(self, name))
+        ]
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -206,42 +216,38 @@ class Reducer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator, 
 
 
 class InvertibleReducer(Reducer):
-    """A reducer that can map coordinates back to rows."""
-
-    @abstractmethod
-    def _inverse_transform(self, coordinates: Rows) -> Array: ...
-
-    def _flops(self, n_rows: int, n_columns: int, n_training: int) -> float:
-        return n_rows * n_columns * min(n_training, n_columns)
-
-    def _summarize(self, table: Any) -> Summary:
-        """Reduce a table, or each block on its worker, to what its principal axes follow from."""
-        with self._stage("summary"):
-            if isinstance(table, Blocks):
-                Summary.require_memory(HOST, *table.shape)  # before any block is made dense
-                self.backend_, self.device_ = table.where()
-                return table.sum(Summary.of)
-            with self._open(table, table.shape[1]) as rows:
-                self.backend_, self.device_ = rows.backend.name, rows.backend.label
-                return Summary.of(rows)
+    """A reducer whose record can map coordinates back to rows."""
 
     def inverse_transform(self, X: Any) -> Array:
         """Map coordinates back to the space of the training rows."""
         check_is_fitted(self)
-        table = self._table_of(X)
-        if table.shape[1] != self.n_components_:
-            raise ValueError(
-                f"X has {table.shape[1]} columns, but this model has {self.n_components_} "
-                "components. Pass coordinates, such as transform returns."
-            )
-        restore, shape = type(self)._inverse_transform, (self.n_features_in_,)
-        return self._apply(restore, table, X, shape, has_training_columns=False)
+        return self._apply("inverse_transform", X, (self.n_features_in_,), takes_coordinates=True)
 
 
-def varied(summary: Summary) -> Summary:
-    if not summary.factor.any():
-        raise no_variance(len(summary))
-    return summary
+class LandmarkReducer(Reducer):
+    """A reducer that may fit on landmarks, of which a sample of a Dask array is one kind."""
+
+    _landmarks = Fitted("landmarks")
+
+    @Fitted
+    def landmark_indices_(self) -> np.ndarray | None:
+        sample, within = self.sample_indices_, self._landmarks
+        return within if sample is None else sample if within is None else sample[within]
+
+    @Fitted
+    def n_landmarks_(self) -> int | None:
+        return None if self.landmark_indices_ is None else len(self.landmark_indices_)
+
+
+def _run(state: State, method: str, shape: tuple[int, ...], like: Any, rows: Rows) -> Array:
+    compute = getattr(state.on(rows.backend), method)
+    return by_chunks(compute, rows, rows.backend.empty(0) if like is None else like, shape)
+
+
+def varied(factor: TsqrFactor) -> TsqrFactor:
+    if not factor.factor.any():
+        raise no_variance(len(factor))
+    return factor
 
 
 def no_variance(n_rows: int) -> ValueError:

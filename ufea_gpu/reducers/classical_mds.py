@@ -2,37 +2,30 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
+from sklearn.utils.validation import check_is_fitted
 
-from ..backends import Array
-from ..primitives.distances import Metric
-from ..primitives.eigen import solve
-from ..primitives.embeddings import (
-    GramEmbedding,
-    LinearEmbedding,
-    gram_of_distances,
-    inner_products,
-    row_priority,
-)
-from ..primitives.kernel_matrices import Tiles
-from ..primitives.landmark_check import embed_until_accurate
-from ..primitives.landmarks import (
-    OF_ALL_PAIRS,
-    USE_LANDMARKS,
-    choose_landmarks,
-    embed_by_landmarks,
-    in_chunks,
-)
-from ..primitives.operators import TriangularOperator
-from ..primitives.rows import Rows
-from .distance_base import DistanceReducer
+from ..backends import HOST, Array
+from ..data import Rows
+from ..plan import Plan
+from ..primitives import double_center, eigenpairs
+from ..primitives.pairwise import Metric, Reference
+from .dissimilarities import Dissimilarities, DistanceReducer
+from .kernel_embedding import KernelEmbedding, LinearEmbedding, ScalingFit
+from .landmarks import Landmarks, distinct_landmarks
+from .state import Fitted
 
 
 class ClassicalMDS(DistanceReducer):
     """Find coordinates whose inner products best match those implied by the distances.
+
+    With D the distances and H the centring matrix, the axes are the top eigenvectors of
+    ``-H D^2 H / 2`` (squared entry by entry), each times the root of its eigenvalue (Torgerson,
+    1952; Gower, 1966). For Euclidean distances that is PCA, and no n x n matrix is made.
 
     Parameters
     ----------
@@ -42,8 +35,9 @@ class ClassicalMDS(DistanceReducer):
         "euclidean", "cosine", "manhattan", "precomputed", or any that SciPy's ``cdist`` takes.
     metric_params : dict, optional
     n_landmarks : "auto", int or None
-        "auto" is exact up to 20,000 rows, and uses landmarks above. None is always exact.
-    backend, device, random_state, verbose
+        "auto" is exact up to 20,000 rows, and on a GPU whenever that fits; beyond, it uses
+        landmarks. None is always exact.
+    backend, device, plan, random_state, verbose
         As for every reducer; see docs/reducers.md.
 
     Attributes
@@ -63,6 +57,9 @@ class ClassicalMDS(DistanceReducer):
     array([ 2.67, -0.33, -2.33])
     """
 
+    eigenvalues_ = Fitted("scaling.eigenvalues")
+    landmark_residual_ = Fitted("scaling.residual")
+
     def __init__(
         self,
         n_components: int = 2,
@@ -72,66 +69,36 @@ class ClassicalMDS(DistanceReducer):
         n_landmarks: int | str | None = "auto",
         backend: str = "auto",
         device: Any = None,
+        plan: Plan | None = None,
         random_state: Any = None,
         verbose: bool = False,
     ) -> None:
-        super().__init__(n_components, backend, device, random_state, verbose)
+        super().__init__(n_components, backend, device, plan, random_state, verbose)
         self.metric = metric
         self.metric_params = metric_params
         self.n_landmarks = n_landmarks
 
-    def _flops(self, n_rows: int, n_columns: int, n_training: int) -> float:
-        if self.metric == "euclidean":
-            return n_rows * n_columns * min(n_training, n_columns)
-        return super()._flops(n_rows, n_columns, n_training)
+    @property
+    def _work(self) -> str:
+        return "linear" if self.metric == "euclidean" else "pairs"
 
-    def _fit(self, rows: Rows) -> np.ndarray:
-        metric, k = self._settle_metric(rows), self.n_components_
-        count = OF_ALL_PAIRS.count(self.n_landmarks, len(rows), k)
-        self.landmark_residual_ = None
-        self._scaling: GramEmbedding | LinearEmbedding
-        if metric.is_euclidean:  # exact at any size
-            with self._stage("principal axes"):
-                self._scaling, coordinates = LinearEmbedding.fit(rows, k)
-            self._keep_reference(rows, self._training_rows(rows, metric, None), metric)
+    def _fit(self, rows: Rows) -> tuple[ClassicalMdsFit, Array]:
+        k, metric = (
+            self._checked_components(rows),
+            Metric.fit(self.metric, self.metric_params, rows),
+        )
+        landmarks = Landmarks.planned(self.n_landmarks, "kernel", rows, k)
+        scaling: KernelEmbedding | LinearEmbedding
+        if metric.is_euclidean:
+            scaling = LinearEmbedding.fit(rows, k)
         else:
-            size = count or len(rows)
-            TriangularOperator.require_memory(rows.backend, size, "Classical MDS", USE_LANDMARKS)
-            embed, entries = (
-                partial(self._scale_distances, rows, metric),
-                partial(_entries, rows, metric),
-            )
-            self._scaling, coordinates, self.landmark_residual_ = embed_until_accurate(
-                embed, entries, rows, self.n_landmarks, k
-            )
-        self.eigenvalues_ = self._scaling.eigenvalues
-        return self._keep_embedding(coordinates, rows)
-
-    def _scale_distances(
-        self, rows: Rows, metric: Metric, n_landmarks: int | None
-    ) -> tuple[GramEmbedding, np.ndarray]:
-        with self._stage("distances"):
-            landmarks = (
-                choose_landmarks(rows, n_landmarks, self._is_pairwise) if n_landmarks else None
-            )
-            training = self._training_rows(rows, metric, landmarks)
-            gram, unit = gram_of_distances(metric.among(training))
-        self._keep_reference(rows, training, metric)
-        precision = rows.dtype if metric.is_precomputed else "float64"
-        with self._stage("eigenpairs"):
-            settings = self.n_components_, unit, row_priority(rows), precision
-            if landmarks is None:
-                return GramEmbedding.fit(gram, *settings)
-            return embed_by_landmarks(gram, in_chunks(self._extend, rows), *settings)
-
-    def _transform(self, rows: Rows) -> Array:
-        if isinstance(self._scaling, LinearEmbedding):
-            return self._scaling.project(rows)
-        return self._extend(self._scaling, rows)
-
-    def _extend(self, scaling: GramEmbedding, rows: Rows) -> Array:
-        tiles = inner_products(self._reference.distances_from(rows).tile, scaling.unit)
-        return scaling.extend(rows.backend, tiles, *rows.shape)
+            landmarks.within_memory("Classical MDS")
+            distances = metric.among(rows)
+            unit, choose = distances.unit(), partial(distinct_landmarks, rows, self._is_pairwise)
+            gram = double_center(-0.5 * (distances / unit) ** 2)
+            scaling = KernelEmbedding.from_top_eigenpairs(gram, k, unit, landmarks, choose)
+        dissimilarities = Dissimilarities.of(rows, metric, scaling.landmarks)
+        return ClassicalMdsFit(scaling, dissimilarities), scaling.coordinates
 
     @property
     def goodness_of_fit_(self) -> tuple[float, float]:
@@ -141,16 +108,32 @@ class ClassicalMDS(DistanceReducer):
         Euclidean. Then they take a full decomposition on the CPU, so they are computed on request.
         With landmarks, they are those of the landmarks.
         """
-        distances = self._training_distances()
-        if isinstance(self._scaling, LinearEmbedding):
-            axes = self._scaling.axes
-            share = float(np.sum(axes.singular_values**2) / axes.total_squares)
+        check_is_fitted(self)
+        fit = self._state.on(HOST)
+        if isinstance(fit.scaling, LinearEmbedding):
+            share = float(
+                np.sum(fit.scaling.axes.singular_values**2) / fit.scaling.axes.total_squares
+            )
             return share, share
-        gram, _ = gram_of_distances(distances)
-        values = solve(gram, gram.size - 1, excluded=np.ones(gram.size)).values
+        distances = fit.dissimilarities.among_training_rows()
+        gram = double_center(-0.5 * (distances / fit.scaling.unit) ** 2)
+        values = eigenpairs(gram, gram.dimension).values
         kept = np.maximum(values[: self.n_components_], 0).sum()
         return float(kept / np.abs(values).sum()), float(kept / values[values > 0].sum())
 
 
-def _entries(rows: Rows, metric: Metric, some: Rows, listed: np.ndarray, unit: float) -> Tiles:
-    return inner_products(metric.reference(rows, listed).distances_from(some).tile, unit)
+class ClassicalMdsFit(ScalingFit, kind="classical-mds-fit"):
+    dissimilarities: Dissimilarities
+
+    def transform(self, rows: Rows) -> Array:
+        if isinstance(self.scaling, LinearEmbedding):
+            return self.scaling.project(rows)
+        distances = self.dissimilarities.to_rows(rows)
+        return self.scaling.extend(-0.5 * (distances / self.scaling.unit) ** 2)
+
+    def for_file(self) -> ClassicalMdsFit:
+        if isinstance(self.scaling, KernelEmbedding):
+            return self
+        return replace(
+            self, dissimilarities=replace(self.dissimilarities, reference=Reference(None, None))
+        )

@@ -8,27 +8,31 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from ..backends import HOST, Array
-from ..primitives import double_center, shortest_paths
-from ..primitives.distances import Metric
-from ..primitives.embeddings import GramEmbedding, inner_products
-from ..primitives.graphs import undirected
-from ..primitives.landmarks import OF_GEODESICS, USE_LANDMARKS, embed_by_landmarks
-from ..primitives.operators import TriangularOperator
-from ..primitives.parameters import check_number
-from ..primitives.paths import Geodesics, geodesics_through, geodesics_to
-from ..primitives.rows import ALL, Rows, evenly_spaced, safe_unit
-from .graph_base import GraphReducer
-from .on_request import OnRequestMixin
+from ..data import Rows
+from ..data.parameters import check_number
+from ..plan import Plan
+from ..primitives import double_center, knn_graph, shortest_paths
+from ..primitives.graph import Graph
+from ..primitives.neighbors import Search
+from ..primitives.paths import paths_through
+from .kernel_embedding import KernelEmbedding
+from .landmarks import Landmarks
+from .neighborhood import GraphReducer, Neighborhood, Vertices, check_components
+from .state import Fit, Fitted
 
 
-class Isomap(OnRequestMixin, GraphReducer):
+class Isomap(GraphReducer):
     """Unroll a manifold by keeping the distances measured along it.
+
+    With G the lengths of the shortest paths through the neighbour graph, and H the centring
+    matrix, the axes are the top eigenvectors of ``-H G^2 H / 2`` (squared entry by entry), each
+    times the root of its eigenvalue (Tenenbaum, de Silva and Langford, 2000).
 
     Parameters
     ----------
     n_components : int
     n_neighbors : int or None
-        None means 10, or as many as there are.
+        None means 10, or as many as there are; of a precomputed sparse graph, all that it stores.
     radius : float or None
         Link rows within this distance instead.
     metric : str or callable
@@ -37,8 +41,9 @@ class Isomap(OnRequestMixin, GraphReducer):
     neighbor_search : {"auto", "exact", "approximate"}
         "auto" approximates only where that is much faster.
     n_landmarks : "auto", int or None
-        "auto" is exact up to 20,000 rows, and uses landmarks above. None is always exact.
-    backend, device, random_state, verbose
+        "auto" is exact up to 20,000 rows, and on a GPU whenever that fits; beyond, it uses
+        landmarks. None is always exact.
+    backend, device, plan, random_state, verbose
         As for every reducer; see docs/reducers.md.
 
     Attributes
@@ -54,6 +59,8 @@ class Isomap(OnRequestMixin, GraphReducer):
     n_landmarks_ : int or None
         None if the result is exact.
     landmark_indices_ : ndarray or None
+    landmark_residual_ : float or None
+        How far the eigenpairs are from exact, as a share of their size; measured on a sample.
 
     Examples
     --------
@@ -64,7 +71,8 @@ class Isomap(OnRequestMixin, GraphReducer):
     True
     """
 
-    _sources: Any  # the landmarks' vertices, or None
+    eigenvalues_ = Fitted("scaling.eigenvalues")
+    landmark_residual_ = Fitted("scaling.residual")
 
     def __init__(
         self,
@@ -78,10 +86,11 @@ class Isomap(OnRequestMixin, GraphReducer):
         n_landmarks: int | str | None = "auto",
         backend: str = "auto",
         device: Any = None,
+        plan: Plan | None = None,
         random_state: Any = None,
         verbose: bool = False,
     ) -> None:
-        super().__init__(n_components, backend, device, random_state, verbose)
+        super().__init__(n_components, backend, device, plan, random_state, verbose)
         self.n_neighbors = n_neighbors
         self.radius = radius
         self.metric = metric
@@ -89,78 +98,70 @@ class Isomap(OnRequestMixin, GraphReducer):
         self.neighbor_search = neighbor_search
         self.n_landmarks = n_landmarks
 
-    def _fit(self, rows: Rows) -> np.ndarray:
+    def _fit(self, rows: Rows) -> tuple[IsomapFit, Array]:
+        vertices = Vertices.distinct(rows, self.metric, self.metric_params, self._search())
+        k = check_components(self.n_components, len(vertices), len(vertices))
+        landmarks = Landmarks.planned(self.n_landmarks, "geodesics", rows, k, len(vertices))
+        landmarks.within_memory("Isomap")
+
+        neighborhood, graph = vertices.connect(knn_graph(vertices.distances, vertices.search))
+        geodesics = shortest_paths(graph)
+        unit = geodesics.unit()
+        gram = double_center(-0.5 * (geodesics / unit) ** 2)
+        scaling = KernelEmbedding.from_top_eigenpairs(gram, k, unit, landmarks)
+
+        fit = IsomapFit(neighborhood, graph.symmetrized(), scaling)
+        return fit, fit.embedding
+
+    def _search(self) -> Search:
         radius = None if self.radius is None else check_number("radius", self.radius, 0, above=True)
         if radius is not None and self.n_neighbors is not None:
             raise ValueError("Both n_neighbors and radius are provided. Set one of them to None.")
-        metric = Metric(self.metric, self.metric_params, rows)
-        k, backend = self._settle_components(self._find_vertices(rows)), rows.backend
-        count = OF_GEODESICS.count(self.n_landmarks, len(self._kept), k)
-        TriangularOperator.require_memory(
-            backend, count or len(self._kept), "Isomap", USE_LANDMARKS
-        )
-
-        self._graph = undirected(self._link_vertices(rows, metric, radius=radius))
-        size, unit = self._graph.shape[0], safe_unit(self._graph.max())
-        # Near vertices are adjacent, so these landmarks cover the manifold evenly.
-        self._sources = evenly_spaced(np.arange(size), count) if count else None
-        self._keep_landmarks(self._kept[self._sources] if count else None)
-        embed = self._embed_by_landmarks if count else self._embed_exactly
-        self._scaling, self._vertices = embed(Geodesics(self._graph, backend, count or size), unit)
-        self.eigenvalues_ = self._scaling.eigenvalues
-        return self._keep_embedding(self._vertices[self._position], rows)
-
-    def _embed_exactly(self, paths: Geodesics, unit: float) -> tuple[GramEmbedding, np.ndarray]:
-        with self._stage("shortest paths"):
-            products = inner_products(paths.lower_triangle(), unit)
-            gram = TriangularOperator(paths.backend, paths.size, products)
-        with self._stage("eigenpairs"):
-            return GramEmbedding.fit(gram, self.n_components_, unit)
-
-    def _embed_by_landmarks(
-        self, paths: Geodesics, unit: float
-    ) -> tuple[GramEmbedding, np.ndarray]:
-        backend, sources, k = paths.backend, self._sources, self.n_components_
-        to_all = inner_products(lambda down, across: paths.tile(sources[down], across), unit)
-
-        def place(scaling: GramEmbedding) -> list[Array]:
-            return [scaling.extend_by_columns(backend, to_all, paths.size, paths.size)]
-
-        with self._stage("paths among landmarks"):
-            gram = TriangularOperator(
-                backend, len(sources), inner_products(paths.among(sources), unit)
-            )
-        with self._stage("paths to all rows"):
-            return embed_by_landmarks(gram, place, k, unit, most_features=2 * k + 50)
-
-    def _transform(self, rows: Rows) -> Array:
-        backend, links, scaling = rows.backend, self._links_of(rows), self._scaling
-        size, sources = self._graph.shape[0], self._sources
-        if sources is not None and len(sources) < len(rows):
-            tiles = inner_products(geodesics_to(links, self._graph, backend, sources), scaling.unit)
-            placed = scaling.extend_by_columns(backend, tiles, len(rows), size)
-        else:
-            by_place = np.argsort(links.indices[links.indptr[:-1]])  # near sources search together
-            geodesics = geodesics_through(links[by_place], self._graph, backend, sources)
-            placed = scaling.extend(
-                backend, inner_products(geodesics, scaling.unit), len(rows), size
-            )
-            placed = placed[backend.asarray(np.argsort(by_place))]
-        return self._with_training_rows_fixed(rows, links, placed)
+        return Search(self.n_neighbors, radius, self.neighbor_search)
 
     @property
     def dist_matrix_(self) -> np.ndarray:
         """The training rows' geodesic distances, computed on request."""
         check_is_fitted(self)
-        geodesics = shortest_paths(self._graph, self._position)[:, self._position]
-        return geodesics.astype(self.embedding_.dtype, copy=False)
+        fit = self._state.on(HOST)
+        geodesics = shortest_paths(fit.graph.to_scipy(), fit.neighborhood.inverse)
+        return geodesics[:, fit.neighborhood.inverse].astype(self._state.dtype, copy=False)
 
     def reconstruction_error(self) -> float:
         """Measure what the kept axes miss of the centred geodesic kernel, per row or landmark."""
         check_is_fitted(self)
-        unit, size = self._scaling.unit, self._graph.shape[0]
-        vertices = np.arange(size) if self._sources is None else self._sources
-        paths = Geodesics(self._graph, HOST, len(vertices)).among(vertices)
-        gram = double_center(inner_products(paths, unit)(ALL, ALL))
-        points = (self._vertices[vertices] - self._vertices[vertices].mean(axis=0)) / unit
+        fit = self._state.on(HOST)
+        unit, landmarks = fit.scaling.unit, fit.scaling.landmarks
+        vertices = np.arange(fit.graph.shape[0]) if landmarks is None else landmarks
+        geodesics = shortest_paths(fit.graph).take(vertices, vertices)
+        gram = double_center((-0.5 * (geodesics / unit) ** 2).dense())
+        points = fit.scaling.coordinates[vertices] / unit
+        points -= points.mean(axis=0)
         return float(np.linalg.norm(gram - points @ points.T) / len(gram) * unit * unit)
+
+
+class IsomapFit(Fit, kind="isomap-fit"):
+    neighborhood: Neighborhood
+    graph: Graph  # undirected
+    scaling: KernelEmbedding  # of the vertices
+
+    @property
+    def n_components(self) -> int:
+        return len(self.scaling.values)
+
+    @property
+    def embedding(self) -> Array:
+        return self.scaling.coordinates[self.neighborhood.inverse]
+
+    @property
+    def landmarks(self) -> Array | None:
+        vertices = self.scaling.landmarks
+        return None if vertices is None else self.neighborhood.index[vertices]
+
+    def transform(self, rows: Rows) -> Array:
+        backend, links = rows.backend, self.neighborhood.links(rows)
+        order = backend.xp.argsort(links.indices[links.indptr[:-1]])  # near rows search together
+        geodesics = paths_through(links.take(order), self.graph, self.scaling.landmarks)
+        placed = self.scaling.extend(-0.5 * (geodesics / self.scaling.unit) ** 2)
+        placed = placed[backend.inverse_permutation(order)]
+        return self.neighborhood.with_training_rows_fixed(links, placed, self.scaling.coordinates)

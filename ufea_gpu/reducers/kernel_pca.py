@@ -2,29 +2,33 @@
 
 from __future__ import annotations
 
+import math
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
-import numpy as np
 from sklearn.exceptions import NotFittedError
 
-from ..backends import Array, spans
-from ..primitives.centered_rows import CenteredRows, Centering
-from ..primitives.distances import check_symmetric
-from ..primitives.distances.base import panel_height
-from ..primitives.embeddings import GramEmbedding, LinearEmbedding, row_priority
-from ..primitives.inputs import rows_on
-from ..primitives.kernel_matrices import KERNELS, Kernel, Tiles
-from ..primitives.landmark_check import embed_until_accurate
-from ..primitives.landmarks import OF_ALL_PAIRS, choose_landmarks, embed_by_landmarks, in_chunks
-from ..primitives.operators import TriangularOperator, stored_if_it_fits
-from ..primitives.parameters import check_count_or_share, check_flag, check_number, check_option
-from ..primitives.rows import ALL, DenseRows, Rows, safe_unit
-from .base import InvertibleReducer, Reducer
+from ..backends import Array, backend_of
+from ..data import ALL, DenseRows, Record, Rows, safe_unit
+from ..data.centered import CenteredRows, Centering
+from ..data.parameters import check_count_or_share, check_flag, check_number, check_option
+from ..plan import Plan
+from ..primitives import double_center, kernel_matrix
+from ..primitives.pairwise import KERNELS, Kernel, Reference, Table, check_symmetric
+from ..progress import stage
+from .base import InvertibleReducer, LandmarkReducer
+from .kernel_embedding import KernelEmbedding, LinearEmbedding, ScalingFit
+from .landmarks import Landmarks, distinct_landmarks
+from .state import Fitted
 
 
-class KernelPCA(InvertibleReducer):
+class KernelPCA(InvertibleReducer, LandmarkReducer):
     """PCA in the feature space of a kernel.
+
+    With K the kernel matrix and H the centring matrix, the axes are the top eigenvectors of
+    ``H K H``, each times the root of its eigenvalue (Schölkopf, Smola and Müller, 1998). The
+    linear and the cosine kernel are solved as PCA, with no n x n matrix.
 
     Parameters
     ----------
@@ -40,8 +44,9 @@ class KernelPCA(InvertibleReducer):
     alpha : float
         The ridge of that regression.
     n_landmarks : "auto", int or None
-        "auto" is exact up to 20,000 rows, and uses landmarks above. None is always exact.
-    backend, device, random_state, verbose
+        "auto" is exact up to 20,000 rows, and on a GPU whenever that fits; beyond, it uses
+        landmarks. None is always exact.
+    backend, device, plan, random_state, verbose
         As for every reducer; see docs/reducers.md.
 
     Attributes
@@ -49,7 +54,8 @@ class KernelPCA(InvertibleReducer):
     eigenvalues_ : ndarray of shape (n_components_,)
     eigenvectors_ : ndarray of shape (n_samples_, n_components_)
     X_fit_ : ndarray or sparse matrix
-        A copy of the training rows, or of the landmarks; None for a precomputed kernel.
+        A copy of the training rows, or of the landmarks; None for a precomputed kernel, and in
+        a saved model that was solved as PCA.
     gamma_ : float
     dual_coef_, X_transformed_fit_ : ndarray
         If ``fit_inverse_transform``.
@@ -66,7 +72,13 @@ class KernelPCA(InvertibleReducer):
     array([48.1, 19.1])
     """
 
-    _flops = Reducer._flops
+    eigenvalues_ = Fitted("scaling.eigenvalues")
+    eigenvectors_ = Fitted("eigenvectors", like_input=True)
+    X_fit_ = Fitted("reference.rows")
+    gamma_ = Fitted("kernel.gamma")
+    dual_coef_ = Fitted("inverse.coefficients")
+    X_transformed_fit_ = Fitted("inverse.points")
+    landmark_residual_ = Fitted("scaling.residual")
 
     def __init__(
         self,
@@ -81,10 +93,11 @@ class KernelPCA(InvertibleReducer):
         n_landmarks: int | str | None = "auto",
         backend: str = "auto",
         device: Any = None,
+        plan: Plan | None = None,
         random_state: Any = None,
         verbose: bool = False,
     ) -> None:
-        super().__init__(n_components, backend, device, random_state, verbose)
+        super().__init__(n_components, backend, device, plan, random_state, verbose)
         self.kernel = kernel
         self.gamma = gamma
         self.degree = degree
@@ -97,125 +110,113 @@ class KernelPCA(InvertibleReducer):
     def _is_pairwise(self) -> bool:
         return self.kernel == "precomputed"
 
-    def _fit(self, rows: Rows) -> np.ndarray:
-        wanted = self._check_parameters(rows)
-        self._scaling: GramEmbedding | LinearEmbedding
-        if self._is_solved_as_pca(OF_ALL_PAIRS.count(self.n_landmarks, len(rows), wanted)):
-            self._keep_training_rows(rows, None)
-            with self._stage("principal axes"):
-                self._scaling, coordinates = LinearEmbedding.fit(self._features(rows), wanted)
-            self.landmark_residual_ = None
+    def _fit(self, rows: Rows) -> tuple[KernelPcaFit, Array]:
+        kernel, wanted = self._checked_parameters(rows)
+        landmarks = Landmarks.planned(self.n_landmarks, "kernel", rows, wanted)
+        scaling: KernelEmbedding | LinearEmbedding
+        if self._is_solved_as_pca(rows, wanted, landmarks):
+            scaling = LinearEmbedding.fit(_features(kernel, rows), wanted)
         else:
-            embed, entries = partial(self._embed_kernel, rows, wanted), partial(self._entries, rows)
-            self._scaling, coordinates, self.landmark_residual_ = embed_until_accurate(
-                embed, entries, rows, self.n_landmarks, wanted
+            matrix = (
+                Table(rows, symmetric=True)
+                if self._is_pairwise
+                else kernel_matrix(rows, kernel=kernel.for_centering)
             )
-        self.n_components_, self.gamma_ = coordinates.shape[1], self._kernel.gamma
-        self.eigenvalues_ = self._scaling.eigenvalues
-        roots = np.sqrt(np.where(self.eigenvalues_ > 0, self.eigenvalues_, np.inf))
-        self.eigenvectors_ = (coordinates / roots).astype(rows.dtype, copy=False)
-        if self.fit_inverse_transform:
-            training = ALL if self.landmark_indices_ is None else self.landmark_indices_
-            with self._stage("inverse map"):
-                self._fit_inverse(rows.take(training), coordinates[training] + 0.0)
-        return coordinates
+            unit = safe_unit(matrix.typical_size() ** 0.5)
+            gram = double_center(matrix / unit / unit)
+            choose = partial(distinct_landmarks, rows, self._is_pairwise)
+            scaling = KernelEmbedding.from_top_eigenpairs(gram, wanted, unit, landmarks, choose)
 
-    def _check_parameters(self, rows: Rows) -> int | float | None:
+        reference, inverse = Reference.of(rows, scaling.landmarks, self._is_pairwise), None
+        if self.fit_inverse_transform and reference.rows:
+            points = scaling.coordinates[ALL if scaling.landmarks is None else scaling.landmarks]
+            inverse = InverseMap.fit(kernel, points, reference.rows, self.alpha)
+        return KernelPcaFit(scaling, kernel, reference, inverse), scaling.coordinates
+
+    def _checked_parameters(self, rows: Rows) -> tuple[Kernel, int | float | None]:
         check_option("kernel", self.kernel, (*KERNELS, "precomputed"))
         check_flag("fit_inverse_transform", self.fit_inverse_transform)
         check_number("alpha", self.alpha, 0)
-        self._kernel = Kernel.checked(
-            self.kernel, self.gamma, self.degree, self.coef0, rows.shape[1]
-        )
+        kernel = Kernel.checked(self.kernel, self.gamma, self.degree, self.coef0, rows.shape[1])
         if self._is_pairwise:
             if self.fit_inverse_transform:
                 raise ValueError("fit_inverse_transform needs the rows, not a precomputed kernel.")
             check_symmetric(rows, "kernel values")
         why = f"X has {len(rows)} rows"
-        return check_count_or_share("n_components", self.n_components, len(rows), why)
+        return kernel, check_count_or_share("n_components", self.n_components, len(rows), why)
 
-    def _is_solved_as_pca(self, n_landmarks: int | None) -> bool:
-        """PCA is exact at any size, so the cosine kernel takes it in place of unasked landmarks."""
-        is_unasked = self.n_landmarks == "auto" and not self.fit_inverse_transform
-        is_large_cosine = self.kernel == "cosine" and n_landmarks is not None
-        return self.kernel == "linear" or (is_large_cosine and is_unasked)
+    def _is_solved_as_pca(
+        self, rows: Rows, wanted: int | float | None, landmarks: Landmarks
+    ) -> bool:
+        """The cosine kernel is, unless landmarks are needed or its axes would outweigh the rows."""
+        if self.kernel != "cosine":
+            return self.kernel == "linear"
+        if landmarks.count:
+            return landmarks.is_auto and not self.fit_inverse_transform
+        return isinstance(wanted, int) or len(rows) >= rows.shape[1]
 
-    def _features(self, rows: Rows) -> Rows:
-        """Give the rows whose inner products a linear or cosine kernel is."""
-        return rows.normalized()[0] if self._kernel.name == "cosine" else rows
 
-    def _keep_training_rows(self, rows: Rows, n_landmarks: int | None) -> None:
-        landmarks = choose_landmarks(rows, n_landmarks, self._is_pairwise) if n_landmarks else None
-        self._keep_landmarks(landmarks)
-        training = np.arange(len(rows)) if landmarks is None else landmarks
-        if self.fit_inverse_transform:
-            rows.backend.require_memory(
-                24 * len(training) * (len(training) + rows.shape[1]),
-                f"The inverse map of {len(training):,} rows",
-                "Fit on fewer rows, or pass fit_inverse_transform=False.",
-            )
-        self.X_fit_ = None if self._is_pairwise else rows.host(training)
+class InverseMap(Record, kind="inverse-map"):
+    """Kernel ridge regression of the centred rows on their coordinates (Bakir and others, 2004)."""
 
-    def _embed_kernel(
-        self, rows: Rows, wanted: int | float | None, n_landmarks: int | None
-    ) -> tuple[GramEmbedding, np.ndarray]:
-        self._keep_training_rows(rows, n_landmarks)
-        training, landmarks = rows, self.landmark_indices_
-        if landmarks is not None:
-            training = self._own_columns(rows.take(landmarks), landmarks)
-        with self._stage("kernel matrix"):
-            unit = safe_unit(self._kernel.largest(training) ** 0.5)
-            tiles = self._kernel.tiles_to_center(training, training, unit)
-            gram = stored_if_it_fits(rows.backend, len(training), tiles, training.shape[1])
-        with self._stage("eigenpairs"):
-            precision = rows.dtype if self._is_pairwise else "float64"
-            settings = wanted, unit, row_priority(rows), precision
-            if landmarks is None:
-                return GramEmbedding.fit(gram, *settings)
-            return embed_by_landmarks(gram, in_chunks(self._extend, rows), *settings)
+    points: Array
+    coefficients: Array
+    mean: Array
 
-    def _entries(self, rows: Rows, some: Rows, listed: np.ndarray, unit: float) -> Tiles:
-        return self._kernel.tiles_to_center(
-            self._own_columns(some, listed), rows.take(listed), unit
+    @classmethod
+    def fit(cls, kernel: Kernel, points: Array, rows: Rows, alpha: float) -> InverseMap:
+        backend, size, centering = rows.backend, len(rows), Centering.of(rows)
+        backend.require_memory(
+            24 * size * (size + rows.shape[1]),
+            f"The inverse map of {size:,} rows",
+            "Fit on fewer rows, or pass fit_inverse_transform=False.",
         )
+        with stage("inverse map"):
+            matrix, diagonal = (
+                kernel_matrix(DenseRows(backend, points), kernel=kernel),
+                backend.arange(0, size),
+            )
+            system = matrix.check_finite(matrix.dense())
+            system[diagonal, diagonal] += max(alpha, 1e-12 * float(system.max()))
+            solution = backend.xp.linalg.solve(system, CenteredRows(rows, centering).block())
+        return cls(points, solution * centering.scale, centering.mean)
 
-    def _own_columns(self, rows: Rows, listed: np.ndarray | None) -> Rows:
-        """Narrow a precomputed kernel to the listed rows' columns."""
-        if not self._is_pairwise or listed is None:
-            return rows
-        backend, columns = rows.backend, rows.backend.asarray(listed)
-        tiles = [rows.dense(span)[:, columns] for span in backend.row_spans(*rows.shape)]
-        return DenseRows(backend, backend.xp.concat(tiles))
 
-    def _transform(self, rows: Rows) -> Array:
-        if isinstance(self._scaling, LinearEmbedding):
-            return self._scaling.project(self._features(rows))
-        return self._extend(self._scaling, rows)
+class KernelPcaFit(ScalingFit, kind="kernel-pca-fit"):
+    kernel: Kernel
+    reference: Reference
+    inverse: InverseMap | None
 
-    def _extend(self, scaling: GramEmbedding, rows: Rows) -> Array:
-        rows = self._own_columns(rows, self.landmark_indices_)
-        training = rows if self._is_pairwise else rows_on(rows.backend, self.X_fit_)
-        tiles = self._kernel.tiles_to_center(rows, training, scaling.unit)
-        return scaling.extend(rows.backend, tiles, *rows.shape)
+    @property
+    def eigenvectors(self) -> Array:
+        values = self.scaling.eigenvalues
+        return self.embedding / backend_of(values).xp.where(values > 0, values, math.inf) ** 0.5
 
-    def _fit_inverse(self, rows: Rows, coordinates: np.ndarray) -> None:
-        backend, points = rows.backend, rows_on(rows.backend, coordinates)
-        system = TriangularOperator(backend, len(rows), self._kernel.tiles(points, points)).dense()
-        diagonal = backend.arange(0, len(rows))
-        system[diagonal, diagonal] += max(self.alpha, 1e-12 * float(backend.xp.max(system)))
-        centering = Centering.of(rows)
-        solution = backend.xp.linalg.solve(system, CenteredRows(rows, centering).block())
-        self.dual_coef_ = backend.to_host(solution) * centering.scale
-        self.X_transformed_fit_, self._mean = coordinates, centering.mean
+    def transform(self, rows: Rows) -> Array:
+        if isinstance(self.scaling, LinearEmbedding):
+            return self.scaling.project(_features(self.kernel, rows))
+        if self.reference.rows is None:
+            matrix = self.reference.table(rows)
+        else:
+            matrix = kernel_matrix(rows, self.reference.rows, kernel=self.kernel.for_centering)
+        return self.scaling.extend(matrix / self.scaling.unit / self.scaling.unit)
 
-    def _inverse_transform(self, coordinates: Rows) -> Array:
-        if not hasattr(self, "dual_coef_"):
+    def inverse_transform(self, coordinates: Rows) -> Array:
+        if self.inverse is None:
             raise NotFittedError(
                 "inverse_transform is not available: fit with fit_inverse_transform=True."
             )
-        backend, size = coordinates.backend, len(self.dual_coef_)
-        tiles = self._kernel.tiles(coordinates, rows_on(backend, self.X_transformed_fit_))
-        coefficients = backend.asarray(self.dual_coef_)
-        panels = spans(len(coordinates), panel_height(backend, size))
-        rebuilt = backend.xp.concat([tiles(span, slice(0, size)) @ coefficients for span in panels])
-        return rebuilt + backend.asarray(self._mean)
+        points = DenseRows(coordinates.backend, self.inverse.points)
+        return (
+            kernel_matrix(coordinates, points, kernel=self.kernel) @ self.inverse.coefficients
+            + self.inverse.mean
+        )
+
+    def for_file(self) -> KernelPcaFit:
+        is_linear = isinstance(self.scaling, LinearEmbedding)
+        return replace(self, reference=Reference(None, None)) if is_linear else self
+
+
+def _features(kernel: Kernel, rows: Rows) -> Rows:
+    """Give the rows whose inner products a linear or cosine kernel is."""
+    return rows.directions()[0] if kernel.name == "cosine" else rows

@@ -15,7 +15,7 @@ from sklearn.utils import check_X_y
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from ..primitives.parameters import check_count, check_flag, check_number, check_option
+from ..data.parameters import check_count, check_flag, check_number, check_option
 from .contingency import Redundancy, count_class, signed_statistics
 
 
@@ -42,6 +42,8 @@ class ChiSquareSelector(SelectorMixin, BaseEstimator):
     scores_ : ndarray of shape (n_features_in_,)
         Each term's largest statistic over the classes.
     classes_ : ndarray
+    support_ : ndarray of bool
+        Which terms were chosen.
 
     Examples
     --------
@@ -84,8 +86,8 @@ class ChiSquareSelector(SelectorMixin, BaseEstimator):
         is_open = np.ones(n_terms, bool)
         candidates = chain(_in_turns(favourites, shares, is_open), _ranked(self.scores_, depth))
         chosen = list(islice(self._picks(counts, candidates, is_open), k))
-        self._support = np.zeros(n_terms, bool)
-        self._support[chosen] = True
+        self.support_ = np.zeros(n_terms, bool)
+        self.support_[chosen] = True
         return self
 
     def _score(
@@ -129,7 +131,7 @@ class ChiSquareSelector(SelectorMixin, BaseEstimator):
 
     def _get_support_mask(self) -> np.ndarray:
         check_is_fitted(self)
-        return self._support.copy()
+        return self.support_.copy()
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

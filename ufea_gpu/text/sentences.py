@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import Any, Self
 
-from ..primitives.parameters import check_count
+from ..data.parameters import check_count
 from .documents import DocumentTransformer, as_documents, check_language, split_sentences
 
 

@@ -12,7 +12,7 @@ from typing import Any, Self
 from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
 from sklearn.utils.validation import check_is_fitted
 
-from ..primitives.parameters import check_count
+from ..data.parameters import check_count
 from .documents import DocumentTransformer, as_documents, check_language, split_sentences
 
 Pair = tuple[str, str]

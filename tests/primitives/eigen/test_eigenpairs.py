@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from scipy.sparse.linalg import aslinearoperator
 
-from ufea_gpu.backends import backend_of
+from ufea_gpu.backends import backend_of, to_host
 from ufea_gpu.primitives import double_center, eigenpairs
 
 from .spectra import assert_as_eigh, ring_laplacian, with_spectrum
@@ -67,10 +67,8 @@ def test_float32_is_solved_in_float64_and_left_unchanged(backend, rng, size):
     matrix[0, 1] = np.nextafter(matrix[0, 1], 9)
     sent = backend.asarray(matrix.copy())
     found, wide = eigenpairs(sent, 3), eigenpairs(matrix.astype(float), 3)
-    assert_allclose(
-        backend.to_host(found.vectors), wide.vectors.astype("f4"), atol=1e-7, strict=True
-    )
-    assert_array_equal(backend.to_host(sent), matrix)
+    assert_allclose(to_host(found.vectors), wide.vectors.astype("f4"), atol=1e-7, strict=True)
+    assert_array_equal(to_host(sent), matrix)
 
 
 @SIZES
@@ -121,6 +119,6 @@ def test_bad_arguments(arguments, message):
     ("form", "message"),
     [(np.asarray, "A dense eigenproblem on 99 rows"), (sparse.csr_array, "Finding 2 eigenpairs")],
 )
-def test_a_problem_that_cannot_fit_is_refused(little_memory, form, message):
+def test_a_problem_that_cannot_fit_is_refused(plan_little_memory, plan, form, message):
     with pytest.raises(MemoryError, match=message):
-        eigenpairs(form(np.eye(99)), 2)
+        eigenpairs(form(np.eye(99)), 2, plan=plan)

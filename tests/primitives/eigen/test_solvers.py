@@ -7,10 +7,11 @@ from scipy import sparse
 from scipy.sparse.linalg import matrix_power
 from sklearn.exceptions import ConvergenceWarning
 
-from ufea_gpu.primitives import Eigenpairs, eigenpairs
-from ufea_gpu.primitives.eigen import policy, solve, solve_share, subspace
-from ufea_gpu.primitives.operators import DenseOperator, SparseOperator, SquaredOperator
-from ufea_gpu.primitives.orientation import axis_signs
+from ufea_gpu import Plan
+from ufea_gpu.backends import Csr
+from ufea_gpu.primitives import eigenpairs
+from ufea_gpu.primitives.eigen import eigenpairs_for_share, subspace
+from ufea_gpu.primitives.operators import DenseSymmetric, Normal, SparseSymmetric
 
 from .spectra import assert_as_eigh, path_laplacian, random_laplacian, with_spectrum
 
@@ -33,21 +34,24 @@ SPECTRA = {
 
 
 @pytest.fixture
-def no_rescue(monkeypatch):
-    monkeypatch.setattr(policy, "DENSE_RESCUE_SIZE", 0)
+def plan_no_rescue():
+    return {"dense_rescue_size": 0}
 
 
-@pytest.fixture(params=["chebyshev", "shift-invert"])
-def sparse_solver(request, monkeypatch, no_rescue):
+@pytest.fixture(params=[np.inf, 0], ids=["chebyshev", "shift-invert"])
+def plan_factorization(request, plan_no_rescue):
     """Make factorising look impossible, or free."""
-    seconds = np.inf if request.param == "chebyshev" else 0.0
-    monkeypatch.setattr(subspace, "factorization_seconds", lambda *_: seconds)
-    return request.param
+    return {"factorization_cost": request.param}
+
+
+@pytest.fixture
+def sparse_solver(plan_factorization):
+    return "chebyshev" if plan_factorization["factorization_cost"] else "shift-invert"
 
 
 @pytest.mark.parametrize(("solver", "size"), [("dense", 40), ("krylov", SIZE)])
 @pytest.mark.parametrize("name", SPECTRA)
-def test_both_ends_of_hard_spectra(on, rng, no_rescue, name, solver, size):
+def test_both_ends_of_hard_spectra(on, rng, plan_no_rescue, name, solver, size):
     matrix = with_spectrum(rng, SPECTRA[name](size))
     for which, signed in [("top", matrix), ("bottom", -matrix)]:
         found = eigenpairs(signed, 4, which, **on)
@@ -56,7 +60,7 @@ def test_both_ends_of_hard_spectra(on, rng, no_rescue, name, solver, size):
 
 
 @pytest.mark.parametrize("k", [1, 4])
-def test_krylov_restarts_on_a_flat_spectrum(on, small_tiles, rng, no_rescue, k):
+def test_krylov_restarts_on_a_flat_spectrum(on, plan_small_tiles, rng, plan_no_rescue, k):
     matrix, excluded = with_spectrum(rng, rng.random(SIZE)), rng.normal(size=SIZE)
     found = eigenpairs(matrix, k, orthogonal_to=excluded, **on)
     assert found.solver == "krylov"
@@ -95,32 +99,33 @@ SPARSE = {
 
 
 @pytest.mark.parametrize("name", SPARSE)
-def test_the_bottom_of_hard_sparse_spectra(rng, sparse_solver, name):
+def test_the_bottom_of_hard_sparse_spectra(rng, sparse_solver, plan, name):
     matrix = SPARSE[name](rng)
-    assert_as_eigh(eigenpairs(matrix, 4, "bottom"), matrix, 4, "bottom")
+    assert_as_eigh(eigenpairs(matrix, 4, "bottom", plan=plan), matrix, 4, "bottom")
 
 
 @pytest.mark.parametrize("shift", [5, -5])
-def test_the_inverse_is_taken_where_the_spectrum_starts(no_rescue, shift):
-    found = eigenpairs(path_laplacian(4000) + shift * sparse.eye_array(4000), 2, "bottom")
+def test_the_inverse_is_taken_where_the_spectrum_starts(plan_no_rescue, plan, shift):
+    found = eigenpairs(
+        path_laplacian(4000) + shift * sparse.eye_array(4000), 2, "bottom", plan=plan
+    )
     assert found.solver == "shift-invert"
     waves = np.cos(np.pi * np.outer(np.arange(4000) + 0.5, [0, 1]) / 4000)
     assert np.linalg.norm(found.vectors - waves / np.linalg.norm(waves, axis=0)) < 1e-6
 
 
-def test_an_inverse_far_below_the_spectrum_is_given_up(no_rescue, monkeypatch):
-    monkeypatch.setattr(subspace, "factorization_seconds", lambda *_: 0.0)
+def test_an_inverse_far_below_the_spectrum_is_given_up():
     matrix = SPARSE["loose-bound"](None) + 4 * sparse.eye_array(SIZE)
-    found = eigenpairs(matrix, 2, "bottom")
+    found = eigenpairs(matrix, 2, "bottom", plan=Plan(dense_rescue_size=0, factorization_cost=0))
     assert found.solver == "chebyshev"
     assert_as_eigh(found, matrix, 2, "bottom")
 
 
-def test_the_top_of_the_spectrum_may_be_underestimated(rng, monkeypatch, sparse_solver):
+def test_the_top_of_the_spectrum_may_be_underestimated(rng, monkeypatch, sparse_solver, plan):
     matrix = random_laplacian(rng, SIZE)
     second = np.linalg.eigvalsh(matrix.toarray())[-2]
     monkeypatch.setattr(subspace, "_upper_bound", lambda operator: 0.9 * second)
-    assert_as_eigh(eigenpairs(matrix, 3, "bottom"), matrix, 3, "bottom")
+    assert_as_eigh(eigenpairs(matrix, 3, "bottom", plan=plan), matrix, 3, "bottom")
 
 
 def test_a_thin_graph_is_factorised_and_a_thick_one_is_not(rng):
@@ -130,33 +135,32 @@ def test_a_thin_graph_is_factorised_and_a_thick_one_is_not(rng):
     assert eigenpairs(random_laplacian(rng, 4000), 3, "bottom").solver == "chebyshev"
 
 
-def test_an_excluded_vector_that_is_not_a_null_vector_needs_krylov(on, rng, no_rescue):
+def test_an_excluded_vector_that_is_not_a_null_vector_needs_krylov(on, rng, plan_no_rescue):
     matrix, excluded = random_laplacian(rng, SIZE), rng.normal(size=SIZE)
     found = eigenpairs(matrix, 2, "bottom", orthogonal_to=excluded, **on)
     assert found.solver == "krylov"
     assert_as_eigh(found, matrix, 2, "bottom", excluded)
 
 
-def test_a_squared_operator_as_lle_makes(backend, rng, sparse_solver):
+def test_a_normal_operator_as_lle_makes(backend, rng, sparse_solver):
     weights = sparse.random_array((SIZE, SIZE), density=0.04, rng=rng) + sparse.eye_array(SIZE, k=1)
     factor = sparse.csr_array(sparse.eye_array(SIZE) - weights / weights.sum(axis=1)[:, None])
     with backend.activate():
-        found = solve(SquaredOperator(backend, factor), 2, False, backend.full(SIZE, 1.0))
-    vectors = backend.to_host(found.vectors)
-    found = Eigenpairs(found.values, vectors * axis_signs(vectors), *found[2:])
+        operator = Normal(Csr.of(backend, factor))
+        found = eigenpairs(operator, 2, "bottom", orthogonal_to=backend.full(SIZE, 1.0))
     assert found.solver == sparse_solver
     assert_as_eigh(found, factor.T @ factor, 2, "bottom", np.ones(SIZE))
 
 
 @pytest.mark.parametrize("which", ["top", "bottom"])
-def test_a_stalled_iteration_is_rescued_or_else_reported(on, monkeypatch, which):
+def test_a_stalled_iteration_is_rescued_or_else_reported(on, which):
     matrix = path_laplacian(SIZE)
-    monkeypatch.setattr(policy, "MOST_STEPS", 1)
+    on["plan"] = Plan(eigensolver_rounds=1)
     rescued = eigenpairs(matrix, 2, which, **on)
     assert rescued.solver == "dense"
     assert_as_eigh(rescued, matrix, 2, which)
 
-    monkeypatch.setattr(policy, "DENSE_RESCUE_SIZE", SIZE - 1)
+    on["plan"] = Plan(eigensolver_rounds=1, dense_rescue_size=SIZE - 1)
     with pytest.warns(ConvergenceWarning, match="eigensolver stopped with a residual of"):
         found = eigenpairs(matrix, 2, which, **on)
     misfit = matrix @ found.vectors - found.vectors * found.values
@@ -170,12 +174,12 @@ def test_a_function_that_is_not_symmetric_is_not_passed_as_solved(rng):
 
 
 @pytest.mark.parametrize("seed", range(12))
-def test_random_spectra(no_rescue, seed):
+def test_random_spectra(plan_no_rescue, plan, seed):
     rng = np.random.default_rng(seed)
     values = rng.standard_t(3, SIZE + rng.integers(30)).round(rng.integers(4)) + rng.choice([0, 50])
     matrix, k, which = with_spectrum(rng, values), rng.integers(1, 5), ["top", "bottom"][seed % 2]
     excluded = rng.normal(size=len(values)) if seed % 3 == 0 else None
-    found = eigenpairs(matrix, k, which, orthogonal_to=excluded)
+    found = eigenpairs(matrix, k, which, orthogonal_to=excluded, plan=plan)
     assert_as_eigh(found, matrix, k, which, excluded)
 
 
@@ -183,8 +187,8 @@ def test_random_spectra(no_rescue, seed):
 def test_a_share_takes_the_fewest_pairs_that_reach_it(backend, size, share):
     values = 0.95 ** np.arange(size)
     with backend.activate():
-        found = solve_share(
-            DenseOperator(backend, backend.asarray(np.diag(values))), share, values.sum()
+        found = eigenpairs_for_share(
+            DenseSymmetric(backend, backend.asarray(np.diag(values))), share, values.sum()
         )
     count = np.count_nonzero(values.cumsum() <= share * values.sum()) + 1
     assert_allclose(found.values, values[:count], rtol=1e-12)
@@ -200,7 +204,7 @@ def test_the_bound_on_the_top_is_above_it_and_close(backend, rng, name):
         "one-value": 3 * sparse.eye_array(500, format="csr"),
     }[name]
     with backend.activate():
-        bound = subspace._upper_bound(SparseOperator(backend, matrix, semidefinite=True))
+        bound = subspace._upper_bound(SparseSymmetric(Csr.of(backend, matrix), semidefinite=True))
     assert 1 <= bound / np.linalg.eigvalsh(matrix.toarray())[-1] < 1.1
 
 

@@ -7,17 +7,17 @@ from typing import Any
 import numpy as np
 from scipy.sparse.linalg import LinearOperator
 
-from ...backends import Array, Backend, select_backend
-from ..distances import check_symmetric
-from ..inputs import like_input, open_rows, read_rows
-from ..operators import ImplicitOperator, Operator, SparseOperator, TriangularOperator
-from ..orientation import axis_signs
-from ..parameters import check_count, check_option
-from ..rows import Rows, SparseRows, safe_unit
-from .policy import Eigenpairs, count_for_share, solve, solve_share
-from .problem import Problem
+from ...backends import HOST, Array, Backend, to_host
+from ...data import Rows, SparseRows, safe_unit
+from ...data.inputs import Request, read_rows
+from ...data.parameters import check_count, check_option
+from ...data.results import like_input
+from ...plan import Plan
+from ..operators import Implicit, Operator, PackedSymmetric, SparseSymmetric
+from ..pairwise import Table, check_symmetric
+from .solve import Eigenpairs, solve
 
-__all__ = ["Eigenpairs", "count_for_share", "eigenpairs", "solve", "solve_share"]
+__all__ = ["Eigenpairs", "count_for_share", "eigenpairs", "eigenpairs_for_share"]
 
 
 def eigenpairs(
@@ -29,6 +29,7 @@ def eigenpairs(
     orthogonal_to: Any = None,
     backend: str = "auto",
     device: Any = None,
+    plan: Plan | None = None,
 ) -> Eigenpairs:
     """Find the algebraically largest or smallest eigenpairs of a symmetric matrix.
 
@@ -37,7 +38,7 @@ def eigenpairs(
 
     Parameters
     ----------
-    matrix : array, SciPy sparse matrix, SciPy ``LinearOperator``, or function
+    matrix : array, sparse matrix, SciPy ``LinearOperator``, or function
         A function takes a float64 block of shape (size, b) on the backend, and returns the
         matrix times it. A ``LinearOperator`` is applied on the host.
     k : int
@@ -46,8 +47,8 @@ def eigenpairs(
         The number of rows, if ``matrix`` is a function.
     orthogonal_to : array of shape (n,), optional
         Look only among vectors orthogonal to this one. A vector of ones double-centres.
-    backend, device
-        Where to compute, as for the reducers.
+    backend, device, plan
+        Where and how to compute, as for the reducers.
 
     Returns
     -------
@@ -63,28 +64,54 @@ def eigenpairs(
     (array([3.]), array([0.707, 0.707]), 'dense')
     """
     check_option("which", which, ("top", "bottom"))
+    if isinstance(matrix, Operator):
+        return solve(matrix, k, which == "top", orthogonal_to)
+    request = Request(backend, device, plan)
     if callable(matrix):
-        chosen = select_backend(backend, device, None)
+        chosen = request.select(HOST, "one pass", (1, 1))
         with chosen.activate():
             operator, unit = _rescaled(_implicit(matrix, size, chosen))
             found = _solve_checked(operator, k, which, orthogonal_to)
             data = None if isinstance(matrix, LinearOperator) else found.vectors
             return _handed_back(found, unit, data, "float64")
-    with open_rows(matrix, backend, device, lambda n, d: 300.0 * n * d, "matrix") as rows:
+    with request.open(matrix, "many passes", "matrix") as rows:
         check_symmetric(rows, "coefficients")
         unit = safe_unit(rows.magnitude)
         found = _solve_checked(_stored(rows.divided(unit)), k, which, orthogonal_to)
         return _handed_back(found, unit, matrix, rows.dtype)
 
 
+def eigenpairs_for_share(operator: Operator, share: float, total: float) -> Eigenpairs:
+    """Find the fewest top eigenpairs whose values add up to more than a share of the total."""
+    most, plan = operator.dimension, operator.backend.plan
+    k = most if most <= 1000 else 24
+    while True:
+        found = eigenpairs(operator, k)
+        count = count_for_share(found.values, share, total)
+        if count <= k or k == most or found.values[-1] <= 0:
+            kept = slice(min(count, k))
+            return Eigenpairs(
+                found.values[kept], found.vectors[:, kept], found.residuals[kept], *found[3:]
+            )
+        # No later value exceeds the last, which bounds how many more are needed.
+        k = max(3 * k, k + 2 * int((share * total - found.values.sum()) / found.values[-1]))
+        k = most if plan.eigensolver(most, k) == "dense" else k
+
+
+def count_for_share(values: np.ndarray, share: float, total: float) -> int:
+    return int(np.searchsorted(np.cumsum(np.maximum(values, 0)), share * total, side="right")) + 1
+
+
 def _stored(rows: Rows) -> Operator:
-    backend = rows.backend
     if isinstance(rows, SparseRows):
-        matrix = rows.values.astype(np.float64)
-        return SparseOperator(backend, ((matrix + matrix.T) / 2).tocsr(), semidefinite=False)
-    way_out = "Pass a function that multiplies by the matrix."
-    TriangularOperator.require_memory(backend, len(rows), "A dense eigenproblem", way_out)
-    return TriangularOperator(backend, len(rows), rows.copied_tile)
+        matrix = rows.values.astype("float64")
+        return SparseSymmetric((matrix + matrix.T) * 0.5, semidefinite=False)
+    backend, way_out = rows.backend, "Pass a function that multiplies by the matrix."
+    n_bytes = backend.plan.exact_bytes("kernel", len(rows), rows.dtype)
+    backend.require_memory(n_bytes, f"A dense eigenproblem on {len(rows):,} rows", way_out)
+    operator = PackedSymmetric(Table(rows, symmetric=True))
+    operator.priority = None
+    return operator
 
 
 def _implicit(matrix: Any, size: int | None, backend: Backend) -> Operator:
@@ -94,39 +121,37 @@ def _implicit(matrix: Any, size: int | None, backend: Backend) -> Operator:
     size = check_count("size", matrix.shape[0] if on_host else size, why="the matrix's row count")
 
     def apply(block: Array) -> Array:
-        image = matrix @ backend.to_host(block) if on_host else matrix(block)
+        image = matrix @ to_host(block) if on_host else matrix(block)
         image = read_rows(image, backend, "The matrix's product")
         if image.shape != tuple(block.shape):
             raise ValueError(
                 f"The matrix turned a block of {tuple(block.shape)} into {image.shape}."
             )
-        return backend.asarray(image.dense(), "float64") + 0.0
+        return image.copied()
 
-    return ImplicitOperator(backend, size, apply)
+    return Implicit(backend, size, apply)
 
 
 def _rescaled(operator: Operator) -> tuple[Operator, float]:
     """Divide an operator by a unit, gauged from one product, so that squares stay in range."""
-    probe = Problem(operator, 1, True, None).start(1)
+    probe = operator.backend.noise(operator.size, 1)
     unit = safe_unit(float(abs(operator @ probe).max()))
     if unit == 1:
         return operator, unit
-    return ImplicitOperator(operator.backend, operator.size, lambda x: operator @ x / unit), unit
+    return Implicit(operator.backend, operator.size, lambda x: operator @ x / unit), unit
 
 
 def _solve_checked(operator: Operator, k: int, which: str, orthogonal_to: Any) -> Eigenpairs:
-    backend, excluded = operator.backend, None
+    backend, deflation = operator.backend, None
     if orthogonal_to is not None:
-        excluded = backend.asarray(orthogonal_to, "float64")
-        largest = float(abs(excluded).max()) if excluded.shape == (operator.size,) else 0.0
+        deflation = backend.asarray(orthogonal_to, "float64")
+        largest = float(abs(deflation).max()) if deflation.shape == (operator.size,) else 0.0
         if not 0 < largest < np.inf:
             raise ValueError(f"orthogonal_to must be {operator.size} finite numbers, not all zero.")
-        excluded = excluded / largest
-    most = operator.size - (excluded is not None)
+        deflation = deflation / largest
+    most = operator.size - (deflation is not None)
     k = check_count("k", k, 1, most, f"the matrix has {operator.size} rows")
-    found = solve(operator, k, which == "top", excluded)
-    signs = backend.asarray(axis_signs(backend.to_host(found.vectors)))
-    return found._replace(vectors=found.vectors * signs)
+    return solve(operator, k, which == "top", deflation)
 
 
 def _handed_back(found: Eigenpairs, unit: float, data: Any, dtype: str) -> Eigenpairs:

@@ -20,28 +20,28 @@ def solve_dense(problem: Problem) -> Approximation:
         "Ask for fewer components.",
     )
     matrix = problem.operator.dense()
-    if problem.excluded is None:
+    if problem.deflation is None:
         values, vectors = _decompose(problem, matrix)
     else:
-        # A reflection turns the excluded vector into the first axis, which is then cut away.
-        mirror = problem.excluded * xp.where(problem.excluded[0] < 0, -1.0, 1.0)
-        mirror[0] += 1.0
-        scaled = mirror / mirror[0]
-        reflected = matrix - mirror * (scaled.T @ matrix)
-        reflected -= (reflected @ mirror) * scaled.T
+        # A Householder reflection turns the deflation vector into the first axis, which is then cut away.
+        reflector = problem.deflation * xp.where(problem.deflation[0] < 0, -1.0, 1.0)
+        reflector[0] += 1.0
+        scaled = reflector / reflector[0]
+        reflected = matrix - reflector * (scaled.T @ matrix)
+        reflected -= (reflected @ reflector) * scaled.T
         values, inner = _decompose(problem, reflected[1:, 1:])
-        inner = inner[:, : problem.repeats(values)[-1].stop]
-        vectors = -mirror * (scaled[1:].T @ inner)
+        inner = inner[:, : problem.eigenspaces(values)[-1].stop]
+        vectors = -reflector * (scaled[1:].T @ inner)
         vectors[1:] += inner
-    vectors = vectors[:, : problem.repeats(values)[-1].stop]
-    misfit = problem.project(matrix @ vectors) - vectors * backend.asarray(
+    vectors = vectors[:, : problem.eigenspaces(values)[-1].stop]
+    residual = problem.project(matrix @ vectors) - vectors * backend.asarray(
         values[: vectors.shape[1]]
     )
-    return Approximation(values, vectors, problem.lengths(misfit))
+    return Approximation(values, vectors, problem.lengths(residual))
 
 
 def _decompose(problem: Problem, matrix: Array) -> tuple[np.ndarray, Array]:
     """Find the wanted pairs and one more; or all, if the last wanted value is repeated."""
-    values, vectors = problem.rayleigh_ritz(matrix, problem.k + 1)
-    is_cut_short = problem.repeats(values)[-1].stop == len(values) < len(matrix)
-    return problem.rayleigh_ritz(matrix) if is_cut_short else (values, vectors)
+    values, vectors = problem.decompose(matrix, problem.k + 1)
+    is_cut_short = problem.eigenspaces(values)[-1].stop == len(values) < len(matrix)
+    return problem.decompose(matrix) if is_cut_short else (values, vectors)

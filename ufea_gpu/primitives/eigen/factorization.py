@@ -6,39 +6,37 @@ from collections.abc import Callable
 
 import numpy as np
 from scipy import sparse
-from scipy.sparse import csgraph
 from scipy.sparse.linalg import SuperLU, splu
 
 from ...backends import HOST
-from ..operators import SparseOperator, SquaredOperator
+from ..graph import Graph
+from ..operators import Operator
 from .problem import EPS
 
 
-def factorization_seconds(operator: SparseOperator, n_vectors: int) -> float:
+def factorization_seconds(operator: Operator, n_vectors: int) -> float:
     """Estimate the cost of factorising and then iterating; infinite if it would not fit.
 
     The widest level of a breadth-first search is a separator, and its block fills in.
     """
-    matrix = operator.matrix
-    pattern = sparse.csr_array((np.ones(matrix.nnz), matrix.indices, matrix.indptr), matrix.shape)
-    start = csgraph.breadth_first_order(pattern, 0, directed=False, return_predecessors=False)[-1]
-    levels = csgraph.dijkstra(pattern, directed=False, indices=start, unweighted=True)
-    width = float(np.bincount(levels[np.isfinite(levels)].astype(np.int64)).max())
-    if 12 * (10 * matrix.nnz + width**2) > HOST.free_memory():
+    backend, matrix = operator.backend, operator.factors[0]
+    separator = Graph.of(backend, matrix).widest_level()
+    if 12 * (10 * matrix.nnz + separator**2) > HOST.free_memory():
         return np.inf
-    return 6e-7 * matrix.nnz + (1e-10 * width + 3e-8 * n_vectors) * width**2
+    return backend.plan.factorization_seconds(matrix.nnz, separator, n_vectors)
 
 
 def shifted_inverse(
-    operator: SparseOperator, norm: float, null_vector: np.ndarray | None
+    operator: Operator, norm: float, null_vector: np.ndarray | None
 ) -> Callable[[np.ndarray], np.ndarray] | None:
     """Invert the operator just below its spectrum: at zero or its lower bound, the higher first."""
+    matrix = operator.factors[0].to_scipy()
     identity = sparse.eye_array(operator.size, format="csr")
-    if not isinstance(operator, SquaredOperator):
+    if len(operator.factors) == 1:
         bound = operator.lower_bound
         for shift in [bound] if bound >= 0 else [0.0, bound]:
             try:
-                factors = _factorize(operator.matrix + (64 * EPS * norm - shift) * identity, 0.0)
+                factors = _factorize(matrix + (64 * EPS * norm - shift) * identity, 0.0)
             except RuntimeError:  # an exactly zero pivot
                 continue
             if operator.semidefinite or _is_definite(factors):
@@ -46,7 +44,7 @@ def shifted_inverse(
         return None
 
     # The factor fills in far less than its square would, and has the root of its condition.
-    factors = _factorize(operator.matrix + 64 * EPS * np.sqrt(norm) * identity, 0.01)
+    factors = _factorize(matrix + 64 * EPS * np.sqrt(norm) * identity, 0.01)
     left_null = np.zeros((operator.size, 1))
     if null_vector is not None:
         left_null = factors.solve(null_vector, "T")

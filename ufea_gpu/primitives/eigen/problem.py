@@ -7,13 +7,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...backends import Array
+from ...backends import HOST, Array, ops_for, to_host
 from ..operators import Operator
 
 EPS = float(np.finfo(np.float64).eps)
-ANGLE = 1e-7  # the error allowed in the eigenvectors, where rounding permits it
-ROUNDING_RESIDUAL = 2000 * EPS  # times the operator's norm: no solver can promise less
-REPEATED = 1e-9  # eigenvalues that differ by less than this share are one, repeated
+# By the type of the products: the angle that the eigenvectors may be off by, and the residual, as
+# a share of the operator's norm, below which no solver can promise to go.
+ANGLE = {"float32": 1e-5, "float64": 1e-7}
+ROUNDING_RESIDUAL = {"float32": 1e-7, "float64": 2000 * EPS}
+EIGENVALUE_RTOL = 1e-9  # eigenvalues that differ by less are one, repeated
 
 
 class Approximation(NamedTuple):
@@ -25,19 +27,24 @@ class Approximation(NamedTuple):
 
 
 class Problem:
-    """The ``k`` eigenpairs at one end, among vectors orthogonal to ``excluded`` if given."""
+    """The ``k`` eigenpairs at one end, among vectors orthogonal to ``deflation`` if given."""
 
-    def __init__(self, operator: Operator, k: int, top: bool, excluded: Array | None) -> None:
+    def __init__(
+        self,
+        operator: Operator,
+        k: int,
+        top: bool,
+        deflation: Array | None,
+        is_constant: bool = False,
+    ) -> None:
         self.operator, self.k, self.top = operator, k, top
         self.backend, self.xp = operator.backend, operator.backend.xp
-        self.dimension = operator.size - (excluded is not None)
         self.norm = 0.0  # it grows as products reveal more
-        self.excluded = None
-        if excluded is not None:
-            self.excluded = excluded[:, None] / self.xp.sqrt(self.xp.sum(excluded * excluded))
-            is_constant = bool(self.xp.all(excluded == excluded[0]))
+        self.deflation = None
+        if deflation is not None:
+            self.deflation = deflation[:, None] / self.xp.sqrt(self.xp.sum(deflation * deflation))
             image = (
-                operator.row_sums * self.excluded[0] if is_constant else operator @ self.excluded
+                operator.row_sums * self.deflation[0] if is_constant else operator @ self.deflation
             )
             self.norm = float(self.lengths(image)[0])
         self._shortfall = np.inf
@@ -48,47 +55,49 @@ class Problem:
         return 16 * EPS * self.norm
 
     def project(self, block: Array) -> Array:
-        if self.excluded is None:
+        if self.deflation is None:
             return block
-        return block - self.excluded * self.backend.matmul(self.excluded.T, block)
+        return block - self.deflation * (self.deflation.T @ block)
 
     def apply(self, block: Array) -> Array:
         return self.project(self.operator @ block)
 
     def lengths(self, block: Array) -> np.ndarray:
-        return np.sqrt(self.backend.to_host(self.xp.einsum("ij,ij->j", block, block)))
+        return np.sqrt(to_host(self.xp.einsum("ij,ij->j", block, block)))
 
     def start(self, width: int) -> Array:
         """Draw the same first block every time, so that no seed changes a result."""
-        block = np.random.default_rng(0).uniform(-1, 1, (self.operator.size, width))
-        return self.project(self.backend.asarray(block))
+        return self.project(self.backend.noise(self.operator.size, width))
 
-    def rayleigh_ritz(self, projected: Array, count: int | None = None) -> tuple[np.ndarray, Array]:
-        """Decompose a small symmetric matrix, the wanted end first, as far as ``count`` pairs."""
-        symmetric = (projected + projected.T) * (-0.5 if self.top else 0.5)
-        values, vectors = self.backend.lowest_eigenpairs(symmetric, count or len(symmetric))
-        values = self.backend.to_host(values)
+    def decompose(self, matrix: Array, count: int | None = None) -> tuple[np.ndarray, Array]:
+        """Decompose a dense symmetric matrix, the wanted end first, as far as ``count`` pairs."""
+        where = HOST if len(matrix) <= self.backend.plan.host_eigh_size else self.backend
+        symmetric = where.asarray((matrix + matrix.T) * (-0.5 if self.top else 0.5))
+        values, vectors = ops_for(where).lowest_eigenpairs(symmetric, count or len(symmetric))
+        values, vectors = to_host(values), self.backend.asarray(vectors)
         if len(values) < len(symmetric):  # the other end may be the larger
-            self.norm = max(self.norm, float(self.lengths(symmetric).max()))
+            self.norm = max(self.norm, float((symmetric * symmetric).sum(axis=0).max()) ** 0.5)
         self.norm = max(self.norm, float(np.abs(values).max()))
         return -values if self.top else values, vectors
 
-    def repeats(self, values: np.ndarray) -> list[slice]:
+    def eigenspaces(self, values: np.ndarray) -> list[slice]:
         """Group equal eigenvalues, up to the group that holds the k-th."""
-        tolerance = np.maximum(REPEATED * np.abs(values[1:]), self.resolution)
+        tolerance = np.maximum(EIGENVALUE_RTOL * np.abs(values[1:]), self.resolution)
         steps = (np.abs(values[1:] - values[:-1]) > tolerance).nonzero()[0] + 1
         ends = [*steps.tolist(), len(values)]
         ends = ends[: bisect_left(ends, self.k) + 1]
         return [slice(start, stop) for start, stop in zip([0, *ends], ends, strict=False)]
 
     def targets(self, values: np.ndarray) -> np.ndarray:
-        """Give the residuals that bound the wanted vectors' error by ``ANGLE``."""
-        end = self.repeats(values)[-1].stop
+        """Give the residuals that bound the wanted vectors' error by ``ANGLE`` (Davis and Kahan)."""
+        end = self.eigenspaces(values)[-1].stop
         gaps = np.abs(values[:end] - values[min(end, len(values) - 1)])
-        return np.maximum(ANGLE * gaps, EPS * self.norm)
+        return np.maximum(ANGLE[self.operator.dtype] * gaps, EPS * self.norm)
 
     def is_acceptable(self, found: Approximation) -> bool:
-        allowed = np.maximum(self.targets(found.values), ROUNDING_RESIDUAL * self.norm)
+        allowed = np.maximum(
+            self.targets(found.values), ROUNDING_RESIDUAL[self.operator.dtype] * self.norm
+        )
         return bool(np.all(found.residuals[: len(allowed)] <= allowed[: len(found.residuals)]))
 
     def is_finished(self, found: Approximation) -> bool:

@@ -5,67 +5,67 @@ from __future__ import annotations
 import os
 import threading
 import warnings
+from functools import partial
 
 import numpy as np
-from scipy import sparse
 
-from ...backends import thread_count
-from ..distances import Distances, Euclidean, Manhattan
-from ..rows import DenseRows, evenly_spaced
-from .entries import TIE, graph_from_entries
-from .exact import nearest, suits_tree
+from ...backends import thread_count, to_host
+from ...data import ALL, DenseRows, evenly_spaced
+from ..graph import Graph
+from ..pairwise import Euclidean, Manhattan, Pairwise
+from .candidates import TIE_RTOL, measured, shortcuts
+from .exact import nearest
 from .sketch import leading_directions
 
 LEAST_RECALL = 0.98
 RECALL_SAMPLE = 1000
 WIDENINGS = (1.5, 3, 6)  # how many times more neighbours than wanted each attempt tracks
-# For each thread. The exact search then outlasts the minute that pynndescent takes to compile.
-FROM_OPERATIONS = 6e12
-SELECTING = 50  # the cost of looking at a distance, in columns
-MANHATTAN_SLOWDOWN = 20  # its exact search has no matrix product
 
 _one_at_a_time = threading.Lock()  # numba's fallback threading layer aborts on a second caller
 
 
-def can_approximate(distances: Distances) -> bool:
+def can_approximate(distances: Pairwise) -> bool:
     return isinstance(distances, Euclidean | Manhattan) and isinstance(distances.rows, DenseRows)
 
 
-def should_approximate(distances: Distances) -> bool:
-    if not can_approximate(distances) or distances.backend.on_gpu or suits_tree(distances):
+def should_approximate(distances: Pairwise) -> bool:
+    if not can_approximate(distances) or "tree" in shortcuts(distances):
         return False
-    n_rows, n_columns = distances.rows.shape
-    slowdown = MANHATTAN_SLOWDOWN if isinstance(distances, Manhattan) else 1
-    affordable = FROM_OPERATIONS * thread_count() / (slowdown * n_rows**2)  # for each pair
-    if n_columns + SELECTING < affordable:
+    is_slow = partial(
+        distances.backend.plan.approximates,
+        distances.shape[0],
+        by_products=isinstance(distances, Euclidean),
+    )
+    if not is_slow(distances.depth):
         return False
     basis = leading_directions(distances)
-    return basis is None or basis.shape[1] + SELECTING >= affordable
+    return basis is None or is_slow(basis.shape[1])
 
 
-def approximately_nearest(distances: Distances, k: int) -> tuple[sparse.csr_array, float] | None:
+def approximately_nearest(distances: Pairwise, k: int) -> tuple[Graph, float] | None:
     """Link each row to k others, and give the recall; None if no attempt reaches the least."""
     assert isinstance(distances, Euclidean | Manhattan)
-    backend, everyone = distances.backend, np.arange(distances.shape[0])
-    sample = evenly_spaced(everyone, RECALL_SAMPLE)
-    truth = nearest(distances, k + 1, sample)
-    true_reach = truth.data[truth.indptr[sample + 1] - 1, None] * (1 + TIE)
+    backend, xp, size = distances.backend, distances.backend.xp, distances.shape[0]
+    sample = evenly_spaced(backend, size, RECALL_SAMPLE)
+    true_reach = nearest(distances, k + 1, sample).row_maxima()[sample, None] * (1 + TIE_RTOL)
 
     for widening in WIDENINGS:
-        columns = _descend(distances, min(max(round(widening * k), 15), len(everyone) - 1) + 1)
-        listed = backend.asarray(np.maximum(columns, 0), "int64")
-        lengths = backend.to_host(distances.listed(everyone, listed))
-        lengths[(columns < 0) | (columns == everyone[:, None])] = np.inf
-        best = np.argsort(lengths, axis=1, kind="stable")[:, :k]
-        columns, lengths = (np.take_along_axis(part, best, 1) for part in (columns, lengths))
-        recall = float(np.mean(lengths[sample] <= true_reach))
-        if recall >= LEAST_RECALL and np.isfinite(lengths).all():
-            entries = everyone.repeat(k), columns.ravel(), lengths.ravel()
-            return graph_from_entries(*entries, distances.shape), recall
+        width = min(max(round(widening * k), 15), size - 1) + 1
+        columns = backend.asarray(_descend(distances, width), "int64")
+        columns = xp.where(columns == backend.arange(0, size)[:, None], -1, columns)
+        lengths = measured(distances, ALL, columns)
+        best = xp.argsort(lengths, axis=1, stable=True)[:, :k]
+        columns, lengths = (xp.take_along_axis(part, best, axis=1) for part in (columns, lengths))
+        recall = int(xp.count_nonzero(lengths[sample] <= true_reach)) / (k * len(sample))
+        if recall >= LEAST_RECALL and bool(xp.all(xp.isfinite(lengths))):
+            entries = (xp.reshape(part, (-1,)) for part in (columns, lengths))
+            return Graph(
+                backend, backend.arange(0, size + 1) * k, *entries, shape=distances.shape
+            ), recall
     return None
 
 
-def _descend(distances: Distances, width: int) -> np.ndarray:
+def _descend(distances: Euclidean | Manhattan, width: int) -> np.ndarray:
     try:
         from pynndescent import NNDescent
     except RuntimeError as error:  # how numba says that it has nowhere to write
@@ -75,9 +75,9 @@ def _descend(distances: Distances, width: int) -> np.ndarray:
         ) from error
 
     # It computes in float32, so offsets and scales come off first.
-    rows, table = distances.rows, np.empty(distances.rows.shape, np.float32)
+    rows, table = distances.scaled(distances.rows), np.empty(distances.rows.shape, np.float32)
     for span in rows.backend.row_spans(*rows.shape):
-        table[span] = rows.host(span) - rows.origin
+        table[span] = rows.host(span) - to_host(rows.origin)
     table /= max(table.max(), -table.min())
     metric = "manhattan" if isinstance(distances, Manhattan) else "euclidean"
     n_jobs = thread_count()

@@ -9,51 +9,50 @@ from __future__ import annotations
 import math
 
 import numpy as np
-from scipy import sparse
 
-from ..distances import Distances, Euclidean
-from ..rows import DenseRows, Rows, evenly_spaced
-from .entries import graph_from_entries, row_of_each_entry
-from .exact import nearest, suits_tree
+from ...backends import HOST
+from ...data import Rows, evenly_spaced
+from ..graph import Graph
+from ..pairwise import Euclidean, Pairwise
+from .candidates import shortcuts
+from .exact import nearest
 
-FROM_PAIRS = 1e9
-WORTHWHILE_SHARE = 0.15  # of all rows, that a typical query must still search
 TRIAL_QUERIES = 10
 SLACK = 1e-8  # far more than the rounding of the distances to the pivots
 
 
-def nearest_by_cells(distances: Distances, k: int) -> sparse.csr_array | None:
-    """Do as ``nearest`` does, or return None if that would be no slower."""
-    (n_queries, n_rows), n_cells = distances.shape, 2 * math.isqrt(distances.shape[1])
-    if (
-        not isinstance(distances, Euclidean)
-        or not isinstance(distances.rows, DenseRows)
-        or distances.backend.on_gpu
-        or suits_tree(distances)
-        or n_queries * n_rows < FROM_PAIRS
-        or n_queries < 8 * n_cells
-    ):
+def nearest_by_cells(distances: Pairwise, k: int) -> Graph | None:
+    """Find what ``nearest`` finds, or return None if that would be no slower."""
+    if "cells" not in shortcuts(distances):
         return None
-    cells = _Cells(distances, n_cells, k)
-    trials = [len(cells.candidates(cell)) for cell in evenly_spaced(cells.homes, TRIAL_QUERIES)]
-    if np.mean(trials) > WORTHWHILE_SHARE * n_rows:
+    assert isinstance(distances, Euclidean)
+    backend, n_rows = distances.backend, distances.shape[1]
+    cells = _Cells(distances, 2 * math.isqrt(n_rows), k)
+    trials = [len(cells.candidates(cell)) for cell in _some(cells.homes, TRIAL_QUERIES)]
+    if np.mean(trials) > backend.plan.cells_searched_share * n_rows:
         return None
     found = [cells.search(cell) for cell in np.unique(cells.homes)]
-    owners, columns, lengths = map(np.concatenate, zip(*found, strict=True))
-    lengths = distances.from_sums(distances.backend.asarray(lengths**2))
-    return graph_from_entries(owners, columns, distances.backend.to_host(lengths), distances.shape)
+    rows, columns, lengths = (
+        backend.asarray(np.concatenate(part)) for part in zip(*found, strict=True)
+    )
+    return Graph.from_entries(
+        backend, rows, columns, distances.from_sums(lengths**2), distances.shape
+    )
 
 
 class _Cells:
     """Lengths here are plain Euclidean ones between the rows as ``distances`` has scaled them."""
 
     def __init__(self, distances: Euclidean, count: int, k: int) -> None:
-        self._queries, self._rows, self._k = distances.queries, distances.rows, k
-        self._pivots = self._rows.take(evenly_spaced(np.arange(len(self._rows)), count))
-        self._centers = self._pivots.host().astype(np.float64)
-        self._between = self._pivots.backend.to_host(Euclidean(self._pivots, self._pivots).matrix())
+        host = HOST.planned(distances.backend.plan)
+        self._queries, self._rows = (
+            distances.scaled(r).to(host) for r in (distances.queries, distances.rows)
+        )
+        self._pivots, self._k = self._rows.take(evenly_spaced(host, len(self._rows), count)), k
+        self._centers = self._pivots.copied()
+        self._between = Euclidean(self._pivots, self._pivots).dense()
         row_homes = self._nearest_pivots(self._rows)
-        self.homes = row_homes if distances.is_symmetric else self._nearest_pivots(self._queries)
+        self.homes = row_homes if distances.symmetric else self._nearest_pivots(self._queries)
         self._rows_of, self._queries_of = _members(row_homes, count), _members(self.homes, count)
         self._sizes = np.bincount(row_homes, minlength=count)
 
@@ -66,7 +65,7 @@ class _Cells:
         # The k-th nearest of any rows bounds how far a query must look.
         by_gap = np.argsort(gaps)
         enough = by_gap[: np.searchsorted(np.cumsum(self._sizes[by_gap]), 4 * self._k) + 1]
-        some = self._rows.host(evenly_spaced(self._rows_in(enough), 16 * self._k)) - pivot
+        some = self._rows.host(_some(self._rows_in(enough), 16 * self._k)) - pivot
         squares = (1 + SLACK) * np.einsum("ij,ij->i", some, some) - 2 * queries @ some.T
         kth = np.partition(squares, self._k - 1, axis=1)[:, self._k - 1]
         reach = np.sqrt(kth + (1 + SLACK) * own_squares)[:, None]
@@ -78,11 +77,11 @@ class _Cells:
         return self._rows_in(close[(beyond_plane <= allowed).any(axis=0)])
 
     def search(self, cell: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        owners, listed = self._queries_of[cell], self.candidates(cell)
-        distances = Euclidean(self._queries.take(owners), self._rows.take(listed))
+        queries, listed = self._queries_of[cell], self.candidates(cell)
+        distances = Euclidean(self._queries.take(queries), self._rows.take(listed))
         distances.n_alike = len(self._pivots)
         graph = nearest(distances, self._k)
-        return owners[row_of_each_entry(graph)], listed[graph.indices], graph.data
+        return queries[graph.rows], listed[graph.indices], graph.data
 
     def _rows_in(self, cells: np.ndarray) -> np.ndarray:
         return np.sort(np.concatenate([self._rows_of[cell] for cell in cells]))
@@ -95,3 +94,7 @@ class _Cells:
 def _members(homes: np.ndarray, count: int) -> list[np.ndarray]:
     ends = np.cumsum(np.bincount(homes, minlength=count))
     return np.split(np.argsort(homes, kind="stable"), ends[:-1])
+
+
+def _some(items: np.ndarray, count: int) -> np.ndarray:
+    return items[evenly_spaced(HOST, len(items), count)]

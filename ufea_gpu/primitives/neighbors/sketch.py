@@ -2,83 +2,93 @@
 
 from __future__ import annotations
 
+import math
 from itertools import pairwise
 
 import numpy as np
 
-from ..distances import Distances, Euclidean
-from ..rows import DenseRows, Rows, evenly_spaced
-from .entries import TIE
-from .scan import Candidates, scan
+from ...backends import Array, to_host
+from ...data import ALL, DenseRows, Index, Rows, evenly_spaced
+from ..pairwise import Euclidean, Pairwise
+from ..pairwise.distances import LowerBounds
+from .candidates import TIE_RTOL, Candidates, measured, shortcuts
 
-FROM_COLUMNS, FROM_PAIRS, FROM_QUERIES = 256, 5e7, 3000
 NARROWING = 4
-SAMPLE = 3000
-MOST_MISSED = 0.08  # of the variance; with more, the bounds are too loose to rule rows out
+SAMPLE_ROWS = 3000
 MORE_CANDIDATES = 4  # times as many as another search would list
+GUESS_RANK = 8
 
 
-def leading_directions(distances: Distances) -> np.ndarray | None:
+def leading_directions(distances: Pairwise) -> Array | None:
     """Find orthonormal columns that hold nearly all the variance, if a sketch would pay."""
-    rows, (n_queries, n_rows) = distances.rows, distances.shape
-    is_large = n_queries * n_rows >= FROM_PAIRS and min(n_queries, n_rows) >= FROM_QUERIES
-    is_plain = isinstance(distances, Euclidean) and isinstance(rows, DenseRows)
-    if not (is_large and is_plain and rows.shape[1] >= FROM_COLUMNS) or rows.backend.on_gpu:
+    if "sketch" not in shortcuts(distances):
         return None
-    sample = rows.host(evenly_spaced(np.arange(n_rows), SAMPLE)) - rows.origin
+    assert isinstance(distances, Euclidean)
+    backend, rows = distances.backend, distances.scaled(distances.rows)
+    sample = rows.host(evenly_spaced(backend, len(rows), SAMPLE_ROWS)) - to_host(rows.origin)
     sample -= sample.mean(axis=0)
-    is_judged = np.arange(SAMPLE) % 10 == 0  # rows that the directions were not made from
+    is_judged = np.arange(len(sample)) % 10 == 0  # rows that the directions were not made from
     learned, judged = sample[~is_judged].astype(np.float32), sample[is_judged]
     learned /= np.abs(learned).max() or 1
-    width = min(rows.shape[1] // NARROWING, len(learned) // 5)
-    basis = np.linalg.qr(
-        (learned.T @ (learned @ learned[:: len(learned) // width][:width].T)).astype(np.float64)
-    )[0]
-    return basis if np.sum((judged @ basis) ** 2) >= (1 - MOST_MISSED) * np.sum(judged**2) else None
+    width = max(1, min(rows.shape[1] // NARROWING, len(learned) // 5))
+    start = learned[:: len(learned) // width][:width].T
+    basis = np.linalg.qr((learned.T @ (learned @ start)).astype(np.float64))[0]
+    kept = np.sum((judged @ basis) ** 2) / np.sum(judged**2)
+    return backend.asarray(basis) if kept >= 1 - backend.plan.sketch_missed_share else None
 
 
 def sketched_search(
-    distances: Euclidean, basis: np.ndarray, k: int, index: np.ndarray, count: int
+    distances: Euclidean, basis: Array, k: int, index: Index, count: int
 ) -> Candidates:
     """List many candidates by their bounds, and measure them only while one could be nearer."""
-    backend = distances.backend
-    bounds, columns = _lowest_bounds(distances, basis, index, MORE_CANDIDATES * count)
-    measured, n_listed = np.full(bounds.shape, np.inf), bounds.shape[1]
-    open_rows, reach = np.arange(len(index)), np.full(len(index), np.inf)
-    for start, stop in pairwise([0, *range(count, n_listed, count // 2), n_listed]):
-        open_rows = open_rows[bounds[open_rows, start] <= reach]
-        if not len(open_rows):
-            break
-        listed = columns[open_rows, start:stop]
-        lengths = distances.listed(index[open_rows], backend.asarray(np.maximum(listed, 0)))
-        measured[open_rows, start:stop] = np.where(listed < 0, np.inf, backend.to_host(lengths))
-        reach = np.sort(measured[open_rows, :stop], axis=1)[:, k - 1] * (1 + TIE)
-    best = np.argsort(measured, axis=1)[:, :count]
-    columns, lengths = (np.take_along_axis(part, best, 1) for part in (columns, measured))
-    return Candidates(columns, lengths, np.minimum(bounds[:, -1], lengths[:, -1]))
-
-
-def _lowest_bounds(
-    distances: Euclidean, basis: np.ndarray, index: np.ndarray, count: int
-) -> tuple[np.ndarray, np.ndarray]:
-    """Give each query's lowest bounds in rising order, and the rows that they are of."""
-    backend, rows = distances.backend, distances.rows
-    sketch = _projected(rows, rows.origin, basis)
-    queries = (
-        sketch if distances.is_symmetric else _projected(distances.queries, rows.origin, basis)
+    backend, xp, n_listed = distances.backend, distances.backend.xp, MORE_CANDIDATES * count
+    bounds, columns = _lowest_bounds(
+        distances, basis, n_listed := min(n_listed, distances.shape[1])
     )
-    narrow = Euclidean(queries, sketch)
-    screen = narrow.screen(backend.narrowest_float)
-    scores, columns = scan(narrow, screen, None, index, min(count, len(rows)), may_fall_short=True)
-    rounding = 1e-12 * rows.shape[1] * max(rows.magnitude, distances.queries.magnitude)
-    least = screen.least_distance(scores) - rounding
-    bounds = backend.to_host(distances.from_sums(backend.xp.where(least > 0, least, 0.0) ** 2))
-    order, columns = np.argsort(bounds, axis=1), backend.to_host(columns)
-    return np.take_along_axis(bounds, order, 1), np.take_along_axis(columns, order, 1)
+    lengths, reach = (
+        backend.full(tuple(bounds.shape), math.inf),
+        backend.full(len(bounds), math.inf),
+    )
+    open_rows = backend.arange(0, len(bounds))
+    for start, stop in pairwise([0, *range(count, n_listed, count // 2), n_listed]):
+        if not len(open_rows := open_rows[bounds[open_rows, start] <= reach]):
+            break
+        lengths[open_rows, start:stop] = measured(
+            distances, open_rows, columns[open_rows, start:stop]
+        )
+        reach = xp.sort(lengths[open_rows, :stop], axis=1, stable=False)[:, k - 1] * (1 + TIE_RTOL)
+    best = xp.argsort(lengths, axis=1, stable=False)[:, :count]
+    columns, lengths = (xp.take_along_axis(part, best, axis=1) for part in (columns, lengths))
+    return Candidates(columns, lengths, xp.minimum(bounds[:, -1], lengths[:, -1]))
 
 
-def _projected(rows: Rows, origin: np.ndarray, basis: np.ndarray) -> Rows:
-    backend, send = rows.backend, rows.backend.asarray
-    tiles = backend.row_spans(*rows.shape)
-    parts = [(rows.dense(span) - send(origin)) @ send(basis) for span in tiles]
-    return DenseRows(backend, backend.xp.concat(parts))
+def _lowest_bounds(distances: Euclidean, basis: Array, count: int) -> tuple[Array, Array]:
+    """Give each query's lowest bounds in rising order, and the rows that they are of."""
+    xp, (queries, rows) = (
+        distances.backend.xp,
+        map(distances.scaled, (distances.queries, distances.rows)),
+    )
+    sketch = _projected(rows, rows.origin, basis)
+    narrow = Euclidean(
+        sketch if distances.symmetric else _projected(queries, rows.origin, basis), sketch
+    )
+    bounds, dtype = LowerBounds(narrow), narrow.product_dtype("float32")
+    # A guess at each list's last entry, from a sample of the rows, spares most changes to it.
+    sample = evenly_spaced(
+        rows.backend, len(rows), len(rows) // max(1, 3 * count // (2 * GUESS_RANK))
+    )
+    guesses = bounds.take(ALL, sample).topk(GUESS_RANK, dtype=dtype)[0]
+    lowest, columns = bounds.topk(
+        count, dtype=dtype, ceilings=xp.max(guesses, axis=1, keepdims=True)
+    )
+
+    rounding = 1e-12 * rows.shape[1] * max(rows.magnitude, queries.magnitude)
+    least = bounds.least_distance(lowest, dtype) - rounding
+    least = distances.from_sums(xp.where(least > 0, least, 0.0) ** 2)
+    order = xp.argsort(least, axis=1, stable=False)
+    return xp.take_along_axis(least, order, axis=1), xp.take_along_axis(columns, order, axis=1)
+
+
+def _projected(rows: Rows, origin: Array, basis: Array) -> Rows:
+    parts = [(rows.dense(span) - origin) @ basis for span in rows.backend.row_spans(*rows.shape)]
+    return DenseRows(rows.backend, rows.backend.xp.concat(parts))

@@ -1,0 +1,41 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy.optimize import isotonic_regression
+
+from ufea_gpu.backends import to_host
+from ufea_gpu.backends.cpu.scipy_ops import RUN
+
+SEQUENCES = {
+    "noise": lambda rng, n: rng.random(n),
+    "noisy-rise": lambda rng, n: np.linspace(0, 9, n) + rng.random(n),
+    "rising": lambda rng, n: np.arange(n) + 1.0,
+    "falling": lambda rng, n: n - np.arange(n) + 0.0,
+    "late-drop": lambda rng, n: np.r_[np.arange(n - 1) + 1.0, 1e-3],
+    "ties-and-zeros": lambda rng, n: np.r_[np.zeros(n // 2), rng.integers(1, 4, n - n // 2)],
+    "huge": lambda rng, n: 1e30 * rng.random(n).cumsum() * rng.uniform(1, 2, n),
+    "tiny": lambda rng, n: 1e-200 * rng.random(n).cumsum() * rng.uniform(1, 2, n),
+}
+
+
+@pytest.mark.parametrize("is_weighted", [False, True])
+@pytest.mark.parametrize("length", [1, 2, 301])
+@pytest.mark.parametrize("name", SEQUENCES)
+def test_matches_scipy(ops, rng, name, length, is_weighted):
+    values = SEQUENCES[name](rng, length)
+    weights = 10 ** rng.uniform(-2, 2, length) if is_weighted else None
+    sent = [
+        part if part is None else ops.backend.asarray(part.copy()) for part in (values, weights)
+    ]
+    fit = to_host(ops.isotonic(*sent))
+    assert_array_equal(to_host(sent[0]), values)
+    expected = isotonic_regression(values, weights=weights).x
+    assert_allclose(fit, expected, rtol=0, atol=1e-10 * values.max(), strict=True)
+
+
+@pytest.mark.parametrize("ops", ["scipy-numpy", "portable-torch", "cuda-cupy"], indirect=True)
+@pytest.mark.parametrize("name", SEQUENCES)
+def test_a_sequence_of_several_runs(ops, rng, name):
+    values = SEQUENCES[name](rng, 2 * RUN + 5)
+    fit = to_host(ops.isotonic(ops.backend.asarray(values), None))
+    assert_allclose(fit, isotonic_regression(values).x, rtol=0, atol=1e-10 * values.max())

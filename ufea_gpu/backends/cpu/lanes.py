@@ -1,0 +1,218 @@
+"""Eight float64 values as one numba value, which LLVM keeps in vector registers on any CPU.
+
+LLVM does not find this form in plain loops, and it is several times faster.
+Arrays are row-major float32 or float64, addressed by flat offsets that only NUMBA_BOUNDSCHECK=1
+checks.
+"""
+
+import math
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import njit, types
+from numba.core.cgutils import do_boundscheck
+from numba.extending import intrinsic, models, overload, register_model
+
+from .jit import kernel
+
+LANES = 8
+_VECTOR = ir.VectorType(ir.DoubleType(), LANES)
+_ROUNDER = 1.5 * 2**52
+_TAYLOR = tuple(1 / math.factorial(power) for power in range(14))
+
+
+class LanesType(types.Type):
+    pass
+
+
+@register_model(LanesType)
+class _LanesModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, numba_type: Any) -> None:
+        super().__init__(manager, numba_type, _VECTOR)
+
+
+_lanes = LanesType("Lanes")
+
+
+def _emitting(emit: Callable[..., Any]) -> Callable[..., Any]:
+    return lambda context, builder, signature, args: emit(builder, *args)
+
+
+def _address(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    array, offset = context.make_array(signature.args[0])(context, builder, args[0]), args[1]
+    if context.enable_boundscheck:
+        for end in (offset, builder.add(offset, offset.type(LANES - 1))):
+            do_boundscheck(context, builder, end, array.nitems)
+    return builder.bitcast(builder.gep(array.data, [offset]), _stored(signature).as_pointer())
+
+
+def _stored(signature: Any) -> Any:
+    is_narrow = signature.args[0].dtype == types.float32
+    return ir.VectorType(ir.FloatType(), LANES) if is_narrow else _VECTOR
+
+
+def _is_addressable(array: Any) -> bool:
+    return array.dtype in (types.float32, types.float64) and array.layout == "C"
+
+
+@intrinsic
+def load(typing: Any, array: Any, offset: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        values = builder.load(_address(context, builder, signature, args), align=4)
+        return builder.fpext(values, _VECTOR)
+
+    return (_lanes(array, types.int64), generate) if _is_addressable(array) else None
+
+
+@intrinsic
+def store(typing: Any, array: Any, offset: Any, lanes: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        values = builder.fptrunc(args[2], _stored(signature))
+        builder.store(values, _address(context, builder, signature, args), align=4)
+
+    return (types.void(array, types.int64, _lanes), generate) if _is_addressable(array) else None
+
+
+def _broadcast(builder: Any, value: Any) -> Any:
+    if isinstance(value.type, ir.VectorType):
+        return value
+    vector, index = ir.VectorType(value.type, LANES), ir.IntType(32)
+    first = builder.insert_element(vector(None), value, index(0))
+    return builder.shuffle_vector(first, first, ir.VectorType(index, LANES)(None))
+
+
+@intrinsic
+def spread(typing: Any, value: Any) -> Any:
+    return _lanes(types.float64), _emitting(_broadcast)
+
+
+def _define_operator(instruction: str, *operators: Any) -> None:
+    """Let an operator take lanes, or lanes and a float. A product and a sum may fuse."""
+
+    def emit(builder: Any, *operands: Any) -> Any:
+        vectors = (_broadcast(builder, operand) for operand in operands)
+        return getattr(builder, instruction)(*vectors, flags=["contract"])
+
+    compute = intrinsic(lambda typing, left, right: (_lanes(left, right), _emitting(emit)))
+
+    def choose(left: Any, right: Any) -> Any:
+        if _lanes in (left, right) and {left, right} <= {_lanes, types.float64}:
+            return lambda left, right: compute(left, right)
+        return None
+
+    for symbol in operators:
+        overload(symbol, strict=False)(choose)
+
+
+_define_operator("fadd", operator.add, operator.iadd)
+_define_operator("fsub", operator.sub, operator.isub)
+_define_operator("fmul", operator.mul, operator.imul)
+_define_operator("fdiv", operator.truediv)
+
+
+@intrinsic
+def _rough_inverse_root(typing: Any, lanes: Any) -> Any:
+    """Halve and negate the exponent's bits, which is right to within 4%."""
+
+    def emit(builder: Any, values: Any) -> Any:
+        integers = ir.VectorType(ir.IntType(64), LANES)
+        halved = builder.lshr(builder.bitcast(values, integers), integers([1] * LANES))
+        return builder.bitcast(builder.sub(integers([0x5FE6EB50C7B537A9] * LANES), halved), _VECTOR)
+
+    return _lanes(_lanes), _emitting(emit)
+
+
+@njit(inline="always")
+def inverse_root(values: Any) -> Any:
+    """Take ``values ** -0.5`` by two corrections, which avoid the slow divider. Finite at 0."""
+    root = _rough_inverse_root(values)
+    for _ in range(2):
+        error = 1.0 - values * root * root
+        root = root + root * error * (0.5 + error * (0.375 + 0.3125 * error))
+    return root
+
+
+@intrinsic
+def _power_of_two(typing: Any, lanes: Any) -> Any:
+    """Raise 2 to the whole numbers that adding ``_ROUNDER`` has left in the lowest bits."""
+
+    def emit(builder: Any, values: Any) -> Any:
+        integers = ir.VectorType(ir.IntType(64), LANES)
+        biased = builder.add(builder.bitcast(values, integers), integers([1023] * LANES))
+        return builder.bitcast(builder.shl(biased, integers([52] * LANES)), _VECTOR)
+
+    return _lanes(_lanes), _emitting(emit)
+
+
+@njit(inline="always")
+def expm1(values: Any) -> Any:
+    """Take ``exp(values) - 1`` to within two roundings, for values beyond 700 as at 700."""
+    values = 0.0 - minimum(0.0 - minimum(values, spread(700.0)), spread(700.0))
+    rounded = values * 1.4426950408889634 + _ROUNDER
+    twos = rounded - _ROUNDER
+    rest = values - twos * 0.6931471803691238 - twos * 1.9082149292705877e-10  # two parts of log 2
+    square, even, odd = rest * rest, spread(_TAYLOR[12]), spread(_TAYLOR[13])
+    for degree in range(10, 0, -2):  # two short chains, which the processor runs side by side
+        even, odd = even * square + _TAYLOR[degree], odd * square + _TAYLOR[degree + 1]
+    power = _power_of_two(rounded)
+    return power * (rest + square * (even + odd * rest)) + (power - 1.0)
+
+
+@njit(inline="always")
+def tanh(values: Any) -> Any:
+    rise = expm1(2.0 * values)
+    return rise / (rise + 2.0)
+
+
+@intrinsic
+def minimum(typing: Any, left: Any, right: Any) -> Any:
+    def emit(builder: Any, a: Any, b: Any) -> Any:
+        return builder.select(builder.fcmp_ordered("<", a, b), a, b)
+
+    return _lanes(_lanes, _lanes), _emitting(emit)
+
+
+@intrinsic
+def any_below(typing: Any, left: Any, right: Any, other_left: Any, other_right: Any) -> Any:
+    """Say if any left lane of two pairs is below its right one."""
+
+    def emit(builder: Any, a: Any, b: Any, c: Any, d: Any) -> Any:
+        either = builder.or_(builder.fcmp_ordered("<", a, b), builder.fcmp_ordered("<", c, d))
+        mask = builder.bitcast(either, ir.IntType(LANES))
+        return builder.icmp_unsigned("!=", mask, mask.type(0))
+
+    return types.boolean(_lanes, _lanes, _lanes, _lanes), _emitting(emit)
+
+
+@kernel()
+def aligned_zeros(size: int) -> np.ndarray:
+    """Allocate from the start of a cache line, so that no vector straddles two."""
+    storage = np.zeros(size + LANES)
+    padding = -np.int64(storage.ctypes.data) % 64 // 8
+    return storage[padding : padding + size]
+
+
+def in_groups(block: np.ndarray) -> np.ndarray:
+    """Copy a block as groups of eight columns, of shape (groups, rows, 8), padded with zeros."""
+    n_groups = -(-block.shape[1] // LANES)
+    groups = aligned_zeros(n_groups * len(block) * LANES).reshape(n_groups, -1, LANES)
+    for number, group in enumerate(groups):
+        columns = block[:, number * LANES : (number + 1) * LANES]
+        group[:, : columns.shape[1]] = columns
+    return groups
+
+
+def from_groups(groups: np.ndarray, width: int) -> np.ndarray:
+    return np.concatenate(groups, axis=1)[:, :width]
+
+
+def padded_rows(matrix: np.ndarray) -> np.ndarray:
+    """Copy a matrix, with its rows padded with zeros to whole lanes."""
+    padded = aligned_zeros(len(matrix) * -(-matrix.shape[1] // LANES) * LANES).reshape(
+        len(matrix), -1
+    )
+    padded[:, : matrix.shape[1]] = matrix
+    return padded

@@ -1,0 +1,120 @@
+"""Stress and its gradient. Anchors come as axes: one row for each, padded to whole lanes."""
+
+from typing import Any
+
+import numpy as np
+
+from .jit import kernel
+from .lanes import LANES, aligned_zeros, inverse_root, load, spread, store
+
+
+@kernel()
+def stress_step(
+    targets: np.ndarray,
+    weights: np.ndarray | None,
+    points: np.ndarray,
+    anchor_axes: np.ndarray,
+    anchor_gradient: np.ndarray | None,
+    totals: np.ndarray,
+    gradient: np.ndarray,
+    start: int,
+    stop: int,
+) -> None:
+    """With ``anchor_gradient``, visit only earlier anchors, and add each pair's share there."""
+    (n_axes, stride), n_anchors = anchor_axes.shape, targets.shape[1]
+    row_gradient, last = aligned_zeros(n_axes * LANES).reshape(n_axes, LANES), np.empty((2, LANES))
+    for row in range(start, stop):
+        n_visited = n_anchors if anchor_gradient is None else row
+        whole, total, point = n_visited - n_visited % LANES, spread(0.0), points[row]
+        row_gradient[:] = last[:] = 0.0
+        for lane in range(n_visited - whole):  # the last few, with no weight in the spare lanes
+            last[0, lane] = targets[row, whole + lane]
+            last[1, lane] = 1.0 if weights is None else weights[row, whole + lane]
+
+        done = 0
+        if n_axes == 2 and weights is None:
+            total, done = (
+                _planar_run(targets[row], point, anchor_axes, anchor_gradient, row_gradient, whole),
+                whole,
+            )
+        for first in range(done, n_visited, LANES):
+            if first == whole:
+                wanted, weight = load(last, 0), load(last, LANES)
+            else:
+                at = row * n_anchors + first
+                wanted, weight = (
+                    load(targets, at),
+                    spread(1.0) if weights is None else load(weights, at),
+                )
+            squared = spread(0.0)
+            for axis in range(n_axes):
+                gap = point[axis] - load(anchor_axes, axis * stride + first)
+                squared += gap * gap
+            inverse = inverse_root(squared)
+            excess = squared * inverse - wanted
+            total += weight * excess * excess
+            strength = weight * excess * inverse
+            for axis in range(n_axes):
+                at = axis * stride + first
+                force = strength * (point[axis] - load(anchor_axes, at))
+                store(row_gradient, axis * LANES, load(row_gradient, axis * LANES) + force)
+                if anchor_gradient is not None:
+                    store(anchor_gradient, at, load(anchor_gradient, at) - force)
+
+        store(last, 0, total)
+        totals[row] = last[0].sum()
+        for axis in range(n_axes):
+            gradient[row, axis] = row_gradient[axis].sum()
+
+
+@kernel()
+def _planar_run(
+    targets: np.ndarray,
+    point: np.ndarray,
+    anchor_axes: np.ndarray,
+    anchor_gradient: np.ndarray | None,
+    row_gradient: np.ndarray,
+    stop: int,
+) -> Any:
+    """The usual case, unweighted in the plane, with its sums kept in registers."""
+    x, y, stride = spread(point[0]), spread(point[1]), anchor_axes.shape[1]
+    total = gradient_x = gradient_y = spread(0.0)
+    for first in range(0, stop, LANES):
+        gap_x, gap_y = x - load(anchor_axes, first), y - load(anchor_axes, stride + first)
+        squared = gap_x * gap_x + gap_y * gap_y
+        inverse = inverse_root(squared)
+        excess = squared * inverse - load(targets, first)
+        total += excess * excess
+        strength = excess * inverse
+        gradient_x, gradient_y = gradient_x + strength * gap_x, gradient_y + strength * gap_y
+        if anchor_gradient is not None:
+            store(anchor_gradient, first, load(anchor_gradient, first) - strength * gap_x)
+            store(
+                anchor_gradient,
+                stride + first,
+                load(anchor_gradient, stride + first) - strength * gap_y,
+            )
+    store(row_gradient, 0, gradient_x)
+    store(row_gradient, LANES, gradient_y)
+    return total
+
+
+@kernel()
+def stress_bands(
+    targets: np.ndarray,
+    weights: np.ndarray | None,
+    points: np.ndarray,
+    axes: np.ndarray,
+    anchor_gradient: np.ndarray,
+    totals: np.ndarray,
+    gradient: np.ndarray,
+    start: int,
+    stop: int,
+) -> None:
+    """Cut the lower triangle into bands of equal area, each with an anchor gradient of its own."""
+    for band in range(start, stop):
+        first = round(len(points) * np.sqrt(band / len(anchor_gradient)))
+        last = round(len(points) * np.sqrt((band + 1) / len(anchor_gradient)))
+        stress_step(
+            targets, weights, points, axes, anchor_gradient[band], totals, gradient, first, last
+        )

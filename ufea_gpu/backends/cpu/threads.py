@@ -1,0 +1,78 @@
+"""Runs kernels that release the GIL on a pool of threads.
+
+numba's own ``parallel=True`` can abort the process when two Python threads enter it.
+"""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextvars import ContextVar, copy_context
+from functools import cache
+from typing import Any
+
+import joblib
+from threadpoolctl import ThreadpoolController
+
+from ...plan import WORK_PER_TASK, WORK_PER_THREAD
+from ..base import spans
+
+_n_sharing = ContextVar("n_sharing", default=1)  # threads at work on the maps around this one
+
+
+@cache
+def _blas_libraries() -> list[Any]:
+    return ThreadpoolController().select(user_api="blas").lib_controllers
+
+
+@cache
+def _pool(process_id: int) -> tuple[ThreadPoolExecutor, int]:
+    """Make one pool per process: threads do not survive a fork."""
+    n_cores = joblib.cpu_count()
+    return ThreadPoolExecutor(n_cores, thread_name_prefix="ufea"), n_cores
+
+
+def thread_count() -> int:
+    """Use as many threads as BLAS may, so that joblib's and threadpoolctl's limits hold."""
+    return min([_pool(os.getpid())[1], *(library.num_threads for library in _blas_libraries())])
+
+
+def in_parallel(kernel: Callable[..., None], args: tuple, n_items: int, work: int) -> None:
+    """Call ``kernel(*args, start, stop)`` over ``range(n_items)``, about ``work`` operations."""
+    n_threads = _threads_for(work, n_items)
+    n_chunks = n_threads * (1 + work // (WORK_PER_TASK * n_threads))
+    chunks = spans(n_items, max(1, -(-n_items // n_chunks)))
+    parallel_map(lambda chunk: kernel(*args, chunk.start, chunk.stop), list(chunks), work)
+
+
+def parallel_map(function: Callable[[Any], Any], items: Sequence[Any], work: int) -> list[Any]:
+    """Apply a function to items, the last first, and return the results in the items' order."""
+    waiting, results = list(enumerate(items)), [None] * len(items)
+
+    def drain() -> None:
+        while True:
+            try:
+                place, item = waiting.pop()
+            except IndexError:
+                return
+            results[place] = function(item)
+
+    n_threads, helpers = _threads_for(work, len(items)), []
+    token = _n_sharing.set(_n_sharing.get() * n_threads)
+    try:
+        for _ in range(n_threads - 1):  # a copy of the context carries NumPy's error state too
+            helpers.append(_pool(os.getpid())[0].submit(copy_context().run, drain))
+        drain()
+    finally:
+        _n_sharing.reset(token)
+        waiting.clear()
+        for helper in helpers:
+            if not helper.cancel():
+                helper.result()
+    return results
+
+
+def _threads_for(work: int, n_items: int) -> int:
+    wanted = min(work // WORK_PER_THREAD, n_items)
+    return max(1, min(wanted, thread_count() // _n_sharing.get())) if wanted > 1 else 1

@@ -1,0 +1,198 @@
+"""A sparse matrix as three arrays on a backend. On a CPU, SciPy works on the same memory."""
+
+from __future__ import annotations
+
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+from scipy import sparse
+
+from .base import Array, Backend, to_host
+
+
+class Csr:
+    """Compressed sparse rows, never modified. Stored zeros and the order within a row are kept."""
+
+    def __init__(
+        self, backend: Backend, indptr: Array, indices: Array, data: Array, shape: tuple[int, int]
+    ) -> None:
+        self.backend, self.shape, self.nnz = backend, shape, len(data)
+        self.indptr = backend.contiguous(backend.asarray(indptr, "int64"))
+        self.indices = backend.contiguous(backend.asarray(indices, "int32"))
+        self.data = backend.contiguous(backend.asarray(data))
+
+    @classmethod
+    def of(cls, backend: Backend, matrix: Any) -> Self:
+        """Bring a ``Csr``, or SciPy's CSR, to a backend."""
+        return cls(backend, matrix.indptr, matrix.indices, matrix.data, matrix.shape)
+
+    @classmethod
+    def from_entries(
+        cls, backend: Backend, rows: Array, columns: Array, data: Array, shape: tuple[int, int]
+    ) -> Self:
+        """Gather entries by row, in the order in which they come."""
+        order = backend.xp.argsort(rows, stable=True)
+        return cls._from_sorted(backend, rows[order], columns[order], data[order], shape)
+
+    @classmethod
+    def merged(
+        cls,
+        backend: Backend,
+        rows: Array,
+        columns: Array,
+        data: Array,
+        shape: tuple[int, int],
+        keep_least: bool = False,
+    ) -> Self:
+        """Sort entries by row and column. Those of one cell are summed, or the least is kept."""
+        if _suits_scipy(backend) and not keep_least:
+            cells = to_host(rows), to_host(columns)
+            return cls.of(backend, sparse.coo_array((to_host(data), cells), shape).tocsr())
+        xp, cells = backend.xp, backend.asarray(rows, "int64") * shape[1] + columns
+        order = xp.argsort(cells, stable=not keep_least)
+        cells, n_entries = cells[order], len(order)
+        starts = backend.flatnonzero(backend.run_starts(cells))
+        ends = xp.concat([starts, backend.full(1, n_entries, "int64")])
+        by_cell = Csr(
+            backend, ends, backend.full(n_entries, 0, "int32"), data[order], (len(starts), 1)
+        )
+        merged = by_cell.row_minima() if keep_least else by_cell.row_sums()
+        cells, merged = cells[starts], xp.astype(merged, data.dtype, copy=False)
+        return cls._from_sorted(backend, cells // shape[1], cells % shape[1], merged, shape)
+
+    @classmethod
+    def _from_sorted(
+        cls, backend: Backend, rows: Array, columns: Array, data: Array, shape: tuple[int, int]
+    ) -> Self:
+        indptr = backend.xp.searchsorted(
+            backend.asarray(rows, "int64"), backend.arange(0, shape[0] + 1)
+        )
+        return cls(backend, indptr, columns, data, shape)
+
+    @classmethod
+    def identity(cls, backend: Backend, size: int) -> Self:
+        indptr = backend.arange(0, size + 1)
+        return cls(backend, indptr, indptr[:-1], backend.full(size, 1.0), (size, size))
+
+    def to(self, backend: Backend) -> Self:
+        return self.of(backend, self)
+
+    def to_scipy(self) -> sparse.csr_array:
+        """Give SciPy's view of the matrix, or its copy from a GPU."""
+        indptr = to_host(self.indptr).astype(np.int32 if self.nnz < 2**31 else np.int64)
+        return sparse.csr_array((to_host(self.data), to_host(self.indices), indptr), self.shape)
+
+    @property
+    def degrees(self) -> Array:
+        """The number of entries in each row."""
+        return self.indptr[1:] - self.indptr[:-1]
+
+    @property
+    def rows(self) -> Array:
+        """The row of each entry."""
+        return _segments(self.backend, self.indptr, self.nnz)
+
+    @property
+    def columns(self) -> Array:
+        """The column of each entry, as int64."""
+        return self.backend.asarray(self.indices, "int64")
+
+    def with_data(self, data: Array) -> Self:
+        return type(self)(self.backend, self.indptr, self.indices, data, self.shape)
+
+    def astype(self, dtype: str) -> Self:
+        data = self.backend.asarray(self.data, dtype)
+        return self if data.dtype == self.data.dtype else self.with_data(data)
+
+    def select(self, mask: Array) -> Self:
+        """Keep the entries where a mask is true."""
+        kept = self.backend.flatnonzero(mask)
+        indptr = self.backend.xp.searchsorted(kept, self.indptr)
+        return type(self)(self.backend, indptr, self.indices[kept], self.data[kept], self.shape)
+
+    def take(self, index: slice | Array) -> Self:
+        """Select rows, by a range or by their numbers."""
+        backend, xp = self.backend, self.backend.xp
+        if isinstance(index, slice):
+            start, stop, _ = index.indices(self.shape[0])
+            if stop - start == self.shape[0]:
+                return self
+            indptr = self.indptr[start : stop + 1]
+            entries = slice(int(indptr[0]), int(indptr[-1]))
+            indptr = indptr - entries.start
+        elif _suits_scipy(backend):
+            return self.of(backend, self.to_scipy()[to_host(index)])
+        else:
+            starts = self.indptr[index]
+            ends = xp.cumulative_sum(self.indptr[index + 1] - starts)
+            indptr = xp.concat([backend.full(1, 0, "int64"), ends])
+            nnz = int(indptr[-1])
+            entries = (
+                backend.arange(0, nnz) + (starts - indptr[:-1])[_segments(backend, indptr, nnz)]
+            )
+        shape = len(indptr) - 1, self.shape[1]
+        return type(self)(backend, indptr, self.indices[entries], self.data[entries], shape)
+
+    def take_columns(self, index: Array) -> Self:
+        """Select distinct columns, and number them in the order given."""
+        renumbered = self.backend.full(self.shape[1], -1, "int64")
+        renumbered[index] = self.backend.arange(0, len(index))
+        columns, shape = renumbered[self.columns], (self.shape[0], len(index))
+        return type(self)(self.backend, self.indptr, columns, self.data, shape).select(columns >= 0)
+
+    @cached_property
+    def T(self) -> Self:
+        if _suits_scipy(self.backend):
+            return self.of(self.backend, self.to_scipy().T.tocsr())
+        shape = self.shape[1], self.shape[0]
+        return self.from_entries(self.backend, self.columns, self.rows, self.data, shape)
+
+    def __add__(self, other: Csr) -> Self:
+        """Add a matrix of the same shape. Sums of zero may be dropped."""
+        if _suits_scipy(self.backend):
+            return self.of(self.backend, self.to_scipy() + other.to_scipy())
+        parts = zip(*((m.rows, m.columns, m.data) for m in (self, other)), strict=True)
+        rows, columns, data = map(self.backend.xp.concat, parts)
+        return self.merged(self.backend, rows, columns, data, self.shape)
+
+    def __sub__(self, other: Csr) -> Self:
+        return self + other * -1.0
+
+    def __mul__(self, factor: float) -> Self:
+        return self.with_data(self.data * factor)
+
+    def __matmul__(self, block: Array) -> Array:
+        """Multiply by a dense float64 block."""
+        return self.backend.sparse_product(self.astype("float64"), block)
+
+    def row_sums(self) -> Array:
+        return (self @ self.backend.full((self.shape[1], 1), 1.0))[:, 0]
+
+    def row_minima(self) -> Array:
+        """Find each row's least stored value; infinity if it stores none."""
+        values = self.backend.asarray(self.data, "float64")
+        return self.backend.scatter_min(self.rows, values, self.shape[0])
+
+    def row_maxima(self) -> Array:
+        return -(self * -1.0).row_minima()
+
+    def diagonal(self) -> Array:
+        return self.with_data(self.data * (self.rows == self.indices)).row_sums()
+
+    def toarray(self, missing: float = 0.0) -> Array:
+        """Make a dense matrix, with that value in the cells that are not stored."""
+        dense = self.backend.full(self.shape, missing, f"float{8 * self.data.dtype.itemsize}")
+        dense[self.rows, self.columns] = self.data
+        return dense
+
+
+def _suits_scipy(backend: Backend) -> bool:
+    return not (backend.on_gpu or backend.plan.portable_ops)
+
+
+def _segments(backend: Backend, indptr: Array, length: int) -> Array:
+    """Number the segment that each position lies in."""
+    if _suits_scipy(backend):
+        return backend.asarray(np.repeat(np.arange(len(indptr) - 1), np.diff(to_host(indptr))))
+    return backend.xp.searchsorted(indptr, backend.arange(0, length), side="right") - 1

@@ -1,0 +1,141 @@
+"""A Dask array as blocks of whole rows, each checked and computed on its worker's own backend."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial, reduce
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from ..backends import HOST, Array, backend_of, spans, to_host
+from ..plan import Plan
+from .inputs import Request, as_table, check_shape, send_rows
+from .results import like_input
+from .rows import Rows
+
+MERGED_AT_ONCE = 4
+FEWEST_SAMPLED = 1000
+
+
+@dataclass
+class Blocks:
+    array: Any
+    request: Request
+    work: str
+    is_fitted: bool = False  # if so, a worker that lacks the backend uses its CPU
+
+    @classmethod
+    def of(cls, array: Any, request: Request, work: str) -> Blocks:
+        if np.isnan(array.shape).any():  # as after a filter, or from a DataFrame
+            array = array.copy().compute_chunk_sizes()
+        check_shape(array.shape, "X")
+        if array.numblocks[1] > 1:
+            # Dask cannot size blocks of objects.
+            array = array.rechunk({1: -1} if array.dtype.hasobject else {0: "auto", 1: -1})
+        array = array.blocks[np.flatnonzero(array.chunks[0]).tolist()]
+        return cls(array, request, work)
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.array.shape
+
+    @property
+    def dtype(self) -> str:
+        return "float32" if self.array.dtype == np.float32 else "float64"
+
+    def where(self) -> tuple[str, str, Plan]:
+        """Give the backend, the device and the plan that a worker chooses for the first block."""
+        first = replace(self, array=self.array.blocks[0])
+        return first.map(lambda rows: (rows.backend.name, rows.backend.label, rows.backend.plan))[0]
+
+    def map(self, function: Callable[[Rows], Any]) -> list[Any]:
+        """Apply a function with a small result to each block."""
+        import dask
+
+        return list(dask.compute(*self._tasks(partial(_on_rows, function))))
+
+    def sum(self, function: Callable[[Rows], Any]) -> Any:
+        """Add up its results on the workers, in an order that no lost worker changes."""
+        import dask
+
+        add, parts = (
+            dask.delayed(partial(reduce, operator.add)),
+            self._tasks(partial(_on_rows, function)),
+        )
+        while len(parts) > 1:
+            parts = [add(parts[span]) for span in spans(len(parts), MERGED_AT_ONCE)]
+        return parts[0].compute()
+
+    def sample(self, generator: np.random.Generator) -> tuple[np.ndarray, Any]:
+        """Bring rows drawn from all blocks to this process; return their numbers too."""
+        plan = self.request.plan or HOST.plan
+        affordable = max(plan.dask_sample_entries // self.shape[1], FEWEST_SAMPLED)
+        count = min(len(self), plan.dask_sample_rows, affordable)
+        chosen = np.sort(generator.choice(len(self), count, False))
+
+        def drawn(rows: Rows) -> Any:
+            own = np.flatnonzero(np.isin(to_host(rows.numbers), chosen))
+            return rows.host(rows.backend.asarray(own))
+
+        parts = self.map(drawn)
+        is_sparse = sparse.issparse(parts[0])
+        return chosen, sparse.vstack(parts, "csr") if is_sparse else np.concatenate(parts)
+
+    def lazily(self, function: Callable[[Rows], Array], shape: tuple[int, ...], dtype: str) -> Any:
+        """Make a Dask array of the function's results, of that shape for each row."""
+        import dask.array
+
+        meta = like_input(np.empty((0, *shape)), self.array._meta, dtype)
+        tasks = self._tasks(partial(_as_block, function, dtype))
+        return dask.array.concatenate(
+            [
+                dask.array.from_delayed(task, (height, *shape), meta=meta)
+                for task, height in zip(tasks, self.array.chunks[0], strict=True)
+            ]
+        )
+
+    def persisted(self, function: Callable[[Rows], Array], width: int) -> Blocks:
+        return replace(self, array=self.lazily(function, (width,), "float64").persist())
+
+    def _tasks(self, function: Callable[..., Any]) -> list[Any]:
+        import dask
+
+        # One key for the function, so that a model is sent once and not with every block.
+        shared, firsts = (
+            dask.delayed([function], traverse=False),
+            np.cumsum((0, *self.array.chunks[0])),
+        )
+        where = self.request, self.work, self.is_fitted
+        return [
+            dask.delayed(_call)(shared, block, int(first), *where)
+            for block, first in zip(self.array.to_delayed().ravel(), firsts, strict=False)
+        ]
+
+
+def _call(shared: list[Callable[..., Any]], *arguments: Any) -> Any:
+    return shared[0](*arguments)
+
+
+def _on_rows(
+    function: Callable[[Rows], Any],
+    block: Any,
+    first: int,
+    request: Request,
+    work: str,
+    is_fitted: bool,
+) -> Any:
+    table, select = as_table(block), request.select_or_cpu if is_fitted else request.select
+    backend = select(backend_of(table), work, table.shape, FEWEST_SAMPLED)
+    with backend.activate():
+        return function(send_rows(table, backend, first_row=first))
+
+
+def _as_block(function: Callable[[Rows], Array], dtype: str, block: Any, *where: Any) -> Array:
+    return _on_rows(lambda rows: like_input(function(rows), block, dtype), block, *where)

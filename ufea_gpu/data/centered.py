@@ -1,0 +1,174 @@
+"""Rows minus their mean, never held whole: sparse rows stay sparse, dense ones are not copied."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from ..backends import Array, Backend
+from .dense import DenseRows
+from .record import Record
+from .rows import ALL, Index, Rows, safe_unit
+from .sparse import SparseRows
+
+MAX_OFFSET = 4  # a mean of more deviations than this is subtracted before any product
+
+
+class Centering(Record, kind="centering"):
+    """Each column's mean and standard deviation, and what the centred column is divided by."""
+
+    mean: Array
+    deviation: Array
+    scale: Array
+
+    @classmethod
+    def of(cls, rows: Rows, standardize: bool = False) -> Centering:
+        backend, xp, unit = rows.backend, rows.backend.xp, safe_unit(rows.magnitude)
+
+        def moments_about(origin: Array | None) -> tuple[Array, Array]:
+            def sums(span: slice) -> Array:
+                tile = rows.take(span).divided(unit)
+                return xp.stack((tile if origin is None else tile.minus(origin)).column_sums())
+
+            # A tile's sums must be small beside the tile, or wide rows would pile them up.
+            parts = backend.map_rows(sums, len(rows), min(4 * rows.row_entries, 2**14))
+            mean, mean_square = sum(parts) / len(rows)
+            variance = mean_square - mean**2
+            return unit * mean, unit * xp.sqrt(xp.where(variance > 0, variance, 0.0))
+
+        mean, deviation = moments_about(None)
+        if bool(xp.any(xp.abs(mean) > MAX_OFFSET * deviation)):
+            offset, deviation = moments_about(rows.origin / unit)
+            mean = rows.origin + offset
+        return cls.with_scale(backend, mean, deviation, unit, rows.dtype, standardize)
+
+    @classmethod
+    def with_scale(
+        cls,
+        backend: Backend,
+        mean: Array,
+        deviation: Array,
+        unit: float,
+        dtype: str,
+        standardize: bool,
+    ) -> Centering:
+        xp, scale = backend.xp, backend.full(len(mean), unit)
+        if standardize:  # a column that varies only by rounding is left as small as it is
+            varies = deviation > float(np.finfo(dtype).eps) * xp.abs(mean)
+            scale = xp.where(varies, deviation, xp.maximum(xp.abs(mean), scale))
+        return cls(mean, deviation, scale)
+
+    @cached_property
+    def is_scaled(self) -> bool:
+        return bool((self.scale != 1).any())
+
+    @cached_property
+    def large_offsets(self) -> Array | None:
+        """The part of the mean that would cancel digits. Its columns are never mostly zeros."""
+        is_large = abs(self.mean) > MAX_OFFSET * self.deviation
+        return self.mean * is_large if bool(is_large.any()) else None
+
+    def restore(self, coordinates: Rows, basis: Array) -> Array:
+        """Undo the centring and scaling of ``coordinates @ basis``."""
+        restored = coordinates @ (basis * self.scale)
+        restored += self.mean
+        return restored
+
+
+class CenteredRows:
+    """``(rows - mean) / scale``, as a matrix that can be multiplied from either side."""
+
+    def __init__(self, rows: Rows, centering: Centering) -> None:
+        self.rows, self.backend, self.shape = rows, rows.backend, rows.shape
+        self.centering, self._offsets = centering, centering.large_offsets
+        self._small_mean = (
+            centering.mean if self._offsets is None else centering.mean - self._offsets
+        )
+        is_held = type(rows) is DenseRows and rows.dtype == "float64"
+        self._is_ready_for_products = is_held and self._offsets is None
+
+    def block(self, index: Index = ALL, columns: slice = ALL, dtype: str = "float64") -> Array:
+        """Return a dense block as a new array."""
+        centering, block = self.centering, self.rows.dense(index, columns)
+        if not centering.is_scaled and dtype == self.rows.dtype:
+            return block - self.backend.asarray(centering.mean[columns], dtype)
+        block = block - centering.mean[columns]
+        if centering.is_scaled:
+            block /= centering.scale[columns]
+        return self.backend.asarray(block, dtype)
+
+    def __matmul__(self, matrix: Array) -> Array:
+        weights = matrix / self.centering.scale[:, None] if self.centering.is_scaled else matrix
+        if self._is_ready_for_products:
+            result = self.rows @ weights
+        else:
+            result = self.backend.empty((self.shape[0], matrix.shape[1]))
+            for span, part in self._parts():
+                result[span] = part @ weights
+        result -= self._small_mean @ weights
+        return result
+
+    @property
+    def T(self) -> Transposed:
+        return Transposed(self)
+
+    def transposed_times(self, matrix: Array) -> Array:
+        weights = self.backend.contiguous(matrix.T)
+        result = -self.backend.xp.sum(weights, axis=1, keepdims=True) * self._small_mean
+        for span, part in self._parts():
+            result += part.T.inner(weights[:, span])
+        if self.centering.is_scaled:
+            result /= self.centering.scale
+        return result.T
+
+    def whole_gram(self) -> tuple[Array, float] | None:
+        """Form the shorter side's Gram matrix in one product, if no column lies far from zero.
+
+        Centring it afterwards then cancels about one digit. The mean's share is returned too.
+        """
+        if self.centering.is_scaled or not self._is_ready_for_products:
+            return None
+        xp, values, mean = self.backend.xp, self.rows.values, self.centering.mean
+        cancelled = len(values) * float(xp.sum(mean**2))
+        if len(values) >= len(mean):
+            gram = values.T @ values
+            gram -= len(values) * mean[:, None] * mean
+            return gram, cancelled
+        gram = values @ values.T
+        if cancelled:
+            gram -= xp.mean(gram, axis=0)
+            gram -= xp.mean(gram, axis=1, keepdims=True)
+        return gram, cancelled
+
+    @cached_property
+    def _whole(self) -> Rows:
+        return self._shifted(self.rows)
+
+    def _shifted(self, rows: Rows) -> Rows:
+        return rows if self._offsets is None else rows.minus(self._offsets)
+
+    def _parts(self) -> Iterable[tuple[slice, Rows]]:
+        """Cut the rows into parts from which the large offsets are subtracted."""
+        if isinstance(self.rows, SparseRows) or self._is_ready_for_products:
+            return [(ALL, self._whole)]
+        return ((s, self._shifted(self.rows.take(s))) for s in self.backend.row_spans(*self.shape))
+
+
+class Transposed(NamedTuple):
+    """The transpose of centred rows."""
+
+    T: CenteredRows
+
+    @property
+    def backend(self) -> Backend:
+        return self.T.backend
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.T.shape[::-1]
+
+    def __matmul__(self, matrix: Array) -> Array:
+        return self.T.transposed_times(matrix)

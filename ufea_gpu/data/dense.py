@@ -1,0 +1,147 @@
+"""Dense rows: held whole on the backend, or streamed to it a tile at a time."""
+
+from __future__ import annotations
+
+import math
+from functools import cached_property
+
+import numpy as np
+
+from ..backends import Array, Backend, Ops, to_host
+from .rows import ALL, Index, Rows
+
+
+class DenseRows(Rows):
+    """A row-major array on the backend."""
+
+    @property
+    def dtype(self) -> str:
+        return "float32" if self.values.dtype.itemsize == 4 else "float64"
+
+    @property
+    def row_entries(self) -> int:
+        return self.shape[1]
+
+    def _largest(self) -> float:
+        def extremes(span: slice) -> Array:
+            tile = self.dense(span)
+            return self.backend.xp.stack([tile.max(), tile.min()])
+
+        parts = self.backend.map_rows(extremes, len(self), 8 * self.shape[1])
+        return float(abs(self.backend.xp.concat(parts)).max())
+
+    def _select(self, index: Index) -> Rows:
+        return DenseRows(self.backend, self.dense(index))
+
+    def _widened(self) -> Array:
+        return self.backend.asarray(self.values, "float64")
+
+    def _divided(self, unit: float) -> Rows:
+        return DenseRows(self.backend, self._widened() / unit)
+
+    def _directions(self) -> tuple[Rows, Array]:
+        xp, scaled = self.backend.xp, self.copied()
+        peaks = xp.maximum(xp.max(scaled, axis=1), -xp.min(scaled, axis=1))
+        scaled /= xp.where(peaks > 0, peaks, 1.0)[:, None]
+        scaled /= xp.where(peaks > 0, xp.sqrt(xp.einsum("ij,ij->i", scaled, scaled)), 1.0)[:, None]
+        return DenseRows(self.backend, scaled), peaks == 0
+
+    def to(self, backend: Backend) -> Rows:
+        return DenseRows(backend, backend.contiguous(backend.asarray(self.values)))
+
+    def dense(self, index: Index = ALL, columns: slice = ALL) -> Array:
+        return self.values[index][:, columns]
+
+    def host(self, index: Index = ALL) -> np.ndarray:
+        return (
+            self.source if index is ALL and self.source is not None else to_host(self.values[index])
+        )
+
+    def inner(self, block: Array, span: slice = ALL) -> Array:
+        return block @ self.backend.xp.astype(self.values[span], block.dtype, copy=False).T
+
+    def __matmul__(self, matrix: Array) -> Array:
+        return self._widened() @ matrix
+
+    @property
+    def T(self) -> Rows:
+        return DenseRows(self.backend, self.values.T)
+
+    def minus(self, shift: Array) -> Rows:
+        return DenseRows(self.backend, self.values - shift)
+
+    def column_sums(self) -> tuple[Array, Array]:
+        xp, values = self.backend.xp, self._widened()
+        return xp.sum(values, axis=0), xp.einsum("ij,ij->j", values, values)
+
+    def hashes(self) -> Array:
+        columns = self.backend.arange(0, self.shape[1])
+        return self.backend.xp.sum(self._hashed(self.values, columns), axis=1)
+
+    def augmented(self, origin: Array, dtype: str, query_factor: float | None = None) -> Rows:
+        backend, result = self.backend, self.backend.empty((len(self), self.shape[1] + 2), dtype)
+
+        def fill(span: slice) -> None:
+            block = self.dense(span) - origin
+            squares = backend.xp.einsum("ij,ij->i", block, block)
+            if query_factor is not None:
+                block *= -2.0
+            result[span, :-2], result[span, -2:] = block, self._border(squares, query_factor)
+
+        backend.map_rows(fill, len(self), 8 * self.shape[1])
+        return DenseRows(backend, result)
+
+    def _alike(self, queries: Rows) -> Array:
+        """Give the values in a type that also holds the queries."""
+        return self.values if self.dtype == queries.dtype else self.prepared("wide", self._widened)
+
+    def difference_sums(self, ops: Ops, queries: Rows, listed: Array, power: int) -> Array:
+        xp, values = self.backend.xp, self._alike(queries)
+
+        def sums(span: slice) -> Array:
+            block = xp.astype(queries.dense(span), values.dtype, copy=False)
+            return ops.difference_sums(block, values, listed[span], power)
+
+        return xp.concat(self.backend.map_rows(sums, len(queries), 4 * self.shape[1]))
+
+    def refine_distances(self, ops: Ops, tile: Array, limits: Array, queries: Rows) -> None:
+        values = self._alike(queries)
+        block = self.backend.xp.astype(queries.dense(), values.dtype, copy=False)
+        ops.refine_distances(tile, limits, block, values)
+
+    def offsets(self, centers: Rows, listed: Array) -> Array:
+        offsets = self.backend.asarray(self.values[listed], "float64")
+        offsets -= centers.dense()[:, None, :]
+        return offsets
+
+
+class StreamedRows(DenseRows):
+    """A host array of any real type and layout. Only code that reads ``values`` loads it all."""
+
+    def __init__(self, backend: Backend, source: np.ndarray) -> None:
+        self.backend, self.source, self._prepared = backend, np.asarray(source), {}
+        self.shape = (source.shape[0], source.shape[1])
+
+    @property
+    def dtype(self) -> str:
+        return "float32" if self.source.dtype.name == "float32" else "float64"
+
+    @cached_property
+    def values(self) -> Array:
+        self.backend.require_memory(
+            math.prod(self.shape) * np.dtype(self.dtype).itemsize,
+            "This method needs all of X at once, which",
+            "Fit on a sample of the rows and transform the rest.",
+        )
+        return self.dense()
+
+    def take(self, index: Index) -> Rows:
+        part = super().take(index)
+        return self._select(ALL) if part is self else part
+
+    def dense(self, index: Index = ALL, columns: slice = ALL) -> Array:
+        return self.backend.asarray(np.ascontiguousarray(self.host(index, columns)))
+
+    def host(self, index: Index = ALL, columns: slice = ALL) -> np.ndarray:
+        index = index if isinstance(index, slice) else to_host(index)
+        return np.asarray(self.source[index, columns], self.dtype)

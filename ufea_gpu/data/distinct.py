@@ -1,0 +1,76 @@
+"""Duplicate rows, and an order of rows that does not depend on the order they came in."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ..backends import Array, ops_for
+from .rows import Rows, safe_unit
+
+
+class Unique(NamedTuple):
+    """One copy of each row is ``rows[index]``, and row i equals ``rows[index[inverse[i]]]``."""
+
+    index: Array  # type: ignore[assignment]
+    inverse: Array
+
+
+def sort_keys(rows: Rows, is_pairwise: bool = False) -> Array:
+    """Project the rows on a fixed direction. A shift or a rescaling keeps the keys' order.
+
+    The columns of a pairwise table are shuffled with its rows, so they must all count alike.
+    """
+    backend, unit, width = rows.backend, safe_unit(rows.magnitude), rows.shape[1]
+    if is_pairwise:
+        direction = backend.full((width, 1), 1.0)
+    else:
+        direction = backend.asarray(np.random.default_rng(0).uniform(0.5, 1, (width, 1)))
+    tiles = backend.row_spans(len(rows), rows.row_entries)
+    return backend.xp.concat([(rows.take(span).divided(unit) @ direction)[:, 0] for span in tiles])
+
+
+def unique_rows(rows: Rows, is_pairwise: bool = False) -> Unique:
+    """Find the exactly distinct rows, in the order of their keys."""
+    backend, xp, keys = rows.backend, rows.backend.xp, sort_keys(rows)
+    order = xp.argsort(keys, stable=True)
+    # Copies have equal keys up to rounding, so only rows with such keys need comparing.
+    scale = rows.magnitude / safe_unit(rows.magnitude)
+    ranked, is_close = keys[order], backend.full(len(rows) + 1, False, "bool")
+    is_close[1:-1] = ranked[1:] - ranked[:-1] <= 2.0**-52 * scale * rows.shape[1] ** 2
+    suspects = xp.sort(order[is_close[1:] | is_close[:-1]])
+
+    first_copy = backend.arange(0, len(rows))
+    if len(suspects):
+        suspects, is_first = _sorted_into_copies(rows, suspects)
+        first_copy[suspects] = suspects[is_first][xp.cumulative_sum(is_first * 1) - 1]
+    index = order[first_copy[order] == order]
+    if is_pairwise:  # not from the start: on symmetric data, these keys make every row a suspect
+        index = index[xp.argsort(sort_keys(rows, is_pairwise)[index], stable=True)]
+    inverse = backend.empty(len(rows), "int64")
+    inverse[index] = backend.arange(0, len(index))
+    return Unique(index, inverse[first_copy])
+
+
+def _sorted_into_copies(rows: Rows, listed: Array) -> tuple[Array, Array]:
+    """Put copies side by side by their hashes, and mark each row that differs from the last."""
+    backend, xp = rows.backend, rows.backend.xp
+    tiles = list(backend.row_spans(len(listed), 4 * rows.row_entries))
+    hashes = xp.concat([rows.take(listed[span]).hashes() for span in tiles])
+    order = xp.argsort(hashes, stable=True)
+    listed, is_first = listed[order], backend.run_starts(hashes[order])
+    previous = xp.concat([listed[:1], listed[:-1]])
+    for span in tiles:
+        own = backend.arange(0, span.stop - span.start)[:, None]
+        gaps = rows.take(previous[span]).difference_sums(
+            ops_for(backend), rows.take(listed[span]), own, 1
+        )
+        is_first[span] |= gaps[:, 0] > 0
+    return listed, is_first
+
+
+def all_rows_equal(rows: Rows) -> bool:
+    xp, first = rows.backend.xp, rows.dense(slice(0, 1))
+    spans = [slice(len(rows) - 1, len(rows)), *rows.backend.row_spans(*rows.shape)]
+    return all(bool(xp.all(rows.dense(span) == first)) for span in spans)

@@ -1,0 +1,188 @@
+"""Whatever a user passes, as checked rows on a backend."""
+
+from __future__ import annotations
+
+import math
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+from sklearn.utils import check_array
+
+from ..backends import (
+    HOST,
+    Array,
+    Backend,
+    BackendUnavailableError,
+    Csr,
+    backend_of,
+    device_table,
+    is_device_sparse,
+    select_backend,
+)
+from ..plan import Plan
+from .dense import DenseRows, StreamedRows
+from .rows import Rows
+from .sparse import SparseRows
+
+
+class Request(NamedTuple):
+    """Where and how a user asked to compute."""
+
+    backend: str = "auto"
+    device: Any = None
+    plan: Plan | None = None
+
+    def select(
+        self, home: Backend, work: str, shape: tuple[int, int], n_training: int | None = None
+    ) -> Backend:
+        """Choose the backend for a kind of work, of ``Plan.repays_gpu``, on data at home."""
+        if not isinstance(self.plan, Plan | None):
+            raise ValueError(f"plan must be a ufea_gpu.Plan or None, not {self.plan!r}.")
+        is_large = (self.plan or HOST.plan).repays_gpu(work, shape, n_training)
+        return select_backend(self.backend, self.device, home, self.plan, is_large)
+
+    def select_or_cpu(
+        self, home: Backend, work: str, shape: tuple[int, int], n_training: int
+    ) -> Backend:
+        """Let a fitted model run on a machine that lacks the backend which it names."""
+        try:
+            return self.select(home, work, shape, n_training)
+        except BackendUnavailableError as error:
+            warnings.warn(f"Using the fitted model on the CPU instead. {error}", stacklevel=3)
+            return HOST.planned(self.plan)
+
+    @contextmanager
+    def open(
+        self, data: Any, work: str = "primitive", name: str = "X", allow_nan: bool = False
+    ) -> Iterator[Rows]:
+        """Check a table, and hold it on the backend chosen for that work."""
+        table = as_table(data, name)
+        backend = self.select(backend_of(table), work, table.shape)
+        with backend.activate():
+            yield send_rows(table, backend, name, allow_nan)
+
+
+def read_rows(data: Any, backend: Backend, name: str, allow_nan: bool = False) -> Rows:
+    """Check a further table for a job whose backend is settled."""
+    return send_rows(as_table(data, name), backend, name, allow_nan)
+
+
+def is_sparse(data: Any) -> bool:
+    """Say if this is a sparse matrix of SciPy, CuPy or torch."""
+    return sparse.issparse(data) or is_device_sparse(data)
+
+
+def as_table(data: Any, name: str = "X") -> Any:
+    """Return a two-dimensional table, still where it was: float32 or float64 unless on disk."""
+    if isinstance(data, np.memmap) and data.dtype.kind in "biuf" and data.ndim == 2 and data.size:
+        return data
+    if isinstance(data, Csr):
+        return data
+    if backend_of(data) is not HOST:
+        check_shape(data.shape, name)
+        if "complex" in str(data.dtype):
+            raise ValueError(f"Complex data not supported: {name} has the type {data.dtype}.")
+        return device_table(data)
+    table = _host_table(data, name)
+    if not sparse.issparse(table):
+        return table
+    table = sparse.csr_array(table)
+    if not table.has_canonical_format:
+        table = table.copy()
+        table.sum_duplicates()
+    return table
+
+
+def send_rows(
+    table: Any, backend: Backend, name: str = "X", allow_nan: bool = False, first_row: int = 0
+) -> Rows:
+    """Put a table, or its part from ``first_row``, on a backend; refuse what is not finite."""
+    rows = rows_on(backend, table)
+    if first_row:
+        rows.numbers = backend.arange(first_row, first_row + len(rows))
+    if math.isfinite(rows.magnitude):
+        return rows
+    xp, largest = backend.xp, 0.0
+    for span in backend.row_spans(*rows.shape):
+        block = rows.dense(span)
+        bad = xp.isinf(block) if allow_nan else ~xp.isfinite(block)
+        if bool(xp.any(bad)):
+            row, column = first_cell(backend, bad)
+            found = "NaN" if math.isnan(float(block[row, column])) else "infinity"
+            raise ValueError(
+                f"{name} contains {found} at row {int(rows.numbers[span][row])}, column {column} "
+                "(counted from 0). Drop such rows or fill them in, as "
+                "sklearn.impute.SimpleImputer does."
+            )
+        largest = max(largest, float(xp.max(xp.where(xp.isnan(block), 0.0, xp.abs(block)))))
+    rows.magnitude = largest
+    return rows
+
+
+def rows_on(backend: Backend, table: Any) -> Rows:
+    """Put a table that is known to be sound on a backend."""
+    if isinstance(table, np.memmap) or (
+        isinstance(table, np.ndarray) and backend.plan.streams(table.nbytes)
+    ):
+        return StreamedRows(backend, table)
+    if sparse.issparse(table) or isinstance(table, Csr):
+        rows: Rows = SparseRows(backend, Csr.of(backend, table))
+    else:
+        rows = DenseRows(backend, backend.contiguous(backend.asarray(table)))
+    rows.source = table if backend_of(table) is HOST else None
+    return rows
+
+
+def first_cell(backend: Backend, mask: Array) -> tuple[int, int]:
+    rows, columns = backend.xp.nonzero(mask)
+    return int(rows[0]), int(columns[0])
+
+
+def check_shape(shape: tuple[int, ...], name: str) -> None:
+    if len(shape) != 2 or 0 in shape:
+        raise ValueError(
+            f"{name} must be a 2D array with at least one row and one column, but its shape is "
+            f"{tuple(shape)}. Reshape your data to one row per sample."
+        )
+
+
+def _host_table(data: Any, name: str) -> Any:
+    if isinstance(data, np.ma.MaskedArray):
+        data = np.where(data.mask, np.nan, data.data)
+    if isinstance(data, np.ndarray):
+        data = np.asarray(data)  # no subclasses
+        if data.dtype in (np.float32, np.float64) and data.ndim == 2 and data.size:
+            return data
+    try:
+        return check_array(
+            data,
+            accept_sparse="csr",
+            dtype=[np.float64, np.float32],
+            ensure_all_finite=False,
+            input_name=name,
+        )
+    except (TypeError, ValueError) as error:
+        if (cell := _first_non_number(data)) is None:
+            raise
+        kind = TypeError if isinstance(error, TypeError) else ValueError
+        raise kind(
+            f"{name} must hold real numbers, but row {cell[0]}, column {cell[1]} (counted from 0) "
+            f"is {cell[2]!r}. Encode or drop that column. ({str(error).splitlines()[0]})"
+        ) from error
+
+
+def _first_non_number(data: Any) -> tuple[int, int, Any] | None:
+    cells = np.asarray(data, dtype=object)
+    if cells.ndim == 2:
+        for (row, column), cell in np.ndenumerate(cells):
+            try:
+                if isinstance(cell, complex) and not cell.imag:
+                    continue
+                float(cell)
+            except (TypeError, ValueError):
+                return row, column, cell
+    return None

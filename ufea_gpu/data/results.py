@@ -1,0 +1,67 @@
+"""Results on their way back to the user: checked, and in the array type that the input came in."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from ..backends import Array, backend_of
+from ..plan import Plan
+from .rows import Rows
+
+
+def like_input(result: Array, data: Any, dtype: str) -> Array:
+    """Hand a result back in the library, and on the device, that ``data`` came from."""
+    # Narrow it first: the copy is smaller, and some devices have no float64.
+    return backend_of(data).asarray(backend_of(result).asarray(result, dtype))
+
+
+def allocate_like(
+    data: Any,
+    shape: tuple[int, ...],
+    dtype: str,
+    what: str,
+    plan: Plan,
+    way_out: str = "Compute it for fewer rows at a time.",
+) -> Array:
+    """Make room for a large result where ``data`` lives, or refuse at once."""
+    home = backend_of(data).planned(plan)
+    purpose = what.format(" x ".join(f"{length:,}" for length in shape))
+    home.require_memory(math.prod(shape) * np.dtype(dtype).itemsize, purpose, way_out)
+    with home.activate():
+        return home.empty(shape, dtype)
+
+
+def write_like(out: Array, index: Any, part: Array, dtype: str) -> None:
+    """Write part of a result into an array that may be of another library or device."""
+    with backend_of(out).activate():
+        out[index] = like_input(part, out, dtype)
+
+
+def by_chunks(
+    compute: Callable[[Rows], Array], rows: Rows, like: Any, shape: tuple[int, ...]
+) -> Array:
+    """Gather the rows' results where ``like`` lives, so that no more than a chunk is in transit."""
+    chunks = list(rows.chunks(math.prod(shape)))
+    if len(chunks) == 1:
+        return handed_back(compute(rows.take(chunks[0])), like, rows.dtype)
+    result = allocate_like(
+        like, (len(rows), *shape), rows.dtype, "A result of {}", rows.backend.plan
+    )
+    for span in chunks:
+        write_like(
+            result, span, handed_back(compute(rows.take(span)), like, rows.dtype), rows.dtype
+        )
+    return result
+
+
+def handed_back(result: Array, like: Any, dtype: str) -> Array:
+    if not float(abs(result).max()) <= np.finfo(dtype).max:
+        raise ValueError(
+            f"The result overflows {dtype}: some rows are too large, or too far from the training "
+            "rows. Rescale X, or pass float64."
+        )
+    return like_input(result, like, dtype)

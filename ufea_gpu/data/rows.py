@@ -1,0 +1,204 @@
+"""The interface of a table of rows. Dense, sparse and streamed tables differ behind it."""
+
+from __future__ import annotations
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Hashable, Iterator
+from functools import cached_property, partial
+from typing import Any, TypeAlias
+
+from ..backends import Array, Backend, Ops, spans
+
+Index: TypeAlias = slice | Array  # a range, or int64 numbers on the backend
+ALL = slice(None)
+ORIGIN_SAMPLE = 9
+
+
+def safe_unit(magnitude: float) -> float:
+    """Choose a power of two to divide by, so that fourth powers stay in range. Mostly 1."""
+    if magnitude == 0 or 2.0**-20 < magnitude < 2.0**30:
+        return 1.0
+    return 2.0 ** min(max(math.frexp(magnitude)[1], -1020), 1020)
+
+
+def evenly_spaced(backend: Backend, length: int, count: int) -> Array:
+    """Number the middle of each of so many equal stretches; or all places, if there are no more."""
+    count = min(count, length)
+    return (2 * backend.arange(0, count) + 1) * length // (2 * count)
+
+
+def covers(index: Index, length: int) -> bool:
+    return isinstance(index, slice) and index.indices(length) == (0, length, 1)
+
+
+class Rows(ABC):
+    """Float32 or float64 values, which are never modified."""
+
+    source: Any = None  # the host table that the values were sent from, if there is one
+
+    def __init__(self, backend: Backend, values: Any) -> None:
+        self.backend, self.values = backend, values
+        self.shape: tuple[int, int] = (values.shape[0], values.shape[1])
+        self._prepared: dict[Hashable, Any] = {}
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    @cached_property
+    def numbers(self) -> Array:
+        """Each row's number in the user's table, for error messages."""
+        return self.backend.arange(0, len(self))
+
+    @cached_property
+    def magnitude(self) -> float:
+        """The largest absolute value, or a bound on it; not finite if any value is not."""
+        return self._largest()
+
+    @cached_property
+    def origin(self) -> Array:
+        """A point amid the rows: the median of a few of them.
+
+        Subtracting it removes offsets as the mean would, but it ignores outliers, is exact on
+        integers and constant columns, and keeps the zeros of a column that has many, unless the
+        column's other values are far off.
+        """
+        backend, xp, count = self.backend, self.backend.xp, min(len(self), ORIGIN_SAMPLE)
+        sample = self.copied(backend.arange(0, count) * (len(self) - 1) // max(count - 1, 1))
+        median = xp.sort(sample, axis=0, stable=False)[count // 2]
+        has_zeros = 3 * xp.count_nonzero(sample == 0, axis=0) >= count
+        reach = xp.sort(xp.max(xp.abs(sample / 2 - median / 2), axis=1))[count // 2]
+        return xp.where(has_zeros & (xp.abs(median) / 16 <= reach), 0.0, median)
+
+    def prepared(self, key: Hashable, make: Callable[[], Any]) -> Any:
+        """Make something of these rows once. A fitted model's rows keep it for each transform."""
+        if key not in self._prepared:
+            self._prepared[key] = make()
+        return self._prepared[key]
+
+    def take(self, index: Index) -> Rows:
+        """Select rows. Numbers give a copy, and a range may give a view."""
+        if covers(index, len(self)):
+            return self
+        part = self._select(index)
+        part.numbers = self.numbers[index]
+        if isinstance(index, slice) and "magnitude" in vars(self):
+            part.magnitude = self.magnitude
+        return part
+
+    def chunks(self, result_width: int = 1) -> Iterator[slice]:
+        """Cut the rows into parts that are large, yet surely fit in memory with their results."""
+        width = max(self.row_entries, result_width)
+        return spans(len(self), max(1, self.backend.plan.chunk_entries // width))
+
+    def copied(self, index: Index = ALL, columns: slice = ALL, dtype: str = "float64") -> Array:
+        """Return a dense block as a new array."""
+        return self.backend.copy(self.dense(index, columns), dtype)
+
+    def divided(self, unit: float) -> Rows:
+        """Divide by a power of two."""
+        return self if unit == 1 else self.prepared(unit, partial(self._divided, unit))
+
+    def directions(self) -> tuple[Rows, Array]:
+        """Scale each row to length 1, in float64, and mark the rows of zeros, which stay so."""
+        return self.prepared("directions", self._directions)
+
+    def products_with(self, queries: Rows, dtype: str = "float64") -> Callable[[slice], Array]:
+        """Prepare ``queries @ rows[span].T`` for a few queries and any span."""
+        return partial(self.inner, self.backend.asarray(queries.dense(), dtype))
+
+    def _border(self, squares: Array, query_factor: float | None) -> Array:
+        """Give the two columns that ``augmented`` appends."""
+        xp = self.backend.xp
+        if query_factor is None:
+            return xp.stack([xp.ones_like(squares), squares], axis=1)
+        return xp.stack([squares, xp.ones_like(squares)], axis=1) * query_factor
+
+    def _hashed(self, values: Array, columns: Array) -> Array:
+        """Mix each value's bits with its column. Zeros of either sign give 0."""
+        xp = self.backend.xp
+        bits = xp.where(values == 0, 0, self.backend.copy(values, "float64").view(xp.int64))
+        for factor in (
+            0x2545F4914F6CDD1D,
+            (2 * columns + 1) * 0x369DEA0F31A53F85,
+            0x1B03738712FAD5C9,
+        ):
+            bits = (bits ^ (bits >> 31 & 0x1FFFFFFFF)) * factor
+        return bits
+
+    @property
+    @abstractmethod
+    def dtype(self) -> str: ...
+
+    @property
+    @abstractmethod
+    def row_entries(self) -> int:
+        """How many values a typical row stores."""
+
+    @abstractmethod
+    def _largest(self) -> float: ...
+
+    @abstractmethod
+    def _select(self, index: Index) -> Rows: ...
+
+    @abstractmethod
+    def _divided(self, unit: float) -> Rows: ...
+
+    @abstractmethod
+    def _directions(self) -> tuple[Rows, Array]: ...
+
+    @abstractmethod
+    def to(self, backend: Backend) -> Rows:
+        """Give the same rows on a backend, with nothing prepared."""
+
+    @abstractmethod
+    def dense(self, index: Index = ALL, columns: slice = ALL) -> Array:
+        """Return a block on the backend, in the stored type. It may be a view."""
+
+    @abstractmethod
+    def host(self, index: Index = ALL) -> Any:
+        """Return rows as NumPy or SciPy CSR. They may be a view."""
+
+    @abstractmethod
+    def inner(self, block: Array, span: slice = ALL) -> Array:
+        """Compute ``block @ rows[span].T``."""
+
+    @abstractmethod
+    def __matmul__(self, matrix: Array) -> Array:
+        """Multiply by a float64 matrix."""
+
+    @property
+    @abstractmethod
+    def T(self) -> Rows: ...
+
+    @abstractmethod
+    def minus(self, shift: Array) -> Rows:
+        """Subtract a row from every row, in float64. Only the columns that move fill in."""
+
+    @abstractmethod
+    def column_sums(self) -> tuple[Array, Array]:
+        """Sum each column's values, and their squares, in float64."""
+
+    @abstractmethod
+    def hashes(self) -> Array:
+        """Give each row an int64 that equal rows share."""
+
+    @abstractmethod
+    def augmented(self, origin: Array, dtype: str, query_factor: float | None = None) -> Rows:
+        """Turn each ``x = row - origin`` into ``[x, 1, |x|^2]``.
+
+        With a ``query_factor`` c, into ``[-2 x, c |x|^2, c]``. For c = 1, the inner product of the
+        two forms is a squared distance.
+        """
+
+    @abstractmethod
+    def difference_sums(self, ops: Ops, queries: Rows, listed: Array, power: int) -> Array:
+        """Sum ``|queries[i] - rows[listed[i, j]]| ** power`` in float64."""
+
+    @abstractmethod
+    def refine_distances(self, ops: Ops, tile: Array, limits: Array, queries: Rows) -> None:
+        """Redo, by direct differences, each squared distance that is at most its row's limit."""
+
+    @abstractmethod
+    def offsets(self, centers: Rows, listed: Array) -> Array:
+        """Stack ``rows[listed[i]] - centers[i]`` in float64. Columns of zeros may be left out."""

@@ -1,0 +1,172 @@
+"""Sparse rows, which stay on the backend and are made dense only a tile at a time."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import cached_property
+
+from scipy import sparse
+
+from ..backends import Array, Backend, Csr, Ops, ops_for, to_host
+from .rows import ALL, Index, Rows, covers
+
+
+class SparseRows(Rows):
+    """A ``Csr`` that stores no cell twice."""
+
+    values: Csr
+
+    @property
+    def dtype(self) -> str:
+        return "float32" if self.values.data.dtype.itemsize == 4 else "float64"
+
+    @property
+    def row_entries(self) -> int:
+        return self.values.nnz // len(self) + 1
+
+    @cached_property
+    def _wide(self) -> Csr:
+        return self.values.astype("float64")
+
+    def _largest(self) -> float:
+        return float(abs(self.values.data).max()) if self.values.nnz else 0.0
+
+    def _select(self, index: Index) -> Rows:
+        return SparseRows(self.backend, self.values.take(index))
+
+    def _divided(self, unit: float) -> Rows:
+        return SparseRows(self.backend, self._wide.with_data(self._wide.data / unit))
+
+    def _directions(self) -> tuple[Rows, Array]:
+        xp, matrix, rows = self.backend.xp, self._wide, self.values.rows
+        peaks = matrix.with_data(xp.abs(matrix.data)).row_maxima()
+        scaled = matrix.data / xp.where(peaks > 0, peaks, 1.0)[rows]
+        scaled /= xp.where(peaks > 0, xp.sqrt(matrix.with_data(scaled**2).row_sums()), 1.0)[rows]
+        return SparseRows(self.backend, matrix.with_data(scaled)), peaks <= 0
+
+    def to(self, backend: Backend) -> Rows:
+        return SparseRows(backend, self.values.to(backend))
+
+    def dense(self, index: Index = ALL, columns: slice = ALL) -> Array:
+        part = self.values.take(index)
+        if not covers(columns, self.shape[1]):
+            part = part.take_columns(self.backend.arange(0, self.shape[1])[columns])
+        return part.toarray()
+
+    def host(self, index: Index = ALL) -> sparse.csr_array:
+        return (
+            self.source
+            if index is ALL and self.source is not None
+            else self.values.take(index).to_scipy()
+        )
+
+    def inner(self, block: Array, span: slice = ALL) -> Array:
+        columns = self.backend.asarray(block, "float64").T
+        return self.backend.contiguous(self._times(self._wide.take(span), columns).T)
+
+    def __matmul__(self, matrix: Array) -> Array:
+        return self._times(self._wide, matrix)
+
+    def _times(self, part: Csr, matrix: Array) -> Array:
+        work = self.values.nnz * matrix.shape[1]
+        return ops_for(self.backend, "sparse product", len(self), work).csr_matmul(part, matrix)
+
+    def products_with(self, queries: Rows, dtype: str = "float64") -> Callable[[slice], Array]:
+        if not self._favors_sparse(queries):
+            return super().products_with(queries, dtype)
+        left = queries.values.astype("float64").to_scipy()
+
+        def products(span: slice) -> Array:
+            if covers(span, len(self)):
+                return self.backend.asarray((left @ self._wide.T.to_scipy()).toarray())
+            right = self._wide.take(span).to_scipy()
+            return self.backend.asarray((right @ left.T).T.toarray(order="C"))
+
+        return products
+
+    def _favors_sparse(self, queries: Rows) -> bool:
+        """Say if the queries share so few columns with the rows that they best stay sparse."""
+        plan = self.backend.plan
+        if not (plan.multiplies_sparse_by_sparse and isinstance(queries, SparseRows)):
+            return False
+        steps = int(to_host(self._wide.T.degrees)[to_host(queries.values.indices)].sum())
+        steps += len(queries) * len(self)
+        return plan.keeps_queries_sparse(steps, len(queries), self.values.nnz, self.shape[1])
+
+    @property
+    def T(self) -> Rows:
+        return SparseRows(self.backend, self._wide.T)
+
+    def minus(self, shift: Array) -> Rows:
+        moved = self.backend.flatnonzero(shift != 0)
+        if not len(moved):
+            return SparseRows(self.backend, self._wide)
+        filled = self.backend.xp.broadcast_to(shift[moved], (len(self), len(moved)))
+        return SparseRows(self.backend, self._wide - self._in_columns(filled, moved, self.shape[1]))
+
+    def _in_columns(self, block: Array, columns: Array, width: int) -> Csr:
+        """Make a sparse matrix of a dense block that lies in some of its columns."""
+        xp, indptr = self.backend.xp, self.backend.arange(0, len(block) + 1) * len(columns)
+        indices, data = (
+            xp.reshape(xp.broadcast_to(a, block.shape), (-1,)) for a in (columns, block)
+        )
+        return Csr(self.backend, indptr, indices, data, (len(block), width))
+
+    def column_sums(self) -> tuple[Array, Array]:
+        by_column = self._wide.T
+        return by_column.row_sums(), by_column.with_data(by_column.data**2).row_sums()
+
+    def hashes(self) -> Array:
+        backend, matrix = self.backend, self.values
+        running = backend.xp.cumulative_sum(self._hashed(matrix.data, matrix.columns))
+        totals = backend.xp.concat([backend.full(1, 0, "int64"), running])[matrix.indptr]
+        return totals[1:] - totals[:-1]
+
+    def augmented(self, origin: Array, dtype: str, query_factor: float | None = None) -> Rows:
+        backend, shifted, width = self.backend, self.minus(origin).values, self.shape[1] + 2
+        border = self._border(shifted.with_data(shifted.data**2).row_sums(), query_factor)
+        data = shifted.data if query_factor is None else -2.0 * shifted.data
+        left = Csr(backend, shifted.indptr, shifted.indices, data, (len(self), width))
+        right = self._in_columns(border, backend.arange(width - 2, width), width)
+        return SparseRows(backend, left + right)
+
+    def _differences(self, others: Rows, listed: Array) -> Csr:
+        """Give ``rows[listed[i, j]] - others[i]``, one below the other."""
+        backend, (count, size) = self.backend, listed.shape
+        if isinstance(others, SparseRows):
+            matrix = others._wide
+        else:
+            matrix = self._in_columns(
+                others.copied(), backend.arange(0, self.shape[1]), self.shape[1]
+            )
+            matrix = matrix.select(matrix.data != 0)
+        repeated = matrix.take(backend.arange(0, count * size) // size)
+        return self._wide.take(backend.xp.reshape(listed, (-1,))) - repeated
+
+    def difference_sums(self, ops: Ops, queries: Rows, listed: Array, power: int) -> Array:
+        sums = self.backend.empty(tuple(listed.shape))
+        entries = max(listed.shape[1] * self.row_entries, queries.row_entries)
+        for span in self.backend.row_spans(len(queries), entries):
+            gaps = self._differences(queries.take(span), listed[span])
+            totals = gaps.with_data(abs(gaps.data) ** power).row_sums()
+            sums[span] = self.backend.xp.reshape(totals, (-1, listed.shape[1]))
+        return sums
+
+    def refine_distances(self, ops: Ops, tile: Array, limits: Array, queries: Rows) -> None:
+        row, column = self.backend.xp.nonzero(tile <= limits[:, None])
+        for span in self.backend.row_spans(len(row), queries.row_entries):
+            sums = self.difference_sums(ops, queries.take(row[span]), column[span, None], 2)
+            tile[row[span], column[span]] = sums[:, 0]
+
+    def offsets(self, centers: Rows, listed: Array) -> Array:
+        backend, xp, (count, size) = self.backend, self.backend.xp, listed.shape
+        gaps = self._differences(centers, listed)
+        # Each patch numbers the columns that it uses from 0.
+        rows = gaps.rows
+        cells = rows // size * self.shape[1] + gaps.columns
+        ranked = xp.sort(cells, stable=False)
+        used = ranked[backend.run_starts(ranked)]
+        starts = xp.searchsorted(used, backend.arange(0, count + 1) * self.shape[1])
+        offsets = backend.full((count * size, max(1, int(xp.max(starts[1:] - starts[:-1])))), 0.0)
+        offsets[rows, xp.searchsorted(used, cells) - starts[rows // size]] = gaps.data
+        return xp.reshape(offsets, (count, size, -1))

@@ -1,0 +1,264 @@
+"""Every speed and memory threshold, and the decisions that follow from them."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, field, fields, replace
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+# A thread pool is shared by all jobs, so these two are not a job's to change.
+WORK_PER_THREAD = 500_000  # fewer operations than this do not repay waking a thread
+WORK_PER_TASK = 10_000_000  # short enough to keep the threads level, and to see Ctrl-C
+
+# What each op takes on a CPU without numba, in nanoseconds for one unit of its work.
+UNCOMPILED_NANOSECONDS = {
+    "differences": 4,  # a column of a pair of rows
+    "entries": 15,  # an entry of a matrix that is made, scanned or multiplied by
+    "paths": 15,  # an edge, from one source
+    "sparse product": 1,  # a stored value times a vector
+    "chebyshev": 4,  # the same, within a recurrence
+    "stress": 400,  # a coordinate of a pair, over a whole descent
+    "tanh": 200,  # a source of a row, over a whole iteration
+}
+# The operations that a method spends on a pair of rows, beyond one for each column.
+FLOPS_PER_PAIR = {"primitive": 30, "pairs": 200, "stress": 5000}
+
+
+def _threshold(default: Any, meaning: str) -> Any:
+    return field(default=default, metadata={"meaning": meaning})
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Plan:
+    """How a job trades time and memory. ``print(Plan())`` lists the thresholds and their meanings.
+
+    Pass one as ``plan=`` to a reducer or a primitive to change some. A fitted reducer's ``plan_``
+    is that plan, made for the device that ran. The methods below decide without computing.
+
+    Examples
+    --------
+    >>> Plan().landmarks("geodesics", 70_000, 2, "float32")
+    500
+    >>> Plan().made_for(on_gpu=True, free_bytes=80e9).landmarks("geodesics", 70_000, 2, "float32")
+    >>> Plan(exact_rows=100_000)
+    Plan(exact_rows=100000)
+    """
+
+    on_gpu: bool = _threshold(False, "whether the job runs on a GPU; set for each job")
+    free_bytes: float = _threshold(math.inf, "the GPU's free memory; set for each job")
+    memory_limit: float = _threshold(math.inf, "bytes that count as free, at most")
+    gpu_from_flops: float = _threshold(3e10, "backend='auto' sends host data to a GPU from here")
+    gpu_resident_share: float = _threshold(0.25, "of free memory; larger host tables are streamed")
+    gpu_exact_share: float = _threshold(0.8, "of free memory, that an exact method may need")
+    gpu_steps_per_wait: int = _threshold(16, "steps of a loop between tests of its convergence")
+    gpu_path_blocks: int = _threshold(1024, "path searches at a time")
+    gpu_path_share: float = _threshold(0.25, "of free memory, for their scratch space")
+    release_from_bytes: float = _threshold(2**28, "a job that grows a GPU pool so much empties it")
+
+    cpu_tile_entries: int = _threshold(2**20, "of a temporary array; it should fit the cache")
+    gpu_tile_entries: int = _threshold(2**28, "the same on a GPU, for few launches")
+    chunk_entries: int = _threshold(2**24, "of the rows that are transformed at a time")
+    kept_entries: int = _threshold(2**26, "a larger interim table is computed again, not stored")
+    patch_batch: int = _threshold(16_384, "LLE's local problems at a time; cuSOLVER limits it")
+    float32_from_rows: float = _threshold(512, "float32 rows give a float32 n x n matrix from here")
+    float32_from_flops: float = _threshold(2e9, "and a float32 Gram matrix for PCA from here")
+    portable_ops: bool = _threshold(False, "use array code only: no SciPy, numba or CUDA kernels")
+    compile_from_rows: float = _threshold(256, "fewer rows never load numba")
+    compile_from_seconds: float = _threshold(0.3, "nor does work that takes less without it")
+    fused_product_vectors: int = _threshold(32, "with more, BLAS multiplies by a stored matrix")
+    sparse_step_cost: float = _threshold(15, "of a sparse-by-sparse product, in dense steps")
+
+    exact_rows: float = _threshold(20_000, "a CPU solves n x n problems exactly up to here")
+    exact_sparse_rows: int = _threshold(100_000, "and LLE and Laplacian eigenmaps up to here")
+    kernel_landmarks: int = _threshold(1000, "of kernel PCA and classical MDS")
+    stress_landmarks: int = _threshold(2000, "of MDS")
+    geodesic_landmarks: int = _threshold(500, "of Isomap; each costs a search")
+    landmarks_per_axis: int = _threshold(100, "at least, for up to 50 components")
+    more_landmarks: int = _threshold(4000, "the second attempt, if the first is inaccurate")
+    exact_rescue_rows: float = _threshold(50_000, "the third is the exact method, up to here")
+    stress_sample_rows: int = _threshold(3000, "estimate the stress of a landmark fit")
+    dask_sample_rows: int = _threshold(100_000, "are drawn from a Dask array, at most")
+    dask_sample_entries: int = _threshold(2**25, "or fewer, down to 1,000, to hold so many values")
+
+    tree_columns: int = _threshold(8, "a CPU searches a k-d tree up to here")
+    sketch_from_columns: float = _threshold(256, "it bounds distances by a projection from here")
+    sketch_from_rows: float = _threshold(3000, "with so many queries and rows")
+    sketch_from_pairs: float = _threshold(5e7, "and so many pairs of them")
+    sketch_missed_share: float = _threshold(0.08, "if the projection misses no more variance")
+    cells_from_pairs: float = _threshold(1e9, "it searches Voronoi cells from here")
+    cells_searched_share: float = _threshold(0.15, "if a query need search no more of the rows")
+    approximate_from_flops: float = _threshold(1.2e13, "of the exact search; pynndescent from here")
+    uncertified_batch: int = _threshold(2**15, "queries at a time in a second, wider search")
+    link_pairs: float = _threshold(1e10, "compared to join a split graph; a sample beyond")
+    reorder_from_vertices: float = _threshold(1000, "a graph is numbered for locality from here")
+    reorder_from_sources: float = _threshold(100, "shortest_paths does so for so many sources")
+
+    dense_size: float = _threshold(200, "a matrix is decomposed fully up to this size")
+    dense_size_per_pair: float = _threshold(12, "plus this for each eigenpair")
+    host_eigh_size: float = _threshold(400, "a GPU hands decompositions up to here to the host")
+    dense_rescue_size: float = _threshold(12_000, "and up to this if an iteration stalls")
+    eigensolver_rounds: int = _threshold(500, "an iteration counts as stalled after so many")
+    chebyshev_cost: float = _threshold(1.0, "scales the estimated time of a polynomial filter")
+    factorization_cost: float = _threshold(1.0, "scales the estimated time of a sparse LU")
+
+    def __post_init__(self) -> None:
+        for entry in fields(self):
+            value, is_count = getattr(self, entry.name), entry.type == "int"
+            least = int(is_count and entry.name not in ("tree_columns", "fused_product_vectors"))
+            if not (isinstance(value, int if is_count else Real) and value >= least):
+                kind = "an integer" if is_count else "a number"
+                raise ValueError(f"{entry.name} must be {kind} of at least {least}, not {value!r}.")
+
+    def __repr__(self) -> str:
+        changed = (e.name for e in fields(self) if getattr(self, e.name) != e.default)
+        return f"Plan({', '.join(f'{name}={getattr(self, name)!r}' for name in changed)})"
+
+    def __str__(self) -> str:
+        return "\n".join(
+            f"{entry.name:<23}{value if entry.type == 'bool' else f'{value:,.10g}'!s:>15}  "
+            + entry.metadata["meaning"]
+            for entry in fields(self)
+            for value in [getattr(self, entry.name)]
+        )
+
+    def made_for(self, on_gpu: bool, free_bytes: float = math.inf) -> Plan:
+        """Settle the device that the decisions are for."""
+        return replace(self, on_gpu=on_gpu, free_bytes=min(free_bytes, self.memory_limit))
+
+    def repays_gpu(self, work: str, shape: tuple[int, int], n_training: int | None = None) -> bool:
+        """Say if a kind of work on host rows of that shape is worth sending to a GPU."""
+        (n_rows, n_columns), others = shape, n_training or shape[0]
+        per_row = {
+            "linear": n_columns * min(others, n_columns),
+            "network": 1e4 * (n_columns + 100),
+            "one pass": 0,
+            "many passes": 300 * n_columns,
+            **{kind: others * (n_columns + extra) for kind, extra in FLOPS_PER_PAIR.items()},
+        }[work]
+        return n_rows * per_row >= self.gpu_from_flops
+
+    def streams(self, n_bytes: int) -> bool:
+        """Say if a host table of that size leaves a GPU too little room to work in."""
+        return self.on_gpu and n_bytes > self.gpu_resident_share * self.free_bytes
+
+    @property
+    def steps_per_wait(self) -> int:
+        """The steps of a loop between tests of its convergence."""
+        return self.gpu_steps_per_wait if self.on_gpu else 1
+
+    @property
+    def tile_entries(self) -> int:
+        """The size of a temporary array. A power of two keeps a GPU's sums repeatable."""
+        if not self.on_gpu:
+            return self.cpu_tile_entries
+        affordable = int(max(min(self.free_bytes, 2**62) // 128, self.cpu_tile_entries))
+        return min(self.gpu_tile_entries, 1 << (affordable.bit_length() - 1))
+
+    def panel_height(self, width: int, depth: int = 1) -> int:
+        """Choose how many rows of a wide matrix to make at once, from rows ``depth`` long.
+
+        Enough for efficient matrix products, and few enough that a panel is a small part of the
+        whole and that the rows it is made from can be dense.
+        """
+        most = (2 if self.on_gpu else 8) * self.tile_entries
+        usual = 256 if width <= 256 else max(128, width // 16)
+        height = min(math.isqrt(self.tile_entries) // 2, usual, most // max(width, depth))
+        return max(16, height // 16 * 16)
+
+    def compiles(self, op: str, n_rows: int, work: float) -> bool:
+        """Say if so much work of one of ``UNCOMPILED_NANOSECONDS`` repays loading numba."""
+        seconds = 1e-9 * UNCOMPILED_NANOSECONDS[op] * work
+        return n_rows >= self.compile_from_rows and seconds >= self.compile_from_seconds
+
+    def storage_dtype(self, dtype: str, n_rows: int) -> str:
+        """Choose the type in which to try an n x n matrix of rows of that type."""
+        return dtype if n_rows >= self.float32_from_rows else "float64"
+
+    def exact_bytes(self, problem: str, n_rows: int, dtype: str) -> float:
+        """Estimate the memory of an exact method, for a problem that ``landmarks`` names."""
+        itemsize = np.dtype(self.storage_dtype(dtype, n_rows)).itemsize
+        per_row = {
+            "sparse": 8000,  # the graph, its local problems, and blocks of eigenvectors
+            "stress": 1.1 * itemsize * n_rows,
+            "weighted stress": 2.1 * itemsize * n_rows,
+            "ordinal stress": 3.1 * 8 * n_rows,
+            "weighted ordinal stress": 4.1 * 8 * n_rows,
+        }.get(problem, itemsize * n_rows / 2 + 32 * self.panel_height(n_rows))
+        return n_rows * per_row
+
+    def landmarks(self, problem: str, n_rows: int, n_components: int, dtype: str) -> int | None:
+        """Count the landmarks of ``n_landmarks="auto"``; None means the exact method.
+
+        The problem is "kernel", "geodesics", "sparse", or "stress", which may be "ordinal" and
+        "weighted". A GPU takes the exact method whenever it fits.
+        """
+        exact_rows, usual = {
+            "kernel": (self.exact_rows, self.kernel_landmarks),
+            "geodesics": (self.exact_rows, self.geodesic_landmarks),
+            "sparse": (self.exact_sparse_rows, self.exact_sparse_rows),
+        }.get(problem, (self.exact_rows, self.stress_landmarks))
+        room = self.gpu_exact_share * self.free_bytes if self.on_gpu else 0
+        count = max(usual, self.landmarks_per_axis * min(n_components, 50), 2 * n_components)
+        is_exact = n_rows <= max(exact_rows, count)
+        return None if is_exact or self.exact_bytes(problem, n_rows, dtype) <= room else count
+
+    def landmark_retries(self, count: int, n_rows: int) -> list[int | None]:
+        """List what to try next if so many landmarks prove inaccurate."""
+        more: list[int | None] = [self.more_landmarks] * (count < self.more_landmarks < n_rows)
+        return more + [None] * (n_rows <= self.exact_rescue_rows)
+
+    def shortcuts(self, n_queries: int, n_rows: int, n_columns: int) -> list[str]:
+        """List the exact Euclidean searches, besides tiles of products, that may suit dense rows."""
+        if self.on_gpu:
+            return []
+        if n_columns <= self.tree_columns:
+            return ["tree"]
+        pairs, is_wide = n_queries * n_rows, n_columns >= self.sketch_from_columns
+        is_large = min(n_queries, n_rows) >= self.sketch_from_rows
+        has_full_cells = n_queries >= 16 * math.isqrt(n_rows)
+        return [
+            *["cells"] * (has_full_cells and pairs >= self.cells_from_pairs),
+            *["sketch"] * (is_wide and is_large and pairs >= self.sketch_from_pairs),
+        ]
+
+    def approximates(self, n_rows: int, n_columns: int, by_products: bool) -> bool:
+        """Say if an exact search would outlast the minute that pynndescent takes to compile."""
+        flops = n_rows**2 * (n_columns + 50) * (1 if by_products else 20)
+        return not self.on_gpu and n_rows > self.exact_rows and flops >= self.approximate_from_flops
+
+    def keeps_queries_sparse(self, steps: int, n_queries: int, nnz: int, n_columns: int) -> bool:
+        """Say if a sparse-by-sparse product of so many steps beats making the queries dense."""
+        return self.sparse_step_cost * steps < n_queries * (nnz + 30 * n_columns)
+
+    @property
+    def multiplies_sparse_by_sparse(self) -> bool:
+        """Whether the device has such a product at all."""
+        return not (self.on_gpu or self.portable_ops)
+
+    def eigensolver(self, size: int, k: int, sparse_bottom: bool = False) -> str:
+        """Choose the solver to begin with, for k eigenpairs of a matrix of that size."""
+        if size <= max(self.dense_size + self.dense_size_per_pair * k, 6 * k + 90):
+            return "dense"
+        return "chebyshev" if sparse_bottom else "krylov"
+
+    def forms_gram(self, shape: tuple[int, int], k: int, stored: int, is_sparse: bool) -> bool:
+        """Say if forming a table's Gram matrix beats iterating on its stored values."""
+        short, long = sorted(shape)
+        iterating = 200 * k * (8 if is_sparse else 1) * stored
+        return self.eigensolver(short, k) == "dense" or long * short**2 <= iterating
+
+    def dense_seconds(self, size: int) -> float:
+        """Estimate a full decomposition."""
+        return 1 + 1.3e-10 * size**3
+
+    def chebyshev_seconds(self, n_steps: float, entries: int) -> float:
+        """Estimate steps of a polynomial filter, each of so many multiplications."""
+        return self.chebyshev_cost * n_steps * (3e-5 + entries * (5e-12 if self.on_gpu else 2e-10))
+
+    def factorization_seconds(self, nnz: int, separator: float, n_vectors: int) -> float:
+        """Estimate a sparse LU and its solves. The block of a separator of that size fills in."""
+        fill = (1e-10 * separator + 3e-8 * n_vectors) * separator**2
+        return self.factorization_cost * (6e-7 * nnz + fill)

@@ -1,0 +1,56 @@
+"""The rules that make axes unique, so that every backend and row order gives the same ones."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import TypeAlias
+
+from ...backends import Array, Backend
+
+# Ranks the rows when symmetry makes several equally large. By default the first wins.
+Priority: TypeAlias = Callable[[], Array]
+
+TIE_RTOL = 1e-6
+MAX_MULTIPLICITY = 128  # that is settled; the cost grows with the square of this
+
+
+def axis_signs(backend: Backend, axes: Array, priority: Priority | None = None) -> Array:
+    """Find the signs that make the largest entry of each column positive."""
+    xp = backend.xp
+    highest, lowest = xp.max(axes, axis=0), xp.min(axes, axis=0)
+    largest = highest + lowest
+    if bool(xp.any(xp.abs(largest) < TIE_RTOL * xp.maximum(highest, -lowest))):
+        largest = axes[deciding_rows(backend, axes, priority), backend.arange(0, axes.shape[1])]
+    return xp.where(largest < 0, -1.0, backend.full(len(largest), 1.0))
+
+
+def deciding_rows(backend: Backend, axes: Array, priority: Priority | None = None) -> Array:
+    """List the row with each column's largest size. Of a long table's parts, these suffice."""
+    xp, sizes = backend.xp, backend.xp.abs(axes)
+    ranks = (
+        backend.asarray(backend.arange(0, len(axes)), "float64") if priority is None else priority()
+    )
+    is_largest = sizes >= (1 - TIE_RTOL) * xp.max(sizes, axis=0)
+    return xp.argmin(xp.where(is_largest, ranks[:, None], math.inf), axis=0)
+
+
+def settle_eigenspaces(
+    backend: Backend, vectors: Array, eigenspaces: list[slice], k: int, priority: Priority | None
+) -> Array:
+    """Keep k eigenvectors. Within an eigenspace, each in turn points at the farthest row left."""
+    xp, settled = backend.xp, backend.copy(vectors[:, :k])
+    for group in eigenspaces:
+        count = min(group.stop, k) - group.start
+        if group.stop - group.start == 1 or count > MAX_MULTIPLICITY:
+            continue
+        space, taken = vectors[:, group], backend.empty((count, group.stop - group.start))
+        remaining = xp.einsum("ij,ij->i", space, space)
+        for done in range(count):
+            direction = space[deciding_rows(backend, remaining[:, None], priority)]
+            for _ in range(2):
+                direction = direction - direction @ taken[:done].T @ taken[:done]
+            taken[done] = direction[0] / xp.sqrt(xp.sum(direction * direction))
+            settled[:, group.start + done] = axis = space @ taken[done]
+            remaining -= axis**2
+    return settled

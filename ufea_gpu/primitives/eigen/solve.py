@@ -1,0 +1,143 @@
+"""Running the eigensolver that the plan chooses, and the checks on what it returns."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Iterable
+from itertools import islice
+from typing import NamedTuple
+
+import numpy as np
+from sklearn.exceptions import ConvergenceWarning
+
+from ...backends import Array, to_host
+from ...progress import stage
+from ..operators import Centered, Operator, PackedSymmetric
+from .dense import dense_bytes, solve_dense
+from .lanczos import block_lanczos, block_width
+from .orientation import axis_signs, settle_eigenspaces
+from .problem import Approximation, Problem
+from .sampled import sampled_residuals
+from .subspace import SubspaceIteration
+
+# Float32 is enough if it bounds the subspace's angle by the first, and each axis's by the second.
+FLOAT32_ANGLE, FLOAT32_AXIS_ANGLE = 1e-4, 1e-2
+FLOAT32_PROBES = 48
+
+
+class Eigenpairs(NamedTuple):
+    """Eigenpairs, from the wanted end inwards."""
+
+    values: Array
+    vectors: Array
+    """Orthonormal columns."""
+    residuals: Array
+    """The length of ``A @ vector - value * vector`` for each pair."""
+    solver: str
+    """Which ran: "dense", "krylov", "chebyshev" or "shift-invert"."""
+    norm: float
+    """An estimate of the operator's norm, which sets the size of rounding errors."""
+
+
+def solve(operator: Operator, k: int, top: bool, deflation: Array | None) -> Eigenpairs:
+    """Find k eigenpairs. Values and residuals come on the host, vectors on the backend."""
+    backend, is_centered = operator.backend, isinstance(operator, Centered)
+    if isinstance(operator, Centered):  # which is to keep to vectors orthogonal to the constant one
+        operator, deflation = operator.inner, backend.full(operator.size, 1.0)
+
+    def problem() -> Problem:
+        return Problem(operator, k, top, deflation, is_centered)
+
+    if isinstance(operator, PackedSymmetric) and not operator.is_stored:
+        if backend.plan.eigensolver(operator.size, k) != "dense" and operator.store_narrow():
+            with stage("eigenpairs"):
+                if found := _certified_in_float32(narrow := problem(), operator):
+                    return _oriented(narrow, found, "krylov")
+        operator.store("float64")
+    with stage("eigenpairs"):
+        return _oriented(wide := problem(), *_in_float64(wide))
+
+
+def _oriented(problem: Problem, found: Approximation, solver: str) -> Eigenpairs:
+    backend, k, priority = problem.backend, problem.k, problem.operator.priority
+    eigenspaces, values, residuals = (
+        problem.eigenspaces(found.values),
+        found.values[:k],
+        found.residuals[:k],
+    )
+    vectors = settle_eigenspaces(backend, found.vectors, eigenspaces, k, priority)
+    vectors *= axis_signs(backend, vectors, priority)
+    if len(eigenspaces) < eigenspaces[-1].stop:  # some vectors were mixed, and their residuals too
+        residuals = problem.lengths(problem.apply(vectors) - vectors * backend.asarray(values))
+    return Eigenpairs(values, vectors, residuals, solver, problem.norm)
+
+
+def _certified_in_float32(problem: Problem, operator: PackedSymmetric) -> Approximation | None:
+    """Iterate on a float32 matrix. Give None unless its true rows show that this was enough."""
+    found, k, xp = (
+        _until_finished(problem, block_lanczos(problem, _max_steps(problem))),
+        problem.k,
+        problem.xp,
+    )
+    values, vectors = found.values[:k], found.vectors[:, :k]
+    deflation = None if problem.deflation is None else problem.deflation[:, 0]
+    residuals = sampled_residuals(operator.matrix, vectors, values, deflation, FLOAT32_PROBES)
+    # The angles are at most the residuals over the gaps (Davis and Kahan, 1970).
+    steps = np.abs(np.diff(found.values[: k + 1]))
+    highest, lowest = to_host(xp.stack([xp.max(vectors, axis=0), xp.min(vectors, axis=0)]))
+    is_enough = (
+        np.linalg.norm(residuals / np.abs(values - found.values[k])) <= FLOAT32_ANGLE
+        and np.all(residuals <= FLOAT32_AXIS_ANGLE * np.minimum(steps, np.r_[np.inf, steps[:-1]]))
+        and np.all(np.abs(highest + lowest) > FLOAT32_ANGLE * highest)  # or a sign is in doubt
+    )
+    return found._replace(residuals=residuals) if is_enough else None
+
+
+def _in_float64(problem: Problem) -> tuple[Approximation, str]:
+    operator, backend, plan = problem.operator, problem.backend, problem.backend.plan
+    # Polynomials and inverses keep clear of a deflation vector only if it is a null vector.
+    is_sparse_bottom = (
+        bool(operator.factors)
+        and not problem.top
+        and problem.norm <= 1e-9 * operator.largest_entry()
+    )
+    solver = plan.eigensolver(operator.size, problem.k, is_sparse_bottom)
+    if solver == "dense":
+        found = solve_dense(problem)
+    else:
+        can_rescue = operator.size <= plan.dense_rescue_size and backend.has_room(
+            dense_bytes(operator.size)
+        )
+        if solver == "chebyshev":
+            seconds = plan.dense_seconds(operator.size) if can_rescue else np.inf
+            iteration = SubspaceIteration(problem, seconds)
+            found = _until_finished(problem, islice(iteration, plan.eigensolver_rounds))
+            solver = iteration.name
+        else:
+            max_steps = _max_steps(problem) if can_rescue else 4 * plan.eigensolver_rounds
+            found = _until_finished(problem, block_lanczos(problem, max_steps))
+        if can_rescue and not problem.is_acceptable(found):
+            found, solver = solve_dense(problem), "dense"
+    if not problem.is_acceptable(found):
+        warnings.warn(
+            f"The {solver} eigensolver stopped with a residual of "
+            f"{found.residuals[: problem.k].max() / problem.norm:.1e} of the operator's norm, so "
+            "the axes may be inexact. The eigenvalues are crowded; more neighbours or a wider "
+            "kernel spreads them.",
+            ConvergenceWarning,
+            stacklevel=2,
+        )
+    return found, solver
+
+
+def _max_steps(problem: Problem) -> int:
+    """Count the Lanczos steps that cost as much as a dense solve."""
+    steps = max(30, problem.operator.size // block_width(problem.k))
+    return min(steps, problem.backend.plan.eigensolver_rounds)
+
+
+def _until_finished(problem: Problem, steps: Iterable[Approximation]) -> Approximation:
+    for found in steps:
+        if problem.is_finished(found):
+            break
+    return found

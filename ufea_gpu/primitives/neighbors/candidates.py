@@ -1,0 +1,54 @@
+"""Candidates for each query's nearest rows, from one pass over tiles."""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+from ...backends import Array
+from ...data import DenseRows, Index
+from ..pairwise import Euclidean, Manhattan, Pairwise
+from ..pairwise.distances import LowerBounds
+
+TIE_RTOL = 1e-10  # distances that differ by less are equal
+
+
+class Candidates(NamedTuple):
+    """Rows found for each query, their distances, and how near any other row can be."""
+
+    columns: Array
+    lengths: Array
+    bound: Array
+
+
+def shortcuts(distances: Pairwise) -> list[str]:
+    """List the further searches that the plan allows on these distances."""
+    if not (isinstance(distances, Euclidean) and isinstance(distances.rows, DenseRows)):
+        return []
+    return distances.backend.plan.shortcuts(*distances.shape, distances.depth)
+
+
+def scanned_search(
+    distances: Pairwise, groups: Array | None, index: Index, count: int
+) -> Candidates:
+    """Keep the least of the distances themselves."""
+    lengths, columns = distances.topk(count, index, groups=groups)
+    return Candidates(columns, lengths, distances.backend.xp.max(lengths, axis=1))
+
+
+def filtered_search(
+    distances: Euclidean, dtype: str, groups: Array | None, index: Index, count: int
+) -> Candidates:
+    """Keep the least lower bounds from products in a type, and measure those rows directly."""
+    xp, bounds = distances.backend.xp, LowerBounds(distances)
+    lowest, columns = bounds.topk(count, index, dtype, groups)
+    lengths = measured(distances, index, columns)
+    return Candidates(columns, lengths, bounds.least_distance(xp.max(lowest, axis=1), dtype))
+
+
+def measured(distances: Euclidean | Manhattan, index: Index, columns: Array) -> Array:
+    """Measure listed rows directly. Column -1 is no row, and infinitely far."""
+    xp = distances.backend.xp
+    return xp.where(
+        columns < 0, math.inf, distances.listed(index, xp.where(columns < 0, 0, columns))
+    )

@@ -1,0 +1,72 @@
+"""Joining the connected components of a split graph. That is rare, so SciPy does it on the host."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse import csgraph
+
+from ..graph import Graph
+from ..pairwise import Pairwise, StoredDistances
+from .exact import TIE_RTOL, nearest
+
+
+def join_components(graph: Graph, distances: Pairwise, directed: bool) -> tuple[Graph, int]:
+    """Add shortest links, both ways, until the graph is connected; and count its components.
+
+    In a directed graph, a component is a group of vertices that no edge leaves, together with the
+    vertices that lead to it: each such group would give LLE a null vector of its own.
+    """
+    if graph.is_connected(directed):
+        return graph, 1
+    backend, concat, send = graph.backend, graph.backend.xp.concat, graph.backend.asarray
+    labels, is_closed = _components(graph.to_scipy(), directed)
+    n_components = int(labels.max()) + 1
+    while labels.max() > 0:
+        # As in Borůvka's algorithm. The largest component need not search: another will find it.
+        searching = np.flatnonzero(is_closed & (labels != np.bincount(labels).argmax()))
+        groups = send(labels, "int64")
+        links = nearest(distances, 1, send(_affordable(searching, labels, distances)), groups)
+        if not links.nnz:  # a sparse table may store a distance only in the largest one's row
+            links = nearest(distances, 1, send(np.flatnonzero(is_closed)), groups)
+        if not links.nnz:
+            raise ValueError(
+                f"The known distances split the rows into {labels.max() + 1} groups with no "
+                "distance between them. Give more distances, or fit each group by itself."
+            )
+        shortest = backend.scatter_min(groups[links.rows], links.data, int(labels.max()) + 1)
+        links = links.select(links.data <= shortest[groups[links.rows]] * (1 + TIE_RTOL))
+        rows = concat([graph.rows, links.rows, links.columns])
+        columns = concat([graph.columns, links.columns, links.rows])
+        lengths = concat([graph.data, links.data, links.data])
+        graph = Graph.merged(backend, rows, columns, lengths, graph.shape, keep_least=True)
+        labels, is_closed = _components(graph.to_scipy(), directed)
+    graph.dtype = distances.dtype
+    return graph, n_components
+
+
+def _affordable(searching: np.ndarray, labels: np.ndarray, distances: Pairwise) -> np.ndarray:
+    """Thin out the searching vertices, if they are too many, but keep one in every component."""
+    stride = math.ceil(len(searching) * len(labels) / distances.backend.plan.link_pairs)
+    if stride <= 1 or isinstance(distances, StoredDistances):
+        return searching
+    firsts = np.unique(labels[searching], return_index=True)[1]
+    return np.union1d(searching[firsts], searching[::stride])
+
+
+def _components(graph: sparse.csr_array, directed: bool) -> tuple[np.ndarray, np.ndarray]:
+    """Label each vertex's component, and mark the vertices of the groups that no edge leaves."""
+    n_groups, group = csgraph.connected_components(graph, directed, connection="strong")
+    sources, targets = np.repeat(group, np.diff(graph.indptr)), group[graph.indices]
+    is_left = np.zeros(n_groups, bool)
+    is_left[sources[sources != targets]] = True
+    is_closed = ~is_left[group]
+    if np.count_nonzero(~is_left) == 1:
+        return np.zeros_like(group), is_closed
+    if not is_closed.all():
+        starts = np.flatnonzero(is_closed)
+        *_, end = csgraph.dijkstra(graph.T, indices=starts, min_only=True, return_predecessors=True)
+        group = group[end]
+    return np.unique(group, return_inverse=True)[1], is_closed

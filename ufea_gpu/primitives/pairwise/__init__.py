@@ -1,0 +1,23 @@
+"""Lazy matrices over pairs of rows: distances under any metric, kernels, and given tables."""
+
+from .base import Pairwise
+from .distances import Euclidean, Manhattan
+from .kernels import KERNELS, Kernel, kernel_matrix
+from .metric import Metric, Reference
+from .precomputed import StoredDistances, Table, check_not_negative, check_square, check_symmetric
+
+__all__ = [
+    "KERNELS",
+    "Euclidean",
+    "Kernel",
+    "Manhattan",
+    "Metric",
+    "Pairwise",
+    "Reference",
+    "StoredDistances",
+    "Table",
+    "check_not_negative",
+    "check_square",
+    "check_symmetric",
+    "kernel_matrix",
+]

@@ -1,0 +1,277 @@
+"""The lazy matrix, and its reductions: ``topk``, ``@`` and ``store``."""
+
+from __future__ import annotations
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial, reduce
+from typing import Any
+
+from ...backends import Array, Backend, Ops, ops_for, spans
+from ...data import ALL, Index, Rows, safe_unit
+from ...data.distinct import sort_keys
+
+
+class Pairwise(ABC):
+    """A matrix with an entry for each pair of points, made a tile at a time."""
+
+    name = "distances"  # of the stage that computes it
+    rounding = "float64"  # the type whose rounding its entries already carry
+    n_alike = 1  # how many such matrices the job scans, which decides if compiling pays
+
+    def __init__(
+        self, backend: Backend, shape: tuple[int, int], symmetric: bool, dtype: str, depth: int
+    ) -> None:
+        self.backend, self.shape = backend, shape
+        self.symmetric = symmetric  # whether its rows and its columns are the same points
+        self.dtype = dtype  # of the input, which is the narrowest that it may be stored in
+        self.depth = depth  # the values that are read to make a row of a tile
+
+    @abstractmethod
+    def tile(self, rows: Index, columns: slice, dtype: str = "float64") -> Array:
+        """Compute a block, as a new row-major array."""
+
+    @abstractmethod
+    def take(self, rows: Index, columns: Index) -> Pairwise:
+        """Select rows and columns. One index given for both keeps a symmetric matrix so."""
+
+    def panel(self, rows: Index, dtype: str) -> Callable[[slice], Array]:
+        """Prepare to compute several tiles of the same rows."""
+        return partial(self.tile, rows, dtype=dtype)
+
+    def map(self, function: Callable[[Array], Any]) -> Pairwise:
+        """Apply a function that changes the entries of a tile in place."""
+        return _Mapped(self, (function,))
+
+    def __truediv__(self, divisor: float) -> Pairwise:
+        return self if divisor == 1 else self.map(lambda tile: tile.__itruediv__(divisor))
+
+    def __rmul__(self, factor: float) -> Pairwise:
+        return self.map(lambda tile: tile.__imul__(factor))
+
+    def __pow__(self, exponent: float) -> Pairwise:
+        return self.map(lambda tile: tile.__ipow__(exponent))
+
+    @property
+    def T(self) -> Pairwise:
+        return _Transposed(self)
+
+    def typical_size(self) -> float:
+        """Gauge the size of the entries, from a few of them."""
+        xp, first = self.backend.xp, self.tile(slice(0, 1), slice(0, self.shape[1]))
+        return float(xp.max(xp.where(xp.isfinite(first), xp.abs(first), 0.0)))
+
+    def unit(self) -> float:
+        """Choose what to divide the entries by, so that their squares stay in range."""
+        return safe_unit(self.typical_size())
+
+    def priority(self) -> Array:
+        """Rank the rows, to settle what symmetry leaves open. By default the first comes first."""
+        return self.backend.asarray(self.backend.arange(0, self.shape[0]), "float64")
+
+    def check_finite(self, result: Array) -> Array:
+        """Pass on something computed from the entries, unless it shows that they overflowed."""
+        return result
+
+    def ops(self) -> Ops:
+        work = math.prod(self.shape) * self.n_alike
+        return ops_for(self.backend, "entries", max(self.shape), work)
+
+    def panel_spans(self) -> Iterator[slice]:
+        return spans(self.shape[0], self.backend.plan.panel_height(self.shape[1], self.depth))
+
+    def panels(self) -> Iterator[tuple[slice, Array]]:
+        """Yield the whole matrix, a few whole rows at a time."""
+        return ((span, self.tile(span, slice(0, self.shape[1]))) for span in self.panel_spans())
+
+    def whole_rows(self, span: slice) -> Array:
+        """Compute a range of rows, however many values each is made from."""
+        height = max(16, 8 * self.backend.plan.tile_entries // self.depth)
+        starts = range(span.start, span.stop, height)
+        parts = [
+            self.tile(slice(at, min(at + height, span.stop)), slice(0, self.shape[1]))
+            for at in starts
+        ]
+        return parts[0] if len(parts) == 1 else self.backend.xp.concat(parts)
+
+    def chunks(self, result_width: int) -> Iterable[slice]:
+        """Cut the rows into parts that surely fit in memory with their results."""
+        step = self.backend.plan.chunk_entries // max(self.depth, result_width)
+        return spans(self.shape[0], max(1, step))
+
+    def lower_panels(self, dtype: str) -> Iterator[Array]:
+        """Yield a symmetric matrix as row panels that end at the diagonal block."""
+        for span in self.panel_spans():
+            panel = self.tile(span, slice(0, span.stop), dtype)
+            # Rounding in a user's table must not leave the matrix asymmetric.
+            panel[:, span] = (panel[:, span] + panel[:, span].T) * 0.5
+            yield panel
+
+    def store(self, dtype: str) -> list[Array]:
+        """Keep those panels: half the work and memory of the whole matrix."""
+        return list(self.lower_panels(dtype))
+
+    def dense(self, dtype: str = "float64") -> Array:
+        """Assemble the matrix. Its entries are computed in float64, and rounded once."""
+        matrix = self.backend.empty(self.shape, dtype)
+        self.write(matrix.__setitem__)
+        return matrix
+
+    def write(self, assign: Callable[[tuple[slice, slice], Array], None]) -> None:
+        """Hand over each block with its place. A symmetric matrix is computed only once a pair."""
+        if not self.symmetric:
+            for span, panel in self.panels():
+                assign((span, ALL), panel)
+            return
+        for panel in self.lower_panels("float64"):
+            span = slice(panel.shape[1] - panel.shape[0], panel.shape[1])
+            assign((span, slice(0, span.stop)), panel)
+            assign((slice(0, span.start), span), panel[:, : span.start].T)
+
+    def __matmul__(self, block: Array) -> Array:
+        result = self.backend.empty((self.shape[0], block.shape[1]))
+        for span, panel in self.panels():
+            result[span] = panel @ block
+        return self.check_finite(result)
+
+    def topk(
+        self,
+        count: int,
+        index: Index = ALL,
+        dtype: str = "float64",
+        groups: Array | None = None,
+        ceilings: Array | float = math.inf,
+    ) -> tuple[Array, Array]:
+        """Find the smallest entries of some rows and their columns, in no stated order.
+
+        With ``groups``, a row looks only at columns outside its own group. A list with too few
+        entries below its ceiling is filled up with that ceiling, in column -1.
+        """
+        backend, ops, n_columns = self.backend, self.ops(), self.shape[1]
+        n_rows = self.shape[0] if index is ALL else len(index)
+        values, columns = (
+            backend.empty((n_rows, count), dtype),
+            backend.full((n_rows, count), -1, "int64"),
+        )
+        values[...] = ceilings
+        height = backend.plan.panel_height(n_columns, self.depth)
+        width = max(height, backend.plan.tile_entries // height)
+        # A symmetric tile serves its columns too, which repays the merges on large matrices.
+        halved = self.symmetric and index is ALL and n_columns > width // 2
+
+        for span in spans(n_rows, height):
+            rows = span if index is ALL else index[span]
+            tile_at = self.panel(rows, dtype)
+            for part in [*spans(span.start, width), span] if halved else spans(n_columns, width):
+                tile = tile_at(part)
+                if groups is not None:
+                    tile = backend.xp.where(groups[rows][:, None] == groups[part], math.inf, tile)
+                ops.keep_smallest(tile, part.start, values[span], columns[span])
+                if halved and part != span:
+                    ops.keep_smallest(tile.T, span.start, values[part], columns[part])
+        return values, columns
+
+    def zero_diagonal(self, tile: Array, rows: Index, columns: slice) -> Array:
+        """Put a symmetric matrix's points at no distance from themselves."""
+        if self.symmetric:
+            backend, xp = self.backend, self.backend.xp
+            own = backend.arange(0, self.shape[0])[rows] - columns.start
+            is_inside = (own >= 0) & (own < tile.shape[1])
+            cells = backend.arange(0, len(tile)), own * is_inside
+            tile[cells] = xp.where(is_inside, 0.0, tile[cells])
+        return tile
+
+
+class RowPairs(Pairwise):
+    """A function of each query and each row."""
+
+    def __init__(self, queries: Rows, rows: Rows) -> None:
+        shape = len(queries), len(rows)
+        super().__init__(queries.backend, shape, queries is rows, queries.dtype, queries.shape[1])
+        self.queries, self.rows = queries, rows
+
+    def between(self, queries: Rows, rows: Rows) -> Pairwise:
+        """Make the same function of other queries and rows."""
+        return type(self)(queries, rows)
+
+    def take(self, rows: Index, columns: Index) -> Pairwise:
+        queries = self.queries.take(rows)
+        is_symmetric = self.symmetric and rows is columns
+        return self.between(queries, queries if is_symmetric else self.rows.take(columns))
+
+    def chunks(self, result_width: int) -> Iterable[slice]:
+        return self.queries.chunks(result_width)
+
+    def priority(self) -> Array:
+        return sort_keys(self.queries)
+
+
+class Derived(Pairwise):
+    """A matrix that is computed from another."""
+
+    def __init__(self, inner: Pairwise, shape: tuple[int, int]) -> None:
+        super().__init__(inner.backend, shape, inner.symmetric, inner.dtype, inner.depth)
+        self._inner, self.name, self.rounding = inner, inner.name, inner.rounding
+        self.n_alike = inner.n_alike
+
+    def check_finite(self, result: Array) -> Array:
+        return self._inner.check_finite(result)
+
+
+class _Mapped(Derived):
+    def __init__(self, inner: Pairwise, functions: tuple[Callable[[Array], Any], ...]) -> None:
+        super().__init__(inner, inner.shape)
+        self._functions = functions
+
+    def _apply(self, tile: Array) -> Array:
+        def apply(span: slice) -> None:  # all of them, while these rows are in the cache
+            for function in self._functions:
+                function(tile[span])
+
+        self.backend.map_rows(apply, len(tile), 8 * tile.shape[1])
+        return tile
+
+    def tile(self, rows: Index, columns: slice, dtype: str = "float64") -> Array:
+        return self._apply(self._inner.tile(rows, columns, dtype))
+
+    def store(self, dtype: str) -> list[Array]:
+        return [self._apply(panel) for panel in self._inner.store(dtype)]
+
+    def take(self, rows: Index, columns: Index) -> Pairwise:
+        return reduce(
+            lambda part, function: part.map(function),
+            self._functions,
+            self._inner.take(rows, columns),
+        )
+
+    def map(self, function: Callable[[Array], Any]) -> Pairwise:
+        return _Mapped(self._inner, (*self._functions, function))
+
+    def chunks(self, result_width: int) -> Iterable[slice]:
+        return self._inner.chunks(result_width)
+
+    def priority(self) -> Array:
+        return self._inner.priority()
+
+
+class _Transposed(Derived):
+    """A matrix that is cheaper to make a few columns at a time."""
+
+    def __init__(self, inner: Pairwise) -> None:
+        super().__init__(inner, (inner.shape[1], inner.shape[0]))
+
+    def tile(self, rows: Index, columns: slice, dtype: str = "float64") -> Array:
+        return self.backend.copy(self._inner.take(columns, rows).dense().T, dtype)
+
+    def take(self, rows: Index, columns: Index) -> Pairwise:
+        return self._inner.take(columns, rows).T
+
+    def map(self, function: Callable[[Array], Any]) -> Pairwise:
+        return self._inner.map(function).T
+
+    def __matmul__(self, block: Array) -> Array:
+        result = self.backend.full((self.shape[0], block.shape[1]), 0.0)
+        for span, panel in self._inner.panels():
+            result += panel.T @ block[span]
+        return result

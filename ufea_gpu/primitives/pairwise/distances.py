@@ -1,0 +1,164 @@
+"""Euclidean, cosine and Manhattan distances, on every backend."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from functools import cached_property, partial
+from typing import cast
+
+import numpy as np
+
+from ...backends import Array, Ops, ops_for
+from ...data import DenseRows, Index, Rows, safe_unit
+from .base import Derived, Pairwise, RowPairs
+
+CANCELLATION = 2e-4  # a squared distance below this share of a squared length has lost digits
+FARTHEST_QUERY = 2.0**480  # in units: the squares of any farther one could overflow
+
+
+class _PowerSums(RowPairs):
+    """Distances that follow from sums of ``|difference| ** power`` between scaled rows."""
+
+    power: int
+
+    @cached_property
+    def scale(self) -> float:
+        """The power of two that the rows are divided by."""
+        scale = safe_unit(self.rows.magnitude)
+        if self.queries.magnitude > FARTHEST_QUERY * scale:
+            return 2.0 ** math.frexp(self.queries.magnitude / FARTHEST_QUERY)[1]
+        return scale
+
+    def scaled(self, rows: Rows) -> Rows:
+        """Give the queries or the rows as they are compared."""
+        return rows.divided(self.scale)
+
+    def typical_size(self) -> float:
+        return self.scale
+
+    def from_sums(self, sums: Array) -> Array:
+        """Turn sums into distances, in place."""
+        if self.power == 2:
+            self.backend.xp.sqrt(sums, out=sums)
+        if self.scale != 1:
+            sums *= self.scale
+        return sums
+
+    def listed(self, index: Index, listed: Array) -> Array:
+        """Measure some queries against the rows that are listed for each, by direct differences."""
+        return self._direct(index, listed, listed.shape[1])
+
+    def tile(self, rows: Index, columns: slice, dtype: str = "float64") -> Array:
+        backend, listed = self.backend, self.backend.arange(columns.start, columns.stop)
+        shape = len(self.queries.numbers[rows]), len(listed)
+        direct = self._direct(rows, backend.xp.broadcast_to(listed, shape), self.shape[1])
+        return backend.asarray(direct, dtype)
+
+    def _direct(self, index: Index, listed: Array, pairs_per_query: int) -> Array:
+        queries, ops = self.scaled(self.queries).take(index), self._ops(pairs_per_query)
+        return self.from_sums(
+            self.scaled(self.rows).difference_sums(ops, queries, listed, self.power)
+        )
+
+    def _ops(self, pairs_per_query: int) -> Ops:
+        work = self.shape[0] * (pairs_per_query * self.depth + 3 * self.shape[1]) * self.n_alike
+        return ops_for(self.backend, "differences", max(self.shape), work)
+
+
+class Manhattan(_PowerSums):
+    """``sum |x - y|``."""
+
+    power = 1
+
+
+class Euclidean(_PowerSums):
+    """``|x|^2 - 2 x.y + |y|^2`` by matrix products of centred rows, redone where it cancels."""
+
+    power = 2
+
+    def tile(self, rows: Index, columns: slice, dtype: str = "float64") -> Array:
+        return self.from_sums(self.squared_tile(rows, columns, dtype))
+
+    def squared_tile(self, index: Index, columns: slice, dtype: str) -> Array:
+        """Compute squared distances between the scaled rows."""
+        rows, queries = self.scaled(self.rows), self.scaled(self.queries).take(index)
+        sums_at, squares = self._products(queries, self.product_dtype(dtype), 1.0)
+        sums = self.backend.contiguous(sums_at(columns))
+        limits = CANCELLATION * squares.dense(columns=slice(-2, -1))[:, 0]
+        rows.take(columns).refine_distances(self.ops(), sums, limits, queries)
+        return self.backend.asarray(sums, dtype)
+
+    def product_dtype(self, dtype: str) -> str:
+        """Keep to float64 for sparse rows, and for queries so far that float32 would overflow."""
+        if dtype == "float64" or not isinstance(self.rows, DenseRows):
+            return "float64"
+        is_near = self.symmetric or self.scaled(self.queries).magnitude < 2.0**40
+        return self.backend.narrowest_float if is_near else "float64"
+
+    def _products(
+        self, queries: Rows, dtype: str, factor: float
+    ) -> tuple[Callable[[slice], Array], Rows]:
+        rows = self.scaled(self.rows)
+        right = rows.prepared(("augmented", dtype), partial(rows.augmented, rows.origin, dtype))
+        left = queries.augmented(rows.origin, dtype, factor)
+        return right.products_with(left, dtype), left
+
+
+class Cosine(Euclidean):
+    """``1 - cos(x, y)``, which is half the squared distance between rows of length 1."""
+
+    scale = 1.0
+
+    def scaled(self, rows: Rows) -> Rows:
+        return rows.prepared("nonzero directions", partial(_nonzero_directions, rows))
+
+    def from_sums(self, sums: Array) -> Array:
+        sums *= 0.5
+        return sums
+
+
+class _View(Derived):
+    """Another way to compute some Euclidean distances, for a neighbour search."""
+
+    def __init__(self, distances: Euclidean) -> None:
+        super().__init__(distances, distances.shape)
+        self._distances = distances
+
+    def take(self, rows: Index, columns: Index) -> Pairwise:
+        return type(self)(cast(Euclidean, self._distances.take(rows, columns)))
+
+
+class DirectDistances(_View):
+    """By direct differences, which is slow but keeps exact ties."""
+
+    def tile(self, rows: Index, columns: slice, dtype: str = "float64") -> Array:
+        return _PowerSums.tile(self._distances, rows, columns, dtype)
+
+
+class LowerBounds(_View):
+    """Lower bounds on the squared distances, despite rounding: a filter for near rows."""
+
+    def panel(self, rows: Index, dtype: str) -> Callable[[slice], Array]:
+        # The worst case of rounding the operands and of summing their products in any order.
+        slack = (self.depth + 8) * float(np.finfo(dtype).eps)
+        queries = self._distances.scaled(self._distances.queries).take(rows)
+        return self._distances._products(queries, dtype, 1 - slack)[0]
+
+    def tile(self, rows: Index, columns: slice, dtype: str = "float64") -> Array:
+        return self.panel(rows, dtype)(columns)
+
+    def least_distance(self, bounds: Array, dtype: str) -> Array:
+        """Give the least distance of a pair whose bound in that type is at least this."""
+        sums = self.backend.asarray(bounds, "float64") - float(np.finfo(dtype).tiny) * 2**24
+        return self._distances.from_sums(self.backend.xp.where(sums > 0, sums, 0.0))
+
+
+def _nonzero_directions(rows: Rows) -> Rows:
+    directions, is_zero = rows.directions()
+    if bool(is_zero.any()):
+        raise ValueError(
+            f"Row {int(rows.numbers[is_zero].min())} is all zeros, so it has no cosine distance to "
+            "any other. Drop such rows, or use metric='euclidean'."
+        )
+    return directions

@@ -1,0 +1,170 @@
+"""Kernel matrices."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from ...backends import Array, backend_of
+from ...data import DenseRows, Index, Record, Rows
+from ...data.inputs import Request, read_rows
+from ...data.parameters import check_number, check_option
+from ...data.results import allocate_like, write_like
+from ...plan import Plan
+from .base import Pairwise, RowPairs
+from .distances import Euclidean
+
+KERNELS = ("linear", "poly", "polynomial", "rbf", "sigmoid", "cosine")
+
+
+class Kernel(Record, kind="kernel"):
+    """A kernel function with settled parameters."""
+
+    name: str
+    gamma: float
+    degree: float
+    coef0: float
+    up_to_constant: bool = False  # without its 1, which centring removes, a wide rbf keeps digits
+
+    @classmethod
+    def checked(cls, name: str, gamma: Any, degree: Any, coef0: Any, n_columns: int) -> Kernel:
+        gamma = 1 / n_columns if gamma is None else check_number("gamma", gamma, 0, above=True)
+        degree = check_number("degree", degree, 0, above=True)
+        return cls(name, gamma, degree, check_number("coef0", coef0))
+
+    @property
+    def for_centering(self) -> Kernel:
+        """The kernel, less any constant that costs digits."""
+        return replace(self, up_to_constant=True)
+
+
+class _KernelMatrix(RowPairs):
+    name = "kernel matrix"
+
+    def __init__(self, queries: Rows, rows: Rows, kernel: Kernel) -> None:
+        super().__init__(queries, rows)
+        self._kernel, self._distances = kernel, Euclidean(queries, rows)
+
+    def between(self, queries: Rows, rows: Rows) -> Pairwise:
+        return _KernelMatrix(queries, rows, self._kernel)
+
+    def tile(self, rows: Index, columns: slice, dtype: str = "float64") -> Array:
+        kernel = self._kernel
+        if kernel.name == "rbf":
+            return self._gaussian(self._distances.squared_tile(rows, columns, dtype))
+        left, right = self.queries.take(rows), self.rows
+        if kernel.name == "cosine":
+            left, right = left.directions()[0], right.directions()[0]
+        product_dtype = self._distances.product_dtype(dtype)
+        right = right.prepared(product_dtype, partial(_as_dtype, right, product_dtype)) or right
+        tile = self.backend.contiguous(right.products_with(left, product_dtype)(columns))
+        if kernel.name not in ("linear", "cosine"):
+            tile *= kernel.gamma
+            tile += kernel.coef0
+            tile = (
+                self.ops().tanh(tile) if kernel.name == "sigmoid" else _power(tile, kernel.degree)
+            )
+        return self.backend.asarray(tile, dtype)
+
+    def _gaussian(self, squares: Array) -> Array:
+        """Compute ``exp(-gamma |x - y|^2)`` in place."""
+        scale, factor = self._distances.scale, -self._kernel.gamma
+        if scale != 1:  # one at a time, since zero times an overflowed factor is NaN
+            squares *= scale
+            squares *= factor
+            factor = scale
+        if self._kernel.up_to_constant:
+            return self.ops().expm1(squares, factor)
+
+        def exponentiate(span: slice) -> None:
+            self.backend.xp.exp(squares[span] * factor, out=squares[span])
+
+        self.backend.map_rows(exponentiate, len(squares), 16 * squares.shape[1])
+        return squares
+
+    def typical_size(self) -> float:
+        some = self.backend.arange(0, 3) * (self.shape[0] - 1) // 2
+        return float(self.check_finite(abs(self.take(some, some).dense()).max()))
+
+    def check_finite(self, result: Array) -> Array:
+        if not bool((result.max() < math.inf) & (result.min() > -math.inf)):
+            raise ValueError(
+                f"The {self._kernel.name} kernel is not finite on these rows: it overflows, or "
+                "raises a negative number to a fractional degree. Standardise the columns, or "
+                "change gamma, degree or coef0."
+            )
+        return result
+
+
+def _as_dtype(rows: Rows, dtype: str) -> Rows | None:
+    """Convert dense rows for products in a type; None if they need no converting."""
+    if rows.dtype == dtype or not isinstance(rows, DenseRows):
+        return None
+    return DenseRows(rows.backend, rows.copied(dtype=dtype))
+
+
+def _power(tile: Array, degree: float) -> Array:
+    """Raise to a power; small whole ones by multiplying, which is many times faster."""
+    if degree not in (2, 3, 4, 5):
+        return tile**degree
+    result = tile * tile
+    for _ in range(int(degree) - 2):
+        result *= tile
+    return result
+
+
+def kernel_matrix(
+    X: Any,
+    Y: Any = None,
+    *,
+    kernel: str | Kernel = "linear",
+    gamma: float | None = None,
+    degree: float = 3,
+    coef0: float = 1,
+    backend: str = "auto",
+    device: Any = None,
+    plan: Plan | None = None,
+) -> Any:
+    """Evaluate a kernel between the rows of ``X`` and those of ``Y``.
+
+    The kernels are ``x.y``, ``(gamma x.y + coef0)^degree``, ``exp(-gamma |x - y|^2)``,
+    ``tanh(gamma x.y + coef0)`` and ``x.y / (|x| |y|)``.
+
+    Parameters
+    ----------
+    X : array of shape (n, d)
+    Y : array of shape (m, d), optional
+        ``X`` by default.
+    kernel : {"linear", "poly", "rbf", "sigmoid", "cosine"}
+    gamma, degree, coef0 : float
+        As in scikit-learn; ``gamma`` defaults to ``1 / d``.
+    backend, device, plan
+        Where and how to compute, as for the reducers.
+
+    Returns
+    -------
+    array of shape (n, m), of the same library, device and precision as ``X``
+
+    Examples
+    --------
+    >>> kernel_matrix([[0.0], [1.0]], kernel="rbf").round(3)
+    array([[1.   , 0.368],
+           [0.368, 1.   ]])
+    """
+    if isinstance(kernel, Kernel):
+        return _KernelMatrix(X, X if Y is None else Y, kernel)
+    check_option("kernel", kernel, KERNELS)
+    with Request(backend, device, plan).open(X) as queries:
+        rows = queries if Y is None else read_rows(Y, queries.backend, "Y")
+        if rows.shape[1] != queries.shape[1]:
+            raise ValueError(f"Y has {rows.shape[1]} columns, but X has {queries.shape[1]}.")
+        function = Kernel.checked(kernel, gamma, degree, coef0, rows.shape[1])
+        matrix = _KernelMatrix(queries, rows, function)
+        result = allocate_like(
+            X, matrix.shape, queries.dtype, "A kernel matrix of {}", queries.backend.plan
+        )
+        matrix.write(partial(write_like, result, dtype=queries.dtype))
+    with backend_of(result).activate():
+        return result if kernel in ("rbf", "cosine") else matrix.check_finite(result)

@@ -1,0 +1,83 @@
+"""A user's metric, and what a fitted model keeps to measure new rows by it."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from ...backends import Array
+from ...data import ALL, Record, Rows
+from .base import Pairwise
+from .distances import Cosine, Euclidean, Manhattan
+from .precomputed import Table, distance_table
+from .scipy_metrics import ScipyMetric, fitted_parameters
+
+_NATIVE = {"euclidean": Euclidean, "cosine": Cosine, "cityblock": Manhattan}
+_SCIPY_NAMES = {"l1": "cityblock", "l2": "euclidean", "manhattan": "cityblock"}
+
+
+class Metric(Record, kind="metric"):
+    """``metric`` and ``metric_params``, settled on the training rows."""
+
+    name: Any  # as SciPy spells it, "precomputed", or a function of two rows
+    parameters: dict
+    sparse_is_graph: bool = False  # if so, pairs that a sparse table does not store are unknown
+
+    @classmethod
+    def fit(
+        cls, name: Any, parameters: dict | None, rows: Rows, sparse_is_graph: bool = False
+    ) -> Metric:
+        if not isinstance(parameters, dict | None):
+            raise ValueError(f"metric_params must be a dict or None, not {parameters!r}.")
+        parameters = dict(parameters or {})
+        if name == "minkowski" and parameters in ({}, {"p": 1}, {"p": 2}):
+            name = "manhattan" if parameters.pop("p", 2) == 1 else "euclidean"
+        if isinstance(name, str):
+            name = _SCIPY_NAMES.get(name, name)
+        if name == "precomputed" and parameters:
+            raise ValueError("metric='precomputed' takes no metric_params.")
+        if parameters or name not in ("precomputed", *_NATIVE):
+            parameters = fitted_parameters(name, parameters, rows)
+        return cls(name, parameters, sparse_is_graph)
+
+    @property
+    def is_precomputed(self) -> bool:
+        return self.name == "precomputed"
+
+    @property
+    def is_euclidean(self) -> bool:
+        return self.name == "euclidean" and not self.parameters
+
+    def among(self, rows: Rows) -> Pairwise:
+        """Measure rows against themselves, or check a square table of distances."""
+        return self.between(rows, rows)
+
+    def between(self, queries: Rows, rows: Rows | None) -> Pairwise:
+        """Measure queries against rows. Precomputed queries are the distances already."""
+        if rows is None or self.is_precomputed:
+            return distance_table(queries, queries is rows, self.sparse_is_graph)
+        if self.name in tuple(_NATIVE) and not self.parameters:
+            return _NATIVE[self.name](queries, rows)
+        return ScipyMetric(queries, rows, self.name, self.parameters)
+
+
+class Reference(Record, kind="reference"):
+    """The training rows that new rows are compared with."""
+
+    rows: Rows | None  # a copy of them; None if the input is precomputed
+    columns: Array | None  # if it is, their columns in it; None for all
+
+    @classmethod
+    def of(cls, rows: Rows, index: Array | None, is_precomputed: bool) -> Reference:
+        """Keep the listed rows, or with None all, safe from later changes to the input."""
+        if is_precomputed:
+            return cls(None, index)
+        return cls(rows.take(rows.backend.arange(0, len(rows)) if index is None else index), None)
+
+    def distances(self, metric: Metric, queries: Rows) -> Pairwise:
+        return self._own_columns(metric.between(queries, self.rows))
+
+    def table(self, queries: Rows) -> Pairwise:
+        return self._own_columns(Table(queries))
+
+    def _own_columns(self, matrix: Pairwise) -> Pairwise:
+        return matrix if self.columns is None else matrix.take(ALL, self.columns)

@@ -1,0 +1,166 @@
+"""Tables that the user has already computed, and the checks that they must pass."""
+
+from __future__ import annotations
+
+import copy
+import math
+from collections.abc import Iterable
+
+from ...backends import Array, Csr, spans
+from ...data import ALL, Index, Rows, SparseRows
+from ...data.distinct import sort_keys
+from ...data.inputs import first_cell
+from .base import Pairwise
+
+ROUNDING_RTOL = 1e-5  # a defect this small, beside the table's largest entry, is rounding
+
+
+class Table(Pairwise):
+    """Given entries. If they are distances, rounding below zero and on the diagonal is removed."""
+
+    def __init__(self, table: Rows, symmetric: bool = False, of_distances: bool = False) -> None:
+        super().__init__(table.backend, table.shape, symmetric, table.dtype, table.shape[1])
+        self.rounding, self._table, self._of_distances = table.dtype, table, of_distances
+        self._rows = self._columns = None  # those selected, if not all
+
+    def tile(self, rows: Index, columns: slice, dtype: str = "float64") -> Array:
+        index = rows if self._rows is None else self._rows[rows]
+        if self._columns is None:
+            tile = self._table.copied(index, columns, dtype)
+        else:
+            tile = self.backend.copy(self._table.dense(index)[:, self._columns[columns]], dtype)
+        if not self._of_distances:
+            return tile
+        return self.zero_diagonal(self.backend.xp.abs(tile, out=tile), rows, columns)
+
+    def take(self, rows: Index, columns: Index) -> Pairwise:
+        def selected(before: Array | None, length: int, index: Index) -> Array:
+            return (self.backend.arange(0, length) if before is None else before)[index]
+
+        part = copy.copy(self)
+        part._rows = selected(self._rows, self.shape[0], rows)
+        part._columns = selected(self._columns, self.shape[1], columns)
+        part.shape = len(part._rows), len(part._columns)
+        part.symmetric = self.symmetric and rows is columns
+        return part
+
+    def chunks(self, result_width: int) -> Iterable[slice]:
+        return spans(self.shape[0], max(1, self.backend.plan.chunk_entries // result_width))
+
+    def typical_size(self) -> float:
+        return self._table.magnitude
+
+    def priority(self) -> Array:
+        return sort_keys(self._table)[ALL if self._rows is None else self._rows]
+
+
+class StoredDistances(Pairwise):
+    """The distances that a sparse graph stores, which may differ by direction. Others are unknown."""
+
+    def __init__(self, graph: Csr, symmetric: bool, numbers: Array) -> None:
+        dtype = f"float{8 * graph.data.dtype.itemsize}"
+        super().__init__(graph.backend, graph.shape, symmetric, dtype, graph.shape[1])
+        self.graph, self.numbers = graph, numbers
+
+    def with_diagonal(self) -> StoredDistances:
+        """Store each point's distance of zero from itself, as other distances have it."""
+        backend, others = self.backend, self.graph.select(self.graph.rows != self.graph.indices)
+        own = backend.arange(0, self.shape[0])
+        entries = (
+            (others.rows, own),
+            (others.columns, own),
+            (others.astype("float64").data, backend.full(len(own), 0.0)),
+        )
+        graph = Csr.from_entries(backend, *map(backend.xp.concat, entries), shape=self.shape)
+        complete = copy.copy(self)
+        complete.graph = graph
+        return complete
+
+    def tile(self, rows: Index, columns: slice, dtype: str = "float64") -> Array:
+        tile = self.backend.copy(self.graph.take(rows).toarray(math.inf)[:, columns], dtype)
+        return self.zero_diagonal(tile, rows, columns)
+
+    def take(self, rows: Index, columns: Index) -> Pairwise:
+        part = self.graph.take(rows).take_columns(self.backend.arange(0, self.shape[1])[columns])
+        return StoredDistances(part, self.symmetric and rows is columns, self.numbers[rows])
+
+
+def distance_table(table: Rows, is_training: bool, sparse_is_graph: bool) -> Pairwise:
+    """Check the distances among the training rows, or from new rows to them."""
+    if is_training:
+        check_square(table, "distances")
+    check_not_negative(table, "distance")
+    if is_training:
+        diagonal = table.values.diagonal()
+        wrong = table.backend.flatnonzero(abs(diagonal) > ROUNDING_RTOL * table.magnitude)
+        if len(wrong):
+            row = int(wrong[0])
+            raise ValueError(
+                f"A table of distances has a zero diagonal, but row {row}, column {row} is "
+                f"{float(diagonal[row]):g}. Turn similarities into distances first."
+            )
+    if sparse_is_graph and isinstance(table, SparseRows):
+        return StoredDistances(
+            table.values.with_data(abs(table.values.data)), is_training, table.numbers
+        )
+    if is_training:
+        check_symmetric(table, "distances")
+    return Table(table, is_training, of_distances=True)
+
+
+def check_square(table: Rows, what: str) -> None:
+    if table.shape[0] != table.shape[1]:
+        raise ValueError(
+            f"A table of {what} must be square, but its shape is {table.shape}. Pass one row and "
+            "one column for each sample."
+        )
+
+
+def check_not_negative(table: Rows, what: str) -> None:
+    limit = -ROUNDING_RTOL * table.magnitude
+    values = table.values.data if isinstance(table, SparseRows) else table.values
+    if not len(values) or float(values.min()) >= limit:  # not so if there are NaNs
+        return
+    for span in table.backend.row_spans(*table.shape):
+        block = table.dense(span)
+        if bool(table.backend.xp.any(block < limit)):
+            row, column = first_cell(table.backend, block < limit)
+            raise ValueError(
+                f"Negative values in data: no {what} can be negative, but row "
+                f"{int(table.numbers[span][row])}, column {column} is {float(block[row, column]):g}."
+            )
+
+
+def check_symmetric(table: Rows, what: str) -> None:
+    """Require a square table that equals its transpose to rounding, NaNs included."""
+    check_square(table, what)
+    if (cell := _asymmetric_cell(table, ROUNDING_RTOL * table.magnitude)) is not None:
+        row, column = cell
+        here, there = (float(table.dense(slice(i, i + 1))[0, j]) for i, j in (cell, cell[::-1]))
+        raise ValueError(
+            f"A table of {what} must be symmetric, but row {row}, column {column} is {here:g} and "
+            f"row {column}, column {row} is {there:g}. If both count, pass (X + X.T) / 2."
+        )
+
+
+def _asymmetric_cell(table: Rows, limit: float) -> tuple[int, int] | None:
+    backend, xp = table.backend, table.backend.xp
+    if isinstance(table, SparseRows):
+        gaps = table.values - table.values.T
+        wrong = backend.flatnonzero(abs(gaps.data) > limit)[:1]
+        return (int(gaps.rows[wrong][0]), int(gaps.indices[wrong][0])) if len(wrong) else None
+
+    def is_wrong(rows: slice, columns: slice) -> Array:
+        here, there = table.dense(rows, columns), table.dense(columns, rows).T
+        return (xp.abs(here - there) > limit) | (xp.isnan(here) != xp.isnan(there))
+
+    side = math.isqrt(backend.plan.tile_entries) // 4
+    tiles = [
+        (rows, columns) for rows in spans(len(table), side) for columns in spans(rows.stop, side)
+    ]
+    wrong = backend.flatnonzero(xp.stack([xp.any(is_wrong(*tile)) for tile in tiles]))
+    if not len(wrong):
+        return None
+    rows, columns = tiles[int(wrong[0])]
+    row, column = first_cell(backend, is_wrong(rows, columns))
+    return rows.start + row, columns.start + column

@@ -1,0 +1,165 @@
+"""Principal axes: PCA itself, and the first step of classical MDS, ICA and the autoencoder.
+
+They come from the Gram matrix on the shorter side. A Gram matrix squares the condition number,
+so if the wanted axes are too small for it, the work is redone more carefully.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from ..backends import Array, Backend, spans, to_host
+from ..data import ALL, Record, Rows, SparseRows
+from ..data.centered import CenteredRows, Centering
+from ..data.parameters import check_count
+from ..progress import stage
+from .eigen import count_for_share, eigenpairs, eigenpairs_for_share
+from .eigen.orientation import axis_signs
+from .operators import DenseSymmetric, Normal, Operator
+from .tsqr import TsqrFactor
+
+# The smallest share of the top eigenvalue that a Gram matrix of each type resolves well.
+EIGENVALUE_RTOL = {"float32": 1e-3, "float64": 1e-7}
+
+
+class RankError(ValueError):
+    """More whitened axes were asked for than the rows vary in."""
+
+
+class PrincipalAxes(Record, kind="principal-axes"):
+    """A thin SVD of the centred and scaled rows, without its left vectors."""
+
+    centering: Centering
+    components: Array  # orthonormal rows
+    singular_values: Array
+    total_squares: float
+    rank: int  # how many of these components stand above rounding
+
+    def project(self, rows: Rows, count: int | None = None) -> Array:
+        return CenteredRows(rows, self.centering) @ self.components[:count].T
+
+
+@stage("principal axes")
+def principal_axes(
+    rows: Rows | TsqrFactor, wanted: int | float | None, standardize: bool = False
+) -> tuple[PrincipalAxes, Array | None]:
+    """Find a number of axes, or enough for a share of the variance, or with None all.
+
+    The rows' projections come too where they are free, as they are for wide rows.
+    """
+    if isinstance(rows, TsqrFactor):
+        centered, centering = rows.as_rows(standardize)
+    else:
+        centered = CenteredRows(rows, centering := Centering.of(rows, standardize))
+    backend, wanted, scores = centered.backend, wanted or min(rows.shape), None
+    total = len(rows) * float(((centering.deviation / centering.scale) ** 2).sum())
+
+    is_large = len(rows) * rows.shape[1] * min(rows.shape) >= backend.plan.float32_from_flops
+    is_narrow = is_large and centered.rows.dtype == backend.narrowest_float == "float32"
+    for dtype in ("float32", "float64") if is_narrow else ("float64",):
+        gram, cancelled = _gram(centered, wanted, dtype)
+        found = (
+            eigenpairs(gram, wanted)
+            if isinstance(wanted, int)
+            else eigenpairs_for_share(gram, wanted, total)
+        )
+        if found.values[-1] > EIGENVALUE_RTOL[dtype] * (found.values[0] + cancelled):
+            singular_values, vectors = backend.asarray(np.sqrt(found.values)), found.vectors
+            if _is_wide(centered):
+                vectors = centered.T @ (vectors / singular_values)
+                if found.solver == "dense" and dtype == "float64":
+                    scores = found.vectors * singular_values
+            break
+    else:
+        singular_values, vectors = _by_svd(centered, wanted, total)
+
+    signs = axis_signs(backend, vectors)
+    components = backend.contiguous((vectors * signs).T)
+    rank = _rank(backend, rows, centering, components, singular_values)
+    axes = PrincipalAxes(centering, components, singular_values, total, rank)
+    return axes, None if scores is None else scores * signs
+
+
+def full_rank_axes(
+    rows: Rows | TsqrFactor, n_components: Any, standardize: bool = False
+) -> tuple[PrincipalAxes, int]:
+    """Find axes that can be whitened, and count them. None asks for as many as there are."""
+    is_count = isinstance(n_components, Integral) and int(n_components) >= 1
+    wanted = min(int(n_components), *rows.shape) if is_count else None
+    axes = principal_axes(rows, wanted, standardize)[0]
+    if n_components is None:
+        return axes, axes.rank
+    why = "the rank of X once centred; other directions have no variance"
+    return axes, check_count("n_components", n_components, 1, axes.rank, why, RankError)
+
+
+def _is_wide(centered: CenteredRows) -> bool:
+    return centered.shape[0] < centered.shape[1]
+
+
+def _tall_blocks(centered: CenteredRows, dtype: str, least: int) -> Iterator[Array]:
+    """Cut the table, transposed if it is wide, into blocks of whole rows."""
+    step = max(least, centered.backend.plan.tile_entries // min(centered.shape))
+    for span in spans(max(centered.shape), step):
+        yield (
+            centered.block(ALL, span, dtype).T
+            if _is_wide(centered)
+            else centered.block(span, ALL, dtype)
+        )
+
+
+def _gram(centered: CenteredRows, wanted: int | float, dtype: str) -> tuple[Operator, float]:
+    """Return the Gram matrix, and the size of what was cancelled in centring it."""
+    backend, rows, short = centered.backend, centered.rows, min(centered.shape)
+    k, stored = max(wanted, 16) if isinstance(wanted, int) else 200, len(rows) * rows.row_entries
+    if not backend.plan.forms_gram(centered.shape, k, stored, isinstance(rows, SparseRows)):
+        return Normal(centered.T if _is_wide(centered) else centered), 0.0
+
+    backend.require_memory(
+        24 * short**2, f"PCA in {short:,} dimensions", "Ask for fewer components."
+    )
+    if whole := centered.whole_gram():
+        return DenseSymmetric(backend, whole[0]), whole[1]
+    gram = backend.full((short, short), 0.0)
+    for block in _tall_blocks(centered, dtype, 4096):
+        gram += block.T @ block
+    return DenseSymmetric(backend, gram), 0.0
+
+
+def _by_svd(centered: CenteredRows, wanted: int | float, total: float) -> tuple[Array, Array]:
+    """Decompose the triangle of a QR factorisation that is built block by block."""
+    backend, xp, short = centered.backend, centered.backend.xp, min(centered.shape)
+    backend.require_memory(
+        100 * short**2,
+        "Resolving components that are this small beside the first",
+        "Ask for fewer components, or standardise the columns.",
+    )
+    triangle = backend.empty((0, short))
+    for block in _tall_blocks(centered, "float64", 4 * short):
+        triangle = backend.triangular_factor(xp.concat([triangle, block], axis=0))
+    _, singular_values, right = xp.linalg.svd(triangle, full_matrices=False)
+    count = (
+        wanted
+        if isinstance(wanted, int)
+        else count_for_share(to_host(singular_values) ** 2, wanted, total)
+    )
+    vectors = right[:count].T
+    if _is_wide(centered):  # QR, not division: that also serves singular values of zero
+        vectors = xp.linalg.qr(centered.T @ vectors)[0]
+    return singular_values[:count], vectors
+
+
+def _rank(
+    backend: Backend, rows: Rows | TsqrFactor, centering: Centering, components: Array, sizes: Array
+) -> int:
+    """Count components up to the last that rounding, of the data or in here, cannot explain."""
+    entries = (centering.mean / centering.scale) ** 2 + (centering.deviation / centering.scale) ** 2
+    spreads = backend.xp.sqrt(components**2 @ entries)
+    sizes, spreads = to_host(backend.xp.stack([sizes, spreads]))
+    rounding = np.finfo(rows.dtype).eps * spreads + 4 * np.finfo(float).eps * sizes[0]
+    is_real = sizes > np.sum(np.sqrt(rows.shape)) * rounding
+    return min(int(np.flatnonzero(is_real).max(initial=0)) + 1, len(rows) - 1)

@@ -1,0 +1,39 @@
+"""The stages of a fit and their times, for ``verbose`` and for the "ufea_gpu" logger."""
+
+from __future__ import annotations
+
+import logging
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+
+logger = logging.getLogger("ufea_gpu")
+
+# What to print before each stage: nothing if empty. None outside a fit, and within a stage.
+_prefix: ContextVar[str | None] = ContextVar("prefix", default=None)
+
+
+@contextmanager
+def reporting(prefix: str | None) -> Iterator[None]:
+    """Log the stages within this block, and with a prefix print them too."""
+    token = _prefix.set(prefix)
+    try:
+        yield
+    finally:
+        _prefix.reset(token)
+
+
+@contextmanager
+def stage(name: str) -> Iterator[None]:
+    """Time a block or a function. Stages within it count as part of it."""
+    if prefix := _prefix.get():
+        print(f"[{prefix}] {name} ...", end=" ", flush=True)
+    started = time.perf_counter()
+    with reporting(None):
+        yield
+    seconds = time.perf_counter() - started
+    if prefix is not None:
+        logger.debug("%s: %.3f s", name, seconds, extra={"stage": name, "seconds": seconds})
+    if prefix:
+        print(f"{seconds:.2f} s", flush=True)

@@ -1,0 +1,175 @@
+"""Training the autoencoder, in torch. No global generator is touched."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+import torch
+
+from ...backends import Array, Backend, spans
+from ...data import ALL, SparseRows, StreamedRows
+from ...data.centered import CenteredRows
+from .layers import Mlp, OutputLayer, Settings
+
+PROGRESS = 2e-3  # the share by which the loss must fall to count as progress
+EPOCH_ROWS = 50_000  # of more rows, each epoch draws so many afresh
+NEGLIGIBLE_LOSS = 1e-5
+FULL_RATE_FAN_IN = 256  # Adam moves every weight alike, so wider layers take shorter steps
+
+
+class Training(NamedTuple):
+    encoder: Mlp
+    decoder: Mlp
+    losses: list[float]
+    converged: bool
+
+
+class _TrainableMlp:
+    """A fixed linear map, and a network whose output starts at zero."""
+
+    def __init__(
+        self, backend: Backend, start: Mlp, widths: list[int], generator: np.random.Generator
+    ) -> None:
+        self._start, self._activation = start, getattr(torch, start.activation)
+        self._linear, self._offset = (
+            backend.asarray(part, "float32") for part in (start.linear, start.offset)
+        )
+        sizes = [start.linear.shape[0], *widths, start.linear.shape[1]]
+        self.layers = []
+        for depth, (fan_in, fan_out) in enumerate(pairwise(sizes)):
+            spread = 0.0 if depth == len(widths) else 1.0
+            weights = generator.normal(0, spread / math.sqrt(fan_in), (fan_in, fan_out))
+            bias = generator.normal(0, spread / 2, fan_out)
+            self.layers.append(
+                [backend.asarray(part, "float32").requires_grad_() for part in (weights, bias)]
+            )
+
+    def __call__(self, inputs: Array) -> Array:
+        hidden = inputs
+        for depth, (weights, bias) in enumerate(self.layers):
+            hidden = torch.addmm(bias, self._activation(hidden) if depth else hidden, weights)
+        return torch.addmm(hidden + self._offset, inputs, self._linear)
+
+    def snapshot(self) -> Mlp:
+        weights, biases = (
+            tuple(part.detach().clone() for part in parts)
+            for parts in zip(*self.layers, strict=True)
+        )
+        return replace(self._start, weights=weights, biases=biases)
+
+
+def train(
+    backend: Backend,
+    centered: CenteredRows,
+    output_layer: OutputLayer,
+    encoder: Mlp,
+    decoder: Mlp,
+    settings: Settings,
+    generator: np.random.Generator,
+) -> Training:
+    """Run Adam, halving its rate on plateaus, and keep the epoch with the lowest judged loss."""
+    with torch.inference_mode(False), torch.enable_grad():
+        encode = _TrainableMlp(backend, encoder, settings.widths, generator)
+        decode = _TrainableMlp(backend, decoder, settings.widths[::-1], generator)
+        compare = _loss_function(backend, output_layer)
+        batches = _batch_source(backend, centered, settings.batch_size)
+        noise = torch.Generator(backend.device)
+
+        def loss_of(batch: Array) -> Array:
+            inputs = batch
+            if settings.noise:
+                inputs = batch + settings.noise * torch.empty_like(batch).normal_(generator=noise)
+            return compare(decode(encode(inputs)), batch)
+
+        def permutation(size: int) -> Array:
+            return torch.argsort(backend.noise(size, 1, int(generator.integers(2**31)))[:, 0])
+
+        shuffled = permutation(centered.shape[0])
+        learned = shuffled[settings.n_held_out :]
+        judged = shuffled[: settings.n_held_out] if settings.n_held_out else learned[:EPOCH_ROWS]
+
+        @torch.no_grad()
+        def judged_loss() -> float:
+            noise.manual_seed(0)  # the same noise each time, so that epochs compare
+            return float(sum(loss_of(batch) * len(batch) for batch in batches(judged))) / len(
+                judged
+            )
+
+        groups = [
+            {
+                "params": layer,
+                "lr": settings.learning_rate * min(1, FULL_RATE_FAN_IN / len(layer[0])),
+            }
+            for layer in encode.layers + decode.layers
+        ]
+        optimizer = torch.optim.Adam(groups, fused=True)
+        losses = [judged_loss()]
+        best, benchmark, stalled = (encode.snapshot(), decode.snapshot()), losses[0], 0
+        while len(losses) <= settings.max_epochs and stalled < settings.patience:
+            noise.manual_seed(int(generator.integers(1, 2**31)))
+            for batch in batches(learned[permutation(len(learned))[:EPOCH_ROWS]]):
+                optimizer.zero_grad()
+                loss_of(batch).backward()
+                optimizer.step()
+            loss = judged_loss()
+            if not math.isfinite(loss):
+                raise ValueError("The autoencoder's training diverged. Lower learning_rate.")
+            if loss < min(losses):
+                best = encode.snapshot(), decode.snapshot()
+            losses.append(loss)
+            has_progressed = loss < benchmark * (1 - PROGRESS) - NEGLIGIBLE_LOSS
+            benchmark, stalled = (loss, 0) if has_progressed else (benchmark, stalled + 1)
+            if stalled and stalled % max(1, settings.patience // 3) == 0:
+                for group in optimizer.param_groups:
+                    group["lr"] /= 2
+    return Training(*best, losses, stalled >= settings.patience)
+
+
+def _loss_function(backend: Backend, output_layer: OutputLayer) -> Callable[[Array, Array], Array]:
+    """Compare the decoder's output with a batch of centred rows."""
+    functional, centering = torch.nn.functional, output_layer.centering
+    if output_layer.limits is None:
+        mean, scale = (
+            backend.asarray(part, "float32") for part in (centering.mean, centering.scale)
+        )
+        return lambda output, batch: functional.binary_cross_entropy_with_logits(
+            output, batch * scale + mean
+        )
+    is_limited = abs(output_layer.limits) < math.inf
+    if not bool(is_limited.any()):
+        return functional.mse_loss
+    floors, ceilings = backend.asarray(
+        (output_layer.limits - centering.mean) / centering.scale, "float32"
+    )
+    has_ceilings = bool(is_limited[1].any())
+
+    def loss_within_limits(output: Array, batch: Array) -> Array:
+        # Where the row is at a limit, any output beyond it is right.
+        wanted = torch.where(batch <= floors, torch.minimum(output.detach(), batch), batch)
+        if has_ceilings:
+            wanted = torch.where(batch >= ceilings, torch.maximum(output.detach(), wanted), wanted)
+        return functional.mse_loss(output, wanted)
+
+    return loss_within_limits
+
+
+def _batch_source(
+    backend: Backend, centered: CenteredRows, size: int
+) -> Callable[[Array], Iterator[Array]]:
+    """Serve listed rows in batches. They wait on the device, unless they are sparse or too many."""
+    rows = centered.rows
+    is_large = isinstance(rows, StreamedRows) and math.prod(rows.shape) > backend.plan.kept_entries
+    if is_large or isinstance(rows, SparseRows):
+        return lambda listed: (
+            backend.asarray(centered.block(rows.backend.asarray(listed[span]), ALL, "float32"))
+            for span in spans(len(listed), size)
+        )
+    table = backend.empty(centered.shape, "float32")
+    for span in centered.backend.row_spans(*centered.shape):
+        table[span] = backend.asarray(centered.block(span, ALL, "float32"))
+    return lambda listed: (table[chosen] for chosen in listed.split(size))

@@ -1,0 +1,73 @@
+"""What classical MDS and MDS share: a metric on all pairs of the training rows."""
+
+from __future__ import annotations
+
+from dataclasses import field
+from typing import Any
+
+import numpy as np
+from sklearn.utils.validation import check_is_fitted
+
+from ..backends import HOST, Array, to_host
+from ..data import Record, Rows
+from ..data.inputs import rows_on, send_rows
+from ..data.parameters import check_count
+from ..primitives.pairwise import Metric, Pairwise, Reference, Table
+from .base import LandmarkReducer
+from .state import Fitted
+
+
+class Dissimilarities(Record, kind="dissimilarities"):
+    """A metric, and the training rows or landmarks that it was applied to."""
+
+    metric: Metric
+    reference: Reference
+    # A precomputed table is as large as all else together, so it is shared, and kept off a GPU.
+    table: Rows | None = field(default=None, metadata={"host": True})
+
+    @classmethod
+    def of(cls, rows: Rows, metric: Metric, landmarks: Array | None) -> Dissimilarities:
+        reference = Reference.of(rows, landmarks, metric.is_precomputed)
+        if not metric.is_precomputed:
+            return cls(metric, reference)
+        if landmarks is None:
+            return cls(metric, reference, rows_on(HOST, rows.host()))
+        table = Table(rows, symmetric=True, of_distances=True).take(landmarks, landmarks).dense()
+        return cls(metric, reference, rows_on(HOST, to_host(table)))
+
+    def to_rows(self, rows: Rows) -> Pairwise:
+        """Measure new rows against the training rows."""
+        return self.reference.distances(self.metric, rows)
+
+    def among_training_rows(self) -> Pairwise:
+        """Measure the training rows again, on the host."""
+        if (rows := self.reference.rows if self.table is None else self.table) is None:
+            raise AttributeError(
+                "A saved Euclidean model holds no training rows. Fit it again for their distances."
+            )
+        return self.metric.among(send_rows(rows.host(), HOST, allow_nan=True))
+
+
+class DistanceReducer(LandmarkReducer):
+    """A reducer whose record has ``dissimilarities`` and an ``embedding``."""
+
+    metric: Any
+    metric_params: dict | None
+    embedding_ = Fitted("embedding", like_input=True)
+
+    def _checked_components(self, rows: Rows) -> int:
+        return check_count(
+            "n_components", self.n_components, 1, len(rows), f"X has {len(rows)} rows"
+        )
+
+    @property
+    def dissimilarity_matrix_(self) -> np.ndarray:
+        """The distances of the training rows, or of the landmarks, computed on request."""
+        check_is_fitted(self)
+        with self._state.backend.activate():
+            distances = self._state.fit.dissimilarities.among_training_rows()
+        size = distances.shape[0]
+        HOST.require_memory(
+            8 * size**2, f"A table of {size:,} x {size:,} distances", "Use fewer rows."
+        )
+        return distances.dense()

@@ -1,0 +1,204 @@
+"""Laplacian eigenmaps."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+from scipy import sparse
+from sklearn.utils.validation import check_is_fitted
+
+from ...backends import HOST, Array
+from ...data import Rows
+from ...data.parameters import check_number, check_option
+from ...plan import Plan
+from ...primitives import eigenpairs, knn_graph
+from ...primitives.graph import Graph
+from ...primitives.neighbors import Search
+from ..landmarks import Landmarks
+from ..neighborhood import (
+    GraphReducer,
+    Neighborhood,
+    StandardizedFit,
+    Vertices,
+    check_components,
+    warn_of_components,
+)
+from ..state import Fitted
+from .affinities import HeatKernel, checked_affinities, join_weakly, silverman_width
+
+# The extension divides by 1 - eigenvalue. Near zero, that axis says nothing of new rows.
+LEAST_DIVISOR = 0.05
+
+
+class LaplacianEigenmaps(GraphReducer):
+    """Find the smoothest functions on a neighbour graph, which keep neighbours close.
+
+    With W the edges' weights and D their sums by row, the axes are the bottom solutions of
+    ``(D - W) y = eigenvalue * D y``, apart from the constant one (Belkin and Niyogi, 2003). They
+    are centred and of unit variance.
+
+    Parameters
+    ----------
+    n_components : int
+    n_neighbors : int or None
+        None means 10, or as many as there are; of a precomputed sparse graph, all that it stores.
+    affinity : {"heat", "connectivity", "precomputed"}
+        An edge weighs ``exp(-distance**2 / (2 * sigma**2))``, or 1; half of that if only one end
+        counts the other as a neighbour. With "precomputed", X is the matrix W.
+    sigma : "auto", "silverman" or float
+        "auto" is the median distance to the farthest neighbour. "silverman" is
+        ``1.06 * n ** -0.2`` times the rows' spread, taken as their median distance over root 2.
+    metric : str or callable
+        "euclidean", "cosine", "manhattan", "precomputed", or any that SciPy's ``cdist`` takes.
+    metric_params : dict, optional
+    neighbor_search : {"auto", "exact", "approximate"}
+        "auto" approximates only where that is much faster.
+    n_landmarks : "auto", int or None
+        "auto" is exact up to 100,000 rows, and on a GPU whenever that fits; beyond, it uses
+        landmarks. None is always exact.
+    backend, device, plan, random_state, verbose
+        As for every reducer; see docs/reducers.md.
+
+    Attributes
+    ----------
+    embedding_ : ndarray of shape (n_samples_, n_components_)
+    eigenvalues_ : ndarray of shape (n_components_,)
+    sigma_ : float or None
+    n_neighbors_ : int or None
+    n_pieces_ : int
+        How many pieces of the graph had to be joined; 1 if it was whole.
+    neighbor_search_ : {"exact", "approximate"}
+    neighbor_recall_ : float
+        The share of the true neighbours that were found, measured on a sample; 1 if exact.
+    n_landmarks_ : int or None
+        None if the result is exact.
+    landmark_indices_ : ndarray or None
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_digits
+    >>> LaplacianEigenmaps(3).fit_transform(load_digits().data).std(axis=0).round(6)
+    array([1., 1., 1.])
+    """
+
+    eigenvalues_ = Fitted("eigenvalues")
+
+    def __init__(
+        self,
+        n_components: int = 2,
+        *,
+        n_neighbors: int | None = None,
+        affinity: str = "heat",
+        sigma: str | float = "auto",
+        metric: Any = "euclidean",
+        metric_params: dict | None = None,
+        neighbor_search: str = "auto",
+        n_landmarks: int | str | None = "auto",
+        backend: str = "auto",
+        device: Any = None,
+        plan: Plan | None = None,
+        random_state: Any = None,
+        verbose: bool = False,
+    ) -> None:
+        super().__init__(n_components, backend, device, plan, random_state, verbose)
+        self.n_neighbors = n_neighbors
+        self.affinity = affinity
+        self.sigma = sigma
+        self.metric = metric
+        self.metric_params = metric_params
+        self.neighbor_search = neighbor_search
+        self.n_landmarks = n_landmarks
+
+    @property
+    def _is_pairwise(self) -> bool:
+        return "precomputed" in (self.affinity, self.metric)
+
+    def _fit(self, rows: Rows) -> tuple[LaplacianFit, Array]:
+        self._check_parameters()
+        is_given = self.affinity == "precomputed"
+        neighborhood, landmarks, kernel, weights = (
+            self._given_weights(rows) if is_given else self._neighbor_weights(rows)
+        )
+        k = check_components(self.n_components, weights.shape[0], weights.shape[0] - 1)
+
+        laplacian, root_degrees = weights.normalized_laplacian()
+        found = eigenpairs(laplacian, k, "bottom", orthogonal_to=root_degrees)
+        axes, values = found.vectors / root_degrees[:, None], rows.backend.asarray(found.values)
+        return LaplacianFit(neighborhood, landmarks, axes, values, weights, kernel).standardized(
+            rows
+        )
+
+    def _neighbor_weights(self, rows: Rows) -> tuple[Neighborhood, Array, HeatKernel | None, Graph]:
+        search = Search(self.n_neighbors, method=self.neighbor_search)
+        vertices = Vertices.distinct(rows, self.metric, self.metric_params, search)
+        k = check_components(self.n_components, len(vertices), len(vertices) - 1)
+        vertices = vertices.thinned(self.n_landmarks, k)
+
+        neighborhood, graph = vertices.connect(knn_graph(vertices.distances, vertices.search))
+        kernel = HeatKernel.fit(
+            graph, self._width(vertices, neighborhood), isinstance(self.sigma, str)
+        )
+        halves = kernel.weigh(graph) * 0.5
+        return neighborhood, vertices.landmarks, kernel, halves + halves.T
+
+    def _width(self, vertices: Vertices, neighborhood: Neighborhood) -> float | None:
+        if self.affinity == "connectivity":
+            return None
+        if self.sigma == "silverman":
+            return silverman_width(vertices.among_rows.take(neighborhood.index, neighborhood.index))
+        return neighborhood.reach if self.sigma == "auto" else float(self.sigma)
+
+    def _given_weights(self, rows: Rows) -> tuple[Neighborhood, Array, HeatKernel | None, Graph]:
+        k = check_components(self.n_components, len(rows), len(rows) - 1)
+        if Landmarks.planned(self.n_landmarks, "sparse", rows, k).only_if_asked().count:
+            raise ValueError(
+                "Affinities lack the distances that landmarks need. Pass n_landmarks=None."
+            )
+        weights, n_pieces = join_weakly(checked_affinities(rows, is_training=True))
+        warn_of_components(n_pieces, "weak links", "the affinities between them")
+        everyone = rows.backend.arange(0, len(rows))
+        return Neighborhood(everyone, everyone, n_pieces), None, None, weights
+
+    def _check_parameters(self) -> None:
+        check_option("affinity", self.affinity, ("heat", "connectivity", "precomputed"))
+        if isinstance(self.sigma, str):
+            check_option("sigma", self.sigma, ("auto", "silverman"))
+        else:
+            check_number("sigma", self.sigma, 0, above=True)
+
+    @Fitted
+    def sigma_(self) -> float | None:
+        return self._state.fit.kernel and self._state.fit.kernel.width
+
+    @property
+    def affinity_matrix_(self) -> sparse.csr_array:
+        """The matrix W, in the order of the training rows or landmarks. Copies repeat weights."""
+        check_is_fitted(self)
+        fit = self._state.on(HOST)
+        return fit.weights.to_scipy()[fit.neighborhood.inverse][:, fit.neighborhood.inverse]
+
+
+class LaplacianFit(StandardizedFit, kind="laplacian-fit"):
+    eigenvalues: Array
+    weights: Graph
+    kernel: HeatKernel | None  # None if the affinities are given
+
+    def transform(self, rows: Rows) -> Array:
+        if self.kernel is None:
+            return self._nystrom(checked_affinities(rows, is_training=False), 1e-12)
+        links = self.neighborhood.links(rows)
+        placed = self._nystrom(self.kernel.weigh(links), LEAST_DIVISOR)
+        return self.neighborhood.with_training_rows_fixed(links, placed, self.coordinates)
+
+    def _nystrom(self, weights: Graph, least_divisor: float) -> Array:
+        """Place each row at its neighbours' weighted mean, over one minus the eigenvalue."""
+        xp, totals, divisors = weights.backend.xp, weights.row_sums(), 1 - self.eigenvalues
+        shares = weights.with_data(
+            weights.data / xp.where(totals > 0, totals, math.inf)[weights.rows]
+        )
+        divisors = xp.copysign(
+            xp.where(abs(divisors) > least_divisor, divisors, least_divisor), divisors
+        )
+        means = shares @ self.coordinates + self.offset * (totals > 0)[:, None]
+        return means / divisors - self.offset

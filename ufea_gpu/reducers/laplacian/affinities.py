@@ -1,0 +1,93 @@
+"""Edge weights for Laplacian eigenmaps."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+from scipy.sparse import csgraph
+
+from ...backends import Csr, spans, to_host
+from ...data import Record, Rows, SparseRows
+from ...primitives.graph import Graph
+from ...primitives.pairwise import Pairwise, check_not_negative, check_symmetric
+
+# No edge weighs less than this share of the heaviest. Lighter ones would cut outliers off, and
+# each would take an axis for itself. A width that the user chose is honoured for longer.
+LIGHTEST_BY_RULE = 1e-4
+LIGHTEST = 1e-8
+SPREAD_SAMPLE = 1000
+
+
+class HeatKernel(Record, kind="heat-kernel"):
+    """``exp(-length**2 / (2 * width**2))``, above a floor. Without a width, every edge weighs 1."""
+
+    width: float | None
+    floor: float
+
+    @classmethod
+    def fit(cls, graph: Graph, width: float | None, by_rule: bool) -> HeatKernel:
+        if width is None:
+            return cls(None, 0.0)
+        heaviest = float(cls(width, 0.0).weigh(graph).data.max()) if width else 0.0
+        floor = (LIGHTEST_BY_RULE if by_rule else LIGHTEST) * heaviest
+        if not floor > 1e-300:
+            raise ValueError(
+                f"sigma={width:g} is so small beside the distances between neighbours (median "
+                f"{graph.backend.median(graph.data):g}) that every weight is zero. Raise it, or use "
+                "affinity='connectivity'."
+            )
+        return cls(width, floor)
+
+    def weigh(self, graph: Graph) -> Graph:
+        xp = graph.backend.xp
+        weights = xp.exp(-0.5 * (graph.data / (self.width or math.inf)) ** 2)
+        return graph.with_data(xp.where(weights > self.floor, weights, self.floor))
+
+
+def silverman_width(distances: Pairwise) -> float:
+    """Apply Silverman's rule to a spread that outliers do not move: median distance / sqrt 2."""
+    backend, xp, size = distances.backend, distances.backend.xp, distances.shape[0]
+    sample = backend.arange(0, size)[:: -(-size // SPREAD_SAMPLE)]
+    medians = [
+        backend.copy(
+            xp.sort(distances.tile(sample[span], slice(0, size)), axis=1, stable=False)[
+                :, size // 2
+            ]
+        )
+        for span in spans(len(sample), backend.plan.panel_height(size, distances.depth))
+    ]
+    width = 1.06 * size**-0.2 * backend.median(xp.concat(medians)) / math.sqrt(2)
+    if not math.isfinite(width):
+        raise ValueError("sigma='silverman' needs every distance, not a sparse graph. Use 'auto'.")
+    return width
+
+
+def checked_affinities(rows: Rows, is_training: bool) -> Graph:
+    if is_training:
+        check_symmetric(rows, "affinities")
+    check_not_negative(rows, "affinity")
+    if isinstance(rows, SparseRows):
+        weights = Graph.of(rows.backend, rows.values.select(rows.values.data > 0))
+    else:
+        cells = rows.backend.xp.nonzero(rows.values > 0)
+        weights = Graph.from_entries(
+            rows.backend, cells[0], cells[1], rows.values[cells], rows.shape
+        )
+    weights = weights.astype("float64")
+    return (weights + weights.T) * 0.5 if is_training else weights
+
+
+def join_weakly(weights: Graph) -> tuple[Graph, int]:
+    """Link each component to the largest by a light edge, there being no distances to go by."""
+    if weights.is_connected(directed=False):
+        return weights, 1
+    backend = weights.backend
+    n_components, labels = csgraph.connected_components(weights.to_scipy(), directed=False)
+    by_degree = np.argsort(-to_host(weights.row_sums()), kind="stable")
+    hubs = by_degree[np.unique(labels[by_degree], return_index=True)[1]]
+    center = hubs[np.bincount(labels).argmax()]
+    others = backend.asarray(hubs[hubs != center])
+    light = backend.full(len(others), LIGHTEST_BY_RULE * float(weights.data.max()))
+    links = Csr.from_entries(backend, others, others * 0 + int(center), light, weights.shape)
+    return weights + links + links.T, n_components

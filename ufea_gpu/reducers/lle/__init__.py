@@ -1,0 +1,176 @@
+"""Locally linear embedding and its family."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from ...backends import Array, Csr
+from ...data import Rows
+from ...data.parameters import check_number, check_option
+from ...plan import Plan
+from ...primitives import Eigenpairs, eigenpairs, knn_graph
+from ...primitives.neighbors import Search
+from ...primitives.operators import Normal, Operator, SparseSymmetric
+from ...progress import stage
+from ..neighborhood import GraphReducer, StandardizedFit, Vertices, check_components
+from ..state import Fitted
+from .patches import Patches
+
+# The fewest neighbours that determine each method's local problem in d dimensions.
+FEWEST_NEIGHBORS = {
+    "standard": lambda d: 1,
+    "modified": lambda d: d + 1,
+    "hessian": lambda d: d * (d + 3) // 2 + 1,
+    "ltsa": lambda d: d + 1,
+}
+# An axis has collapsed if its Hessian penalty is below this share of a random function's.
+COLLAPSE_RTOL = 0.005
+LTSA_SHARE = 0.01
+
+
+class LocallyLinearEmbedding(GraphReducer):
+    """Find coordinates that keep the linear structure of each row's neighbourhood.
+
+    With W the weights by which each row's neighbours best rebuild it, the axes are the bottom
+    eigenvectors of ``(I - W)^T (I - W)``, apart from the constant one (Roweis and Saul, 2000).
+    They are centred and of unit variance. The other methods sum another penalty over the
+    neighbourhoods: modified LLE (Zhang and Wang, 2006), Hessian LLE (Donoho and Grimes, 2003) and
+    local tangent space alignment (Zhang and Zha, 2004).
+
+    Parameters
+    ----------
+    n_components : int
+    n_neighbors : int or None
+        None means 10, raised to what the method needs and capped by the rows there are.
+    reg : float
+        The ridge on the reconstruction weights, as a share of each patch's variance.
+    method : {"standard", "modified", "hessian", "ltsa"}
+    neighbor_search : {"auto", "exact", "approximate"}
+        "auto" approximates only where that is much faster.
+    n_landmarks : "auto", int or None
+        "auto" is exact up to 100,000 rows, and on a GPU whenever that fits; beyond, it uses
+        landmarks. None is always exact.
+    backend, device, plan, random_state, verbose
+        As for every reducer; see docs/reducers.md.
+
+    Attributes
+    ----------
+    embedding_ : ndarray of shape (n_samples_, n_components_)
+    reconstruction_error_ : float
+        The sum of the axes' eigenvalues.
+    ltsa_share_ : float
+        How much of LTSA's penalty Hessian LLE needed to keep from collapsing; mostly 0.
+    n_neighbors_ : int
+    n_pieces_ : int
+        How many pieces of the neighbour graph had to be joined; 1 if it was whole.
+    neighbor_search_ : {"exact", "approximate"}
+    neighbor_recall_ : float
+        The share of the true neighbours that were found, measured on a sample; 1 if exact.
+    n_landmarks_ : int or None
+        None if the result is exact.
+    landmark_indices_ : ndarray or None
+
+    Examples
+    --------
+    >>> from sklearn.datasets import make_s_curve
+    >>> X, along = make_s_curve(1000, random_state=0)
+    >>> unrolled = LocallyLinearEmbedding(method="ltsa").fit_transform(X)
+    >>> bool(abs(np.corrcoef(unrolled[:, 0], along)[0, 1]) > 0.99)
+    True
+    """
+
+    reconstruction_error_ = Fitted("reconstruction_error")
+    ltsa_share_ = Fitted("ltsa_share")
+
+    def __init__(
+        self,
+        n_components: int = 2,
+        *,
+        n_neighbors: int | None = None,
+        reg: float = 1e-3,
+        method: str = "standard",
+        neighbor_search: str = "auto",
+        n_landmarks: int | str | None = "auto",
+        backend: str = "auto",
+        device: Any = None,
+        plan: Plan | None = None,
+        random_state: Any = None,
+        verbose: bool = False,
+    ) -> None:
+        super().__init__(n_components, backend, device, plan, random_state, verbose)
+        self.n_neighbors = n_neighbors
+        self.reg = reg
+        self.method = method
+        self.neighbor_search = neighbor_search
+        self.n_landmarks = n_landmarks
+
+    def _fit(self, rows: Rows) -> tuple[LleFit, Array]:
+        vertices, k, reg = self._checked_vertices(rows)
+        graph = knn_graph(vertices.distances, vertices.search)
+        neighborhood, graph = vertices.connect(graph, directed=self.method == "standard")
+
+        patches = Patches(graph, neighborhood.rows, neighborhood.rows)
+        cost = _cost(patches, self.method, k, reg)
+        found, ltsa_share = _bottom_eigenpairs(cost, k), 0.0
+        if self.method == "hessian" and _has_collapsed(found, patches, vertices.search.n_neighbors):
+            both = cost.factors[0] + patches.alignment_matrix("ltsa", k, reg) * LTSA_SHARE
+            found, ltsa_share = _bottom_eigenpairs(SparseSymmetric(both, True), k), LTSA_SHARE
+
+        error = float(np.maximum(found.values, 0).sum())
+        fit = LleFit(neighborhood, vertices.landmarks, found.vectors, reg, error, ltsa_share)
+        return fit.standardized(rows)
+
+    def _checked_vertices(self, rows: Rows) -> tuple[Vertices, int, float]:
+        """Give the distinct rows or their landmarks, the number of axes, and the ridge."""
+        check_option("method", self.method, FEWEST_NEIGHBORS)
+        reg, fewest = check_number("reg", self.reg, 0), FEWEST_NEIGHBORS[self.method]
+        search = Search(self.n_neighbors, method=self.neighbor_search)
+        vertices = Vertices.distinct(rows, "euclidean", None, search)
+        size = len(vertices)
+        most = sum(fewest(d) < size for d in range(1, min(rows.shape[1], size - 1) + 1))
+        if not most:
+            raise ValueError(
+                f"method={self.method!r} needs at least {fewest(1) + 1} distinct rows, not {size}."
+            )
+        why = f" and {rows.shape[1]} columns, and method={self.method!r}"
+        k = check_components(self.n_components, size, most, why)
+        return replace(vertices, fewest_neighbors=fewest(k)).thinned(self.n_landmarks, k), k, reg
+
+
+@stage("local problems")
+def _cost(patches: Patches, method: str, k: int, reg: float) -> Operator:
+    if method == "standard":
+        identity = Csr.identity(patches.backend, patches.graph.shape[0])
+        return Normal(identity - patches.reconstruction_weights(reg))
+    return SparseSymmetric(patches.alignment_matrix(method, k, reg), semidefinite=True)
+
+
+def _bottom_eigenpairs(cost: Operator, k: int) -> Eigenpairs:
+    return eigenpairs(cost, k, "bottom", orthogonal_to=cost.backend.full(cost.size, 1.0))
+
+
+@stage("check for collapse")
+def _has_collapsed(found: Eigenpairs, patches: Patches, n_neighbors: int) -> bool:
+    """Say if an axis is rough yet has no Hessian.
+
+    Rows that share their neighbours share their few constraints, which lets spikes through.
+    """
+    d = len(found.values)
+    by_chance = d * (d + 1) / 2 / (n_neighbors - d) * patches.roughness(found.vectors, d)
+    return not np.all(found.values >= COLLAPSE_RTOL * by_chance - 1e-13 * found.norm)
+
+
+class LleFit(StandardizedFit, kind="lle-fit"):
+    reg: float
+    reconstruction_error: float
+    ltsa_share: float
+
+    def transform(self, rows: Rows) -> Array:
+        links = self.neighborhood.links(rows)
+        weights = Patches(links, rows, self.neighborhood.rows).reconstruction_weights(self.reg)
+        return self.neighborhood.with_training_rows_fixed(
+            links, weights @ self.coordinates, self.coordinates
+        )

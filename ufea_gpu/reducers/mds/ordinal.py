@@ -1,0 +1,146 @@
+"""Non-metric stress: only the order of the dissimilarities counts."""
+
+from __future__ import annotations
+
+import math
+from itertools import pairwise
+
+import numpy as np
+
+from ...backends import Array, Backend, to_host
+from ...data import Record
+from ...primitives.neighbors import TIE_RTOL
+from .stress import Stress
+
+KNOTS = 1000
+
+
+class MonotoneMap(Record, kind="monotone-map"):
+    """The fitted rising curve from dissimilarity to distance, proportional beyond its last knot."""
+
+    inputs: Array
+    outputs: Array
+
+    def __call__(self, backend: Backend, tile: Array) -> Array:
+        xp, inputs, outputs = backend.xp, self.inputs, self.outputs
+        rises = (outputs[1:] - outputs[:-1]) / (inputs[1:] - inputs[:-1])
+        slopes = xp.concat([rises, outputs[-1:] / inputs[-1:]])
+        knot = xp.searchsorted(inputs, tile, side="right") - 1
+        return outputs[knot] + slopes[knot] * (tile - inputs[knot])
+
+
+class OrdinalStress:
+    """The square of Kruskal's stress-1, times the total of the squared dissimilarities.
+
+    Tied dissimilarities may get different distances at no cost (Kruskal's primary approach).
+    Pairs are sorted once and kept as a list. The metric stress gives up its matrices for that.
+    """
+
+    def __init__(self, metric: Stress) -> None:
+        self.backend = backend = metric.backend
+        self.row_weights, self.total, self._ops = metric.row_weights, metric.total, metric.ops
+        ranked, self._weights, self._pairs = _ranked_pairs(metric)
+        self._knots = backend.asarray(
+            np.unique(np.linspace(0, len(ranked) - 1, KNOTS).astype(np.int64))
+        )
+        self._knot_inputs, self._ties = to_host(ranked[self._knots]), _tied_runs(backend, ranked)
+
+    def __call__(self, points: Array) -> tuple[Array, Array]:
+        """Return the stress and its gradient."""
+        xp, distances = self.backend.xp, self._distances(points)
+        errors = self._ops.isotonic(distances, self._weights)
+        xp.subtract(distances, errors, out=errors)
+        spread = self._sum_of_squares(distances)
+        share = self._sum_of_squares(errors) / spread
+
+        def to_strengths(span: slice) -> None:  # points that coincide push in no direction
+            errors[span] /= xp.where(distances[span] > 0, distances[span], math.inf)
+            errors[span] -= share
+            if self._weights is not None:
+                errors[span] *= self._weights[span]
+
+        self.backend.map_rows(to_strengths, len(errors), 16)
+        gradient = self._ops.pair_gradient(points, self._pairs, errors)
+        return share * self.total, gradient * (2 * self.total / spread)
+
+    def spread(self, points: Array) -> float:
+        """Sum the weighted squared distances over pairs."""
+        return float(self._sum_of_squares(self._distances(points)))
+
+    def fitted_map(self, points: Array) -> MonotoneMap:
+        """Find the targets at which each point's own metric stress is stationary.
+
+        They are the disparities over ``1 - stress^2``: the disparities alone are on a smaller scale.
+        """
+        distances = self._distances(points)
+        disparities = self._ops.isotonic(distances, self._weights)
+        stretch = self._sum_of_squares(distances) / self._sum_of_squares(disparities)
+        inputs, outputs = self._knot_inputs, to_host(disparities[self._knots] * stretch)
+        # Tied knots merge, and the curve starts at the origin.
+        is_new = np.diff(inputs, prepend=0) > TIE_RTOL * inputs
+        group = np.cumsum(is_new)
+        means = np.bincount(group, outputs)[1:] / np.bincount(group)[1:]
+        return MonotoneMap(np.r_[0, inputs[is_new]], np.r_[0, means]).to(self.backend)
+
+    def _sum_of_squares(self, values: Array) -> Array:
+        weighted = values if self._weights is None else values * self._weights
+        return self.backend.xp.einsum("i,i->", values, weighted)
+
+    def _distances(self, points: Array) -> Array:
+        """Measure the pairs, and put those whose dissimilarities tie in order of distance."""
+        xp, distances = self.backend.xp, self._ops.pair_lengths(points, self._pairs)
+        widest = 2 * xp.max(distances)
+        for places, groups in self._ties:
+            moved = places[xp.argsort(distances[places] / widest + groups, stable=True)]
+            for column in (distances, self._pairs, self._weights):
+                if column is not None:
+                    column[places] = column[moved]
+        return distances
+
+
+def _ranked_pairs(metric: Stress) -> tuple[Array, Array | None, Array]:
+    """List the targets, weights and pairs of rows that weigh anything, the least target first."""
+    backend, xp = metric.backend, metric.backend.xp
+    targets, metric.targets = _lower_triangle(backend, metric.targets), None
+    weights = None
+    if metric.weights is not None:
+        weights, metric.weights = _lower_triangle(backend, metric.weights), None
+        targets[weights <= 0] = np.inf
+    pairs = xp.argsort(targets, stable=False)[: int(xp.count_nonzero(xp.isfinite(targets)))]
+    targets = targets[pairs]
+    weights = None if weights is None else weights[pairs]
+
+    for span in backend.row_spans(len(pairs), 16):
+        row, column = _cell_of(backend, pairs[span])
+        pairs[span] = (row << 32) | column
+    return targets, weights, pairs
+
+
+def _tied_runs(backend: Backend, ranked: Array) -> list[tuple[Array, Array]]:
+    """Give the places of tied values and their groups' numbers, in short runs of whole groups."""
+    xp, is_new = backend.xp, backend.full(len(ranked) + 1, True, "bool")
+    for span in backend.row_spans(len(ranked) - 1, 16):
+        later = slice(span.start + 1, span.stop + 1)
+        is_new[later] = ranked[later] > ranked[span] * (1 + TIE_RTOL)
+    places = xp.nonzero(~(is_new[:-1] & is_new[1:]))[0]
+    if not len(places):
+        return []
+    groups = xp.cumulative_sum(backend.asarray(is_new[places], "int64"))
+    marks = backend.asarray(np.array([span.start for span in backend.row_spans(len(places), 16)]))
+    cuts = np.unique(to_host(xp.searchsorted(groups, groups[marks]))).tolist()
+    return [(places[a:b], groups[a:b]) for a, b in pairwise([*cuts, len(places)])]
+
+
+def _lower_triangle(backend: Backend, matrix: Array) -> Array:
+    entries = backend.empty(math.comb(len(matrix), 2))
+    for span in backend.row_spans(len(entries), 16):
+        entries[span] = matrix[_cell_of(backend, backend.arange(span.start, span.stop))]
+    return entries
+
+
+def _cell_of(backend: Backend, places: Array) -> tuple[Array, Array]:
+    """Give the row and column of places in a lower triangle that is laid out by rows."""
+    row = backend.asarray(
+        backend.xp.sqrt(2 * backend.asarray(places, "float64") + 0.25) + 0.5, "int64"
+    )
+    return row, places - row * (row - 1) // 2

@@ -1,0 +1,136 @@
+"""New points against a fixed configuration, each by minimising its own stress."""
+
+from __future__ import annotations
+
+import warnings
+from typing import Any
+
+import numpy as np
+from sklearn.exceptions import ConvergenceWarning
+
+from ...backends import Array, Backend, Ops
+from .ordinal import MonotoneMap
+from .stress import pair_weights
+
+PROBES = 16
+MAX_STEPS = 2000
+# Of the configuration's radius:
+STEP_RTOL = 1e-9
+SAME_ROW_RTOL = 1e-7
+
+
+class OutOfSampleMap:
+    """What placing new rows needs of the anchors, prepared once."""
+
+    def __init__(
+        self, backend: Backend, anchors: Array, is_sammon: bool, monotone: MonotoneMap | None
+    ) -> None:
+        offsets = anchors - anchors.mean(axis=0)
+        xp, squares = backend.xp, backend.xp.sum(offsets**2)
+        self._anchors, self._is_sammon, self._monotone = anchors, is_sammon, monotone
+        self._radius = float(squares / len(anchors)) ** 0.5
+        # Gradients run along the configuration's long axes, so steps along its short ones are longer.
+        shape = offsets.T @ offsets / squares + 1e-3 * backend.eye(anchors.shape[1])
+        self._first_inverse = xp.linalg.inv(shape)
+        self._probes, self._to_probes = _spread_out(xp, anchors)
+
+    def place(self, ops: Ops, targets: Array, numbers: Array) -> Array:
+        """Place rows from their distances to the anchors. One that is an anchor stays there."""
+        backend, xp = ops.backend, ops.backend.xp
+        has_gaps = bool(xp.isnan(xp.sum(targets)))
+        known = xp.where(xp.isnan(targets), np.inf, targets) if has_gaps else targets
+        gaps, placed = xp.min(known, axis=1, keepdims=True), self._anchors[xp.argmin(known, axis=1)]
+        if bool(xp.any(xp.isinf(gaps))):
+            row = int(numbers[xp.isinf(gaps[:, 0])][0])
+            raise ValueError(f"Row {row} has no known distance to any training row: all are NaN.")
+        new = xp.nonzero(gaps[:, 0] > SAME_ROW_RTOL * self._radius)[0]
+        if new.shape[0]:
+            targets = targets[new]
+            weights = pair_weights(backend, targets, self._is_sammon, None)
+            targets = targets if self._monotone is None else self._monotone(backend, targets)
+            first, first_stress = self._descend(ops, targets, weights, placed[new])
+            second, second_stress = self._descend(
+                ops, targets, weights, self._probe(xp, targets, weights)
+            )
+            is_lower = second_stress < first_stress * (1 - 1e-9)
+            placed[new] = xp.where(is_lower[:, None], second, first)
+        return placed
+
+    def _probe(self, xp: Any, targets: Array, weights: Array | None) -> Array:
+        """Find where, of a few anchors far apart, each row's stress is lowest."""
+        lengths = self._to_probes
+        if weights is None:
+            stress = xp.sum(lengths**2, axis=0) - 2 * (targets @ lengths)
+        else:
+            stress = weights @ lengths**2 - 2 * ((weights * targets) @ lengths)
+        return self._probes[xp.argmin(stress, axis=1)]
+
+    def _descend(
+        self, ops: Ops, targets: Array, weights: Array | None, start: Array
+    ) -> tuple[Array, Array]:
+        """Run BFGS on every row at once.
+
+        Each row has its own step and its own end, so that its batch does not affect it.
+        """
+        backend, xp, anchors = ops.backend, ops.backend.xp, self._anchors
+        count = len(start)
+        totals = backend.full(count, len(anchors)) if weights is None else xp.sum(weights, axis=1)
+        inverse = self._first_inverse / totals[:, None, None]  # of each row's Hessian
+        points, step, active = (
+            backend.copy(start),
+            backend.full(count, 1.0),
+            backend.arange(0, count),
+        )
+        stress, gradient = ops.stress_step(targets, weights, points, anchors)
+        all_points, all_stress = backend.copy(points), backend.copy(stress)
+        for number in range(MAX_STEPS):
+            all_points[active], all_stress[active] = points, stress
+            move = -step[:, None] * (inverse @ gradient[:, :, None])[:, :, 0]
+            is_moving = xp.sum(move * move, axis=1) > (STEP_RTOL * self._radius) ** 2
+            moving = (
+                active if number % backend.plan.steps_per_wait else backend.flatnonzero(is_moving)
+            )
+            if not moving.shape[0]:
+                return all_points, all_stress
+            if moving.shape[0] < len(active) // 2:  # a few rows take far longer than the rest
+                state = active, targets, points, step, inverse, stress, gradient, move, is_moving
+                active, targets, points, step, inverse, stress, gradient, move, is_moving = (
+                    part[moving] for part in state
+                )
+                weights = None if weights is None else weights[moving]
+
+            new_stress, new_gradient = ops.stress_step(targets, weights, points + move, anchors)
+            is_kept = is_moving & (new_stress <= stress * (1 + 1e-14))
+            change = new_gradient - gradient
+            bend = xp.sum(move * change, axis=1)
+            is_convex = is_kept & (bend > 0)
+            inverse += _bfgs_update(xp, inverse, move, change, xp.where(is_convex, bend, np.inf))
+            step = xp.where(is_convex, 1.0, xp.where(is_kept, 2 * step, step * is_moving / 4))
+            points += move * is_kept[:, None]
+            stress = xp.where(is_kept, new_stress, stress)
+            gradient = xp.where(is_kept[:, None], new_gradient, gradient)
+        warnings.warn(
+            f"{moving.shape[0]} new rows were still moving after {MAX_STEPS} steps, so their "
+            "positions may be inexact. Fewer components converge sooner.",
+            ConvergenceWarning,
+            stacklevel=2,
+        )
+        return all_points, all_stress
+
+
+def _spread_out(xp: Any, anchors: Array) -> tuple[Array, Array]:
+    """Pick anchors that lie far apart, and measure every anchor against those."""
+    probes, squares, gaps = [], [], xp.sum((anchors - anchors.mean(axis=0)) ** 2, axis=1)
+    for _ in range(min(PROBES, len(anchors))):
+        probes.append(anchors[xp.argmax(gaps)[None]])
+        squares.append(xp.sum((anchors - probes[-1]) ** 2, axis=1))
+        gaps = xp.minimum(gaps, squares[-1])
+    return xp.concat(probes), xp.sqrt(xp.stack(squares, axis=1))
+
+
+def _bfgs_update(xp: Any, inverse: Array, move: Array, change: Array, bend: Array) -> Array:
+    """Make each inverse Hessian map the gradient's change to the move; an infinite bend skips."""
+    mapped, scaled = (inverse @ change[:, :, None])[:, :, 0], move / bend[:, None]
+    stretch = 1 + xp.sum(change * mapped, axis=1) / bend
+    half = (0.5 * stretch[:, None] * move - mapped)[:, :, None] * scaled[:, None, :]
+    return half + xp.matrix_transpose(half)

@@ -1,0 +1,235 @@
+"""What Isomap, LLE and Laplacian eigenmaps share: a connected graph on the distinct rows."""
+
+from __future__ import annotations
+
+import math
+import warnings
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+from scipy.sparse import csgraph
+
+from ..backends import Array
+from ..data import Record, Rows, evenly_spaced
+from ..data.distinct import unique_rows
+from ..data.parameters import check_count
+from ..primitives import knn_graph
+from ..primitives.eigen.orientation import axis_signs
+from ..primitives.graph import Graph
+from ..primitives.neighbors import NeighborGraph, Search
+from ..primitives.neighbors.components import join_components
+from ..primitives.pairwise import Metric, Pairwise, Reference, StoredDistances
+from ..progress import stage
+from .base import LandmarkReducer
+from .landmarks import Landmarks
+from .state import Fit, Fitted
+
+DEFAULT_NEIGHBORS = 10
+COINCIDENT_RTOL = 1e-13  # of a usual distance: training rows this near are copies
+SAME_ROW_RTOL = 1e-5  # of the usual reach: a new row this near a training row is that row
+
+
+class SplitGraphWarning(UserWarning):
+    """The neighbour graph had several connected components, which were joined."""
+
+
+class Neighborhood(Record, kind="neighborhood"):
+    """The vertices of a fitted graph, and how a new row is linked to them."""
+
+    index: Array  # vertex v is training row index[v]
+    inverse: Array  # training row, or landmark, i is at vertex inverse[i]
+    n_pieces: int
+    metric: Metric | None = None  # None, as the rest is, for a graph of given affinities
+    reference: Reference | None = None
+    n_neighbors: int | None = None
+    radius: float | None = None
+    recall: float | None = None  # None if the search was exact
+    reach: float = 0.0  # the median distance to a vertex's farthest neighbour
+
+    @property
+    def rows(self) -> Any:
+        """The vertices' rows, unless the input was precomputed."""
+        return self.reference and self.reference.rows
+
+    def links(self, rows: Rows) -> Graph:
+        """Link new rows to their neighbours among the vertices, nearest first."""
+        assert self.reference and self.metric  # noqa: PT018
+        links = knn_graph(
+            self.reference.distances(self.metric, rows), Search(self.n_neighbors, self.radius)
+        )
+        if self.metric.is_precomputed and len(
+            alone := rows.backend.flatnonzero(links.degrees == 0)
+        ):
+            raise ValueError(
+                f"Row {int(rows.numbers[alone][0])} of the sparse table stores no distance to any "
+                "training row."
+            )
+        return links
+
+    def with_training_rows_fixed(self, links: Graph, placed: Array, coordinates: Array) -> Array:
+        """Give each row that is a vertex the coordinates of that vertex."""
+        first = links.indptr[:-1]
+        is_vertex = links.data[first] <= SAME_ROW_RTOL * self.reach
+        return links.backend.xp.where(is_vertex[:, None], coordinates[links.columns[first]], placed)
+
+
+@dataclass(frozen=True)
+class Vertices:
+    """The distinct rows, before they are linked. A request that they cannot meet is refused."""
+
+    rows: Rows
+    metric: Metric
+    among_rows: Pairwise
+    index: Array
+    inverse: Array
+    request: Search
+    fewest_neighbors: int = 1
+    landmarks: Array | None = None
+
+    @classmethod
+    def distinct(
+        cls, rows: Rows, metric: Any, metric_params: dict | None, request: Search
+    ) -> Vertices:
+        measure = Metric.fit(metric, metric_params, rows, sparse_is_graph=True)
+        return cls(
+            rows, measure, measure.among(rows), *unique_rows(rows, measure.is_precomputed), request
+        )
+
+    def __len__(self) -> int:
+        return len(self.index)
+
+    @cached_property
+    def distances(self) -> Pairwise:
+        return self.among_rows.take(self.index, self.index)
+
+    @property
+    def search(self) -> Search:
+        """The request, with its number of neighbours settled."""
+        k, fewest = self.request.n_neighbors, self.fewest_neighbors
+        if k is None and isinstance(self.distances, StoredDistances):  # a given graph counts whole
+            k = max(int(self.distances.with_diagonal().graph.degrees.max()) - 1, fewest)
+        k = min(max(DEFAULT_NEIGHBORS, fewest), len(self) - 1) if k is None else k
+        why = f"for this method and n_components, on {len(self)} distinct rows"
+        return self.request._replace(
+            n_neighbors=check_count("n_neighbors", k, fewest, len(self) - 1, why)
+        )
+
+    def thinned(self, n_landmarks: Any, n_components: int) -> Vertices:
+        """Keep only landmarks as vertices, if a sparse eigenproblem on all would be too large."""
+        landmarks = Landmarks.planned(n_landmarks, "sparse", self.rows, n_components, len(self))
+        if not (
+            count := (landmarks.only_if_asked() if self.metric.is_precomputed else landmarks).count
+        ):
+            return self
+        if isinstance(self.among_rows, StoredDistances):
+            raise ValueError(
+                "A sparse graph lacks the distances that landmarks need. Pass n_landmarks=None."
+            )
+        index = self.index[evenly_spaced(self.rows.backend, len(self), count)]
+        return replace(
+            self, index=index, inverse=self.rows.backend.arange(0, count), landmarks=index
+        )
+
+    @stage("graph")
+    def connect(self, graph: NeighborGraph, directed: bool = False) -> tuple[Neighborhood, Graph]:
+        """Merge coincident vertices, join the components, and number near vertices alike."""
+        backend, search, index, inverse = graph.backend, self.search, self.index, self.inverse
+        if merged := None if self.metric.is_euclidean else self._without_coincident(graph):
+            return merged.connect(knn_graph(merged.distances, merged.search), directed)
+        farthest = graph.row_maxima()
+        reach = backend.median(backend.xp.where(farthest > 0, farthest, 0.0))
+        joined, n_pieces = join_components(graph, self.distances, directed)
+        warn_of_components(
+            n_pieces, "their shortest links", "radius" if search.radius else "n_neighbors"
+        )
+        if len(self) >= backend.plan.reorder_from_vertices:
+            order = joined.locality_order()
+            joined, index = joined.renumbered(order), index[order]
+            inverse = backend.inverse_permutation(order)[inverse]
+        reference = Reference.of(self.rows, index, self.metric.is_precomputed)
+        k = None if search.radius else search.n_neighbors
+        linking = self.metric, reference, k, search.radius, graph.recall, reach
+        return Neighborhood(index, inverse, n_pieces, *linking), joined
+
+    def _without_coincident(self, graph: Graph) -> Vertices | None:
+        """Merge rows that differ but are no distance apart, such as parallel ones under cosine."""
+        backend, middle = graph.backend, len(self) // 2
+        sample = self.distances.tile(slice(middle, middle + 1), slice(0, len(self)))[0]
+        links = graph.select(
+            graph.data <= COINCIDENT_RTOL * backend.median(sample[sample < math.inf])
+        )
+        if not links.nnz:
+            return None
+        n_groups, group = csgraph.connected_components(links.to_scipy(), directed=False)
+        if n_groups == 1:
+            raise ValueError("X has no variance under this metric: all its distances are zero.")
+        firsts, group = (
+            backend.asarray(a, "int64") for a in (np.unique(group, return_index=True)[1], group)
+        )
+        return replace(self, index=self.index[firsts], inverse=group[self.inverse])
+
+
+def check_components(n_components: Any, n_vertices: int, most: int, why: str = "") -> int:
+    return check_count(
+        "n_components", n_components, 1, most, f"X has {n_vertices} distinct rows{why}"
+    )
+
+
+def warn_of_components(count: int, joined_by: str, remedy: str) -> None:
+    if count > 1:
+        warnings.warn(
+            f"The neighbour graph falls into {count} pieces, which were joined by {joined_by}. The "
+            f"first axes may do no more than tell the pieces apart. Raise {remedy}, or fit each "
+            "piece by itself.",
+            SplitGraphWarning,
+            stacklevel=2,
+        )
+
+
+class StandardizedFit(Fit):
+    """Axes on the vertices of a graph, centred and of unit variance over the distinct rows."""
+
+    neighborhood: Neighborhood
+    landmarks: Array | None
+    coordinates: Array  # of the vertices
+    offset: Array = field(default=None, kw_only=True)  # what centring took from them
+    embedding: Array = field(default=None, kw_only=True)  # of the training rows
+
+    @property
+    def n_components(self) -> int:
+        return self.coordinates.shape[1]
+
+    def standardized(self, rows: Rows) -> tuple[Self, Array]:
+        """Standardise raw eigenvectors; with landmarks, over all rows once those are placed."""
+        backend, axes = rows.backend, self.coordinates
+        if self.landmarks is not None:
+            with stage("other rows"):
+                axes = replace(self, offset=backend.full(self.n_components, 0.0)).transform_all(
+                    rows
+                )
+        center = axes.mean(axis=0)
+        factors = axis_signs(backend, axes - center) / backend.xp.std(axes, axis=0)
+        embedding = (axes - center) * factors
+        embedding = embedding[self.neighborhood.inverse] if self.landmarks is None else embedding
+        coordinates = (self.coordinates - center) * factors
+        return replace(
+            self, coordinates=coordinates, offset=center * factors, embedding=embedding
+        ), embedding
+
+
+class GraphReducer(LandmarkReducer):
+    """The fitted attributes of a record with a neighbourhood."""
+
+    embedding_ = Fitted("embedding", like_input=True)
+    n_neighbors_ = Fitted("neighborhood.n_neighbors")
+    n_pieces_ = Fitted("neighborhood.n_pieces")
+
+    @Fitted
+    def neighbor_search_(self) -> str:
+        return "exact" if self._state.fit.neighborhood.recall is None else "approximate"
+
+    @Fitted
+    def neighbor_recall_(self) -> float:
+        return self._state.fit.neighborhood.recall or 1.0

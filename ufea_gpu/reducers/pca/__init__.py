@@ -1,0 +1,228 @@
+"""Principal component analysis."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+from dataclasses import replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+from sklearn.utils.validation import check_is_fitted
+
+from ...backends import HOST, Array
+from ...data import Rows
+from ...data.blocks import Blocks
+from ...data.parameters import check_count_or_share, check_flag
+from ...plan import Plan
+from ...primitives.svd import PrincipalAxes, RankError, full_rank_axes, principal_axes
+from ...primitives.tsqr import TsqrFactor
+from ..base import InvertibleReducer, varied
+from ..state import Fit, Fitted, State
+from .likelihood import PrincipalGaussian
+
+
+class PCA(InvertibleReducer):
+    """Project on the directions of greatest variance, exactly.
+
+    With X the centred rows, the components are the top eigenvectors of ``X^T X`` (Pearson, 1901).
+
+    Parameters
+    ----------
+    n_components : int, float or None
+        A count, or a share of the variance between 0 and 1. None keeps every component, or
+        with ``whiten`` every one that has variance.
+    whiten : bool
+        Give each axis unit variance.
+    standardize : bool
+        Divide each column by its standard deviation first, as ``StandardScaler`` does.
+    backend, device, plan, random_state, verbose
+        As for every reducer; see docs/reducers.md.
+
+    Attributes
+    ----------
+    components_ : ndarray of shape (n_components_, n_features_in_)
+    explained_variance_, explained_variance_ratio_, singular_values_ : ndarray
+    mean_ : ndarray
+    scale_ : ndarray or None
+        What each column was divided by, if ``standardize``.
+    noise_variance_ : float
+        The mean variance of the components left out.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> PCA(0.95).fit(load_iris().data).explained_variance_ratio_.round(3)
+    array([0.925, 0.053])
+    """
+
+    components_ = Fitted("components", like_input=True)
+    mean_ = Fitted("axes.centering.mean", like_input=True)
+    scale_ = Fitted("scale")
+    singular_values_ = Fitted("singular_values")
+    explained_variance_ = Fitted("variances")
+    explained_variance_ratio_ = Fitted("variance_ratios")
+    noise_variance_ = Fitted("noise_variance")
+
+    def __init__(
+        self,
+        n_components: int | float | None = None,
+        *,
+        whiten: bool = False,
+        standardize: bool = False,
+        backend: str = "auto",
+        device: Any = None,
+        plan: Plan | None = None,
+        random_state: Any = None,
+        verbose: bool = False,
+    ) -> None:
+        super().__init__(n_components, backend, device, plan, random_state, verbose)
+        self.whiten = whiten
+        self.standardize = standardize
+
+    @property
+    def _work(self) -> str:
+        return "linear"
+
+    def _fit(self, rows: Rows | TsqrFactor) -> tuple[PcaFit, Array | None]:
+        wanted = self._wanted(*rows.shape)
+        if self.whiten and not isinstance(wanted, float):
+            (axes, count), scores = full_rank_axes(rows, wanted, self.standardize), None
+        else:
+            axes, scores = principal_axes(rows, wanted, self.standardize)
+            count = axes.rank if self.whiten else len(axes.components)
+        gaussian = PrincipalGaussian.fit(axes, count, rows)
+        fit = PcaFit(axes, gaussian, len(rows), bool(self.whiten), bool(self.standardize))
+        return fit, None if scores is None or self.whiten else scores * fit.unit
+
+    def _wanted(self, n_rows: int | None, n_columns: int) -> int | float | None:
+        check_flag("whiten", self.whiten)
+        check_flag("standardize", self.standardize)
+        why = f"X has {n_rows} rows and " if n_rows else "X has "
+        most = min(n_rows or n_columns, n_columns)
+        return check_count_or_share(
+            "n_components", self.n_components, most, f"{why}{n_columns} columns"
+        )
+
+    def _fit_blocks(self, blocks: Blocks, **options: Any) -> None:
+        self._wanted(*blocks.shape)
+        self._state = State(self._fit(varied(self._tsqr_factor(blocks)))[0], blocks.dtype)
+
+    def partial_fit(self, X: Any, y: Any = None) -> Self:
+        """Add rows to those seen so far. The model is then the same as one fit on all of them.
+
+        Until the rows are enough for ``n_components``, and with ``whiten`` vary in that many
+        directions, they are kept but the model is not fitted.
+        """
+        table, earlier = self._table_of(X), self._seen_so_far()
+        if earlier:
+            self._check_columns(X, table, reset=False)
+        with self._draft(X, table) as draft:
+            seen = draft._tsqr_factor(table)
+            if earlier and hasattr(self, "feature_names_in_"):
+                draft.feature_names_in_ = self.feature_names_in_
+            seen = earlier + seen if earlier else seen
+            fit: PcaFit | TsqrFactor = seen
+            if len(seen) >= (self._wanted(None, seen.shape[1]) or 0) and seen.factor.any():
+                with suppress(RankError):  # later batches may vary in more directions
+                    fit = replace(self._fit(seen)[0], seen=seen)
+            draft.n_samples_, draft._state = len(seen), State(fit, seen.dtype)
+        return self
+
+    def _seen_so_far(self) -> TsqrFactor | None:
+        if not self.__sklearn_is_fitted__():
+            return self._state.fit if "_state" in vars(self) else None
+        fit = self._state.on(HOST)
+        if fit.seen:
+            return fit.seen
+        axes, centering = fit.axes, fit.axes.centering
+        if len(axes.components) < min(fit.n_rows - 1, self.n_features_in_):
+            raise ValueError(
+                "partial_fit cannot go on from fit, which dropped the other components. Start a "
+                "new PCA, and pass every batch to partial_fit."
+            )
+        factor = axes.singular_values[:, None] * axes.components * centering.scale
+        magnitude = float(np.max(abs(centering.mean) + centering.deviation))
+        return TsqrFactor(fit.n_rows, centering.mean, factor, magnitude, self._state.dtype)
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return super().__sklearn_is_fitted__() and isinstance(self._state.fit, PcaFit)
+
+    def get_covariance(self) -> np.ndarray:
+        """Return the columns' covariance under probabilistic PCA, in their original units."""
+        check_is_fitted(self)
+        fit = self._state.on(HOST)
+        return fit.gaussian.covariance(fit.axes)
+
+    def get_precision(self) -> np.ndarray:
+        """Return the inverse of ``get_covariance()``."""
+        check_is_fitted(self)
+        fit = self._state.on(HOST)
+        return fit.gaussian.precision(fit.axes)
+
+    def score_samples(self, X: Any) -> Array:
+        """Return each row's log-likelihood under probabilistic PCA, whatever ``whiten`` is."""
+        check_is_fitted(self)
+        return self._apply("log_density", X, ())
+
+    def score(self, X: Any, y: Any = None) -> float:
+        """Return the rows' mean log-likelihood, by which a grid search can choose a model."""
+        return float(self.score_samples(X).mean())
+
+
+class PcaFit(Fit, kind="pca-fit"):
+    axes: PrincipalAxes
+    gaussian: PrincipalGaussian
+    n_rows: int
+    whiten: bool
+    standardize: bool
+    seen: TsqrFactor | None = None  # all rows so far, if partial_fit may go on
+
+    @property
+    def n_components(self) -> int:
+        return len(self.gaussian.variances)
+
+    @cached_property
+    def unit(self) -> float:
+        """What turns the scaled rows' units into those of the results."""
+        return 1.0 if self.standardize else float(self.axes.centering.scale[0])
+
+    @property
+    def components(self) -> Array:
+        return self.axes.components[: self.n_components]
+
+    @property
+    def scale(self) -> Array | None:
+        return self.axes.centering.scale if self.standardize else None
+
+    @property
+    def singular_values(self) -> Array:
+        return self.axes.singular_values[: self.n_components] * self.unit
+
+    @property
+    def variances(self) -> Array:
+        return self.singular_values**2 / (self.n_rows - 1)
+
+    @property
+    def variance_ratios(self) -> Array:
+        return self.axes.singular_values[: self.n_components] ** 2 / self.axes.total_squares
+
+    @property
+    def noise_variance(self) -> float:
+        return self.gaussian.noise * self.unit * self.unit
+
+    @cached_property
+    def _factors(self) -> Array:
+        variances = self.gaussian.variances
+        return variances**-0.5 if self.whiten else variances * 0 + self.unit
+
+    def transform(self, rows: Rows) -> Array:
+        scores = self.axes.project(rows, self.n_components)
+        scores *= self._factors
+        return scores
+
+    def inverse_transform(self, coordinates: Rows) -> Array:
+        return self.axes.centering.restore(coordinates, self.components / self._factors[:, None])
+
+    def log_density(self, rows: Rows) -> Array:
+        return self.gaussian.log_density(self.axes, rows)

@@ -1,0 +1,96 @@
+"""A reducer's fitted record, where it is kept, and the NumPy attributes that are read from it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from operator import attrgetter
+from typing import Any, Self
+
+import numpy as np
+from array_api_compat import is_array_api_obj
+from sklearn.utils.validation import check_is_fitted
+
+from ..backends import HOST, Array, Backend, Csr, to_host
+from ..data import Record, Rows
+
+
+class Fit(Record):
+    """All that a fit leaves behind. A reducer's ``transform`` reads nothing else."""
+
+    @property
+    def n_components(self) -> int:
+        raise NotImplementedError
+
+    def transform(self, rows: Rows) -> Array:
+        """Give new rows' coordinates, in float64 on the backend of the rows and this record."""
+        raise NotImplementedError
+
+    def transform_all(self, rows: Rows) -> Array:
+        """Place rows of any number, a chunk at a time."""
+        parts = [self.transform(rows.take(span)) for span in rows.chunks(self.n_components)]
+        return rows.backend.xp.concat(parts)
+
+    def for_file(self) -> Self:
+        """Leave out what a model file should not hold."""
+        return self
+
+
+class State:
+    """A record on the backend that computed it, and its copies on others that have used it."""
+
+    def __init__(self, fit: Any, dtype: str, backend: Backend = HOST) -> None:
+        self.fit, self.backend = fit, backend
+        self.dtype = dtype  # of the training rows
+        self.attributes: dict[str, Any] = {}
+        self._copies = {(backend.name, backend.label): fit}
+
+    def on(self, backend: Backend) -> Any:
+        if (key := (backend.name, backend.label)) not in self._copies:
+            self._copies[key] = self.fit.to(backend)
+        return self._copies[key]
+
+    def on_host(self) -> State:
+        """Give the record alone, as NumPy."""
+        return State(self.fit.to(HOST), self.dtype)
+
+    def __reduce__(self) -> tuple:
+        return State, (self.fit.to(HOST), self.dtype)
+
+
+class Fitted:
+    """A public attribute: NumPy's copy of a part of the record, made when it is first read.
+
+    It is given by its dotted name in the record, or by a function of the reducer. With
+    ``like_input`` it has the type of the training rows.
+    """
+
+    def __init__(self, source: str | Callable[[Any], Any], like_input: bool = False) -> None:
+        self._read = attrgetter(f"_state.fit.{source}") if isinstance(source, str) else source
+        self._like_input = like_input
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self._name = name
+
+    def __get__(self, model: Any, owner: type | None = None) -> Any:
+        if model is None:
+            return self
+        check_is_fitted(model)
+        state = model._state
+        if self._name not in state.attributes:
+            try:
+                with state.backend.activate():
+                    value = _as_numpy(self._read(model), state.dtype if self._like_input else None)
+            except AttributeError as error:
+                raise AttributeError(
+                    f"This {type(model).__name__} was fitted without {self._name}."
+                ) from error
+            state.attributes[self._name] = value
+        return state.attributes[self._name]
+
+
+def _as_numpy(value: Any, dtype: str | None) -> Any:
+    if isinstance(value, Rows):
+        return value.host()
+    if isinstance(value, Csr):
+        return value.to_scipy()
+    return np.array(to_host(value), dtype) if is_array_api_obj(value) and value.ndim else value

@@ -10,19 +10,10 @@ import sklearn  # noqa: F401
 from . import primitives
 from .backends import BackendUnavailableError
 from .plan import Plan
-from .reducers import (
-    MDS,
-    PCA,
-    REDUCERS,
-    Autoencoder,
-    ClassicalMDS,
-    FastICA,
-    Isomap,
-    KernelPCA,
-    LaplacianEigenmaps,
-    LocallyLinearEmbedding,
-)
+from .reducers import MDS, PCA, REDUCERS, Autoencoder, ClassicalMDS, FastICA, Isomap, KernelPCA
 from .reducers.kernel_embedding import EmptyAxesWarning
+from .reducers.laplacian import LaplacianEigenmaps
+from .reducers.lle import LocallyLinearEmbedding
 from .reducers.neighborhood import SplitGraphWarning
 from .version import __version__ as __version__
 
@@ -32,48 +23,21 @@ if TYPE_CHECKING:
     from .dimension import suggest_n_components
     from .io.models import load, save
 
-__all__ = [
-    "MDS",
-    "PCA",
-    "REDUCERS",
-    "Autoencoder",
-    "BackendUnavailableError",
-    "ClassicalMDS",
-    "EmptyAxesWarning",
-    "FastICA",
-    "Isomap",
-    "KernelPCA",
-    "LaplacianEigenmaps",
-    "LocallyLinearEmbedding",
-    "Plan",
-    "SplitGraphWarning",
-    "compare",
-    "load",
-    "metrics",
-    "plot",
-    "primitives",
-    "save",
-    "suggest_n_components",
-    "text",
-]
+__all__ = ["MDS", "PCA", "Autoencoder", "ClassicalMDS", "FastICA", "Isomap", "KernelPCA"]
+__all__ += ["REDUCERS", "LaplacianEigenmaps", "LocallyLinearEmbedding", "Plan", "primitives"]
+__all__ += ["BackendUnavailableError", "EmptyAxesWarning", "SplitGraphWarning"]
+__all__ += ["compare", "load", "metrics", "plot", "save", "suggest_n_components", "text"]
 
 # These bring in pandas, matplotlib and more, so each is imported when it is first used.
-_MODULE_OF = {
-    "compare": "comparison",
-    "load": "io.models",
-    "metrics": "metrics",
-    "plot": "plot",
-    "save": "io.models",
-    "suggest_n_components": "dimension",
-    "text": "text",
-}
+_MODULE_OF = {"compare": "comparison", "suggest_n_components": "dimension"}
+_MODULE_OF |= {"load": "io.models", "save": "io.models"}
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _MODULE_OF:
+    if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    module = import_module(f".{_MODULE_OF[name]}", __name__)
-    return module if name == _MODULE_OF[name] else getattr(module, name)
+    module = import_module(f".{_MODULE_OF.get(name, name)}", __name__)
+    return getattr(module, name) if name in _MODULE_OF else module
 
 
 def __dir__() -> list[str]:

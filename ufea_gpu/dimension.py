@@ -1,7 +1,5 @@
 """How many dimensions a table needs, judged without labels."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
 from typing import Any
 

@@ -1,7 +1,5 @@
 """How faithful coordinates are to their rows, computed in tiles with no n x n matrix."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager

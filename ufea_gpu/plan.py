@@ -92,6 +92,7 @@ class Plan:
     cells_searched_share: float = _threshold(0.15, "if a query need search no more of the rows")
     approximate_from_flops: float = _threshold(1.2e13, "of the exact search; pynndescent from here")
     uncertified_batch: int = _threshold(2**15, "queries at a time in a second, wider search")
+    shared_distances_rows: float = _threshold(2000, "compare keeps all distances up to here")
     link_pairs: float = _threshold(1e10, "compared to join a split graph; a sample beyond")
     reorder_from_vertices: float = _threshold(1000, "a graph is numbered for locality from here")
     reorder_from_sources: float = _threshold(100, "shortest_paths does so for so many sources")
@@ -108,7 +109,7 @@ class Plan:
         for entry in fields(self):
             value, is_count = getattr(self, entry.name), entry.type == "int"
             least = int(is_count and entry.name not in ("tree_columns", "fused_product_vectors"))
-            if not (isinstance(value, int if is_count else Real) and value >= least):
+            if not (isinstance(value, int if is_count else Real) and float(value) >= least):
                 kind = "an integer" if is_count else "a number"
                 raise ValueError(f"{entry.name} must be {kind} of at least {least}, not {value!r}.")
 
@@ -117,12 +118,9 @@ class Plan:
         return f"Plan({', '.join(f'{name}={getattr(self, name)!r}' for name in changed)})"
 
     def __str__(self) -> str:
-        return "\n".join(
-            f"{entry.name:<23}{value if entry.type == 'bool' else f'{value:,.10g}'!s:>15}  "
-            + entry.metadata["meaning"]
-            for entry in fields(self)
-            for value in [getattr(self, entry.name)]
-        )
+        values = {n: v if isinstance(v, bool) else f"{v:,.10g}" for n, v in vars(self).items()}
+        meanings = {entry.name: entry.metadata["meaning"] for entry in fields(self)}
+        return "\n".join(f"{name:<23}{values[name]!s:>15}  {meanings[name]}" for name in values)
 
     def made_for(self, on_gpu: bool, free_bytes: float = math.inf) -> Plan:
         """Settle the device that the decisions are for."""
@@ -180,13 +178,11 @@ class Plan:
     def exact_bytes(self, problem: str, n_rows: int, dtype: str) -> float:
         """Estimate the memory of an exact method, for a problem that ``landmarks`` names."""
         itemsize = np.dtype(self.storage_dtype(dtype, n_rows)).itemsize
+        tables = 1.1 + ("weighted" in problem) + 2 * ("ordinal" in problem)  # of stress, each n x n
         per_row = {
             "sparse": 8000,  # the graph, its local problems, and blocks of eigenvectors
-            "stress": 1.1 * itemsize * n_rows,
-            "weighted stress": 2.1 * itemsize * n_rows,
-            "ordinal stress": 3.1 * 8 * n_rows,
-            "weighted ordinal stress": 4.1 * 8 * n_rows,
-        }.get(problem, itemsize * n_rows / 2 + 32 * self.panel_height(n_rows))
+            "stress": tables * (8 if "ordinal" in problem else itemsize) * n_rows,
+        }.get(problem.split()[-1], itemsize * n_rows / 2 + 32 * self.panel_height(n_rows))
         return n_rows * per_row
 
     def landmarks(self, problem: str, n_rows: int, n_components: int, dtype: str) -> int | None:
@@ -211,7 +207,7 @@ class Plan:
         return more + [None] * (n_rows <= self.exact_rescue_rows)
 
     def shortcuts(self, n_queries: int, n_rows: int, n_columns: int) -> list[str]:
-        """List the exact Euclidean searches, besides tiles of products, that may suit dense rows."""
+        """List the exact Euclidean searches, besides tiles of products, that suit dense rows."""
         if self.on_gpu:
             return []
         if n_columns <= self.tree_columns:
@@ -233,16 +229,15 @@ class Plan:
         """Say if a sparse-by-sparse product of so many steps beats making the queries dense."""
         return self.sparse_step_cost * steps < n_queries * (nnz + 30 * n_columns)
 
-    @property
-    def multiplies_sparse_by_sparse(self) -> bool:
-        """Whether the device has such a product at all."""
-        return not (self.on_gpu or self.portable_ops)
-
     def eigensolver(self, size: int, k: int, sparse_bottom: bool = False) -> str:
         """Choose the solver to begin with, for k eigenpairs of a matrix of that size."""
         if size <= max(self.dense_size + self.dense_size_per_pair * k, 6 * k + 90):
             return "dense"
         return "chebyshev" if sparse_bottom else "krylov"
+
+    def lanczos_widths(self, n_tracked: int) -> list[int]:
+        """List the block widths to try. Narrow ones need fewer products, wide ones fewer passes."""
+        return [n_tracked] if self.on_gpu else sorted({-(-n_tracked // 32) * 8, n_tracked})
 
     def forms_gram(self, shape: tuple[int, int], k: int, stored: int, is_sparse: bool) -> bool:
         """Say if forming a table's Gram matrix beats iterating on its stored values."""

@@ -1,7 +1,5 @@
 """Filling gaps and standardising columns, learnt from training rows only."""
 
-from __future__ import annotations
-
 from typing import Any, Self
 
 import numpy as np

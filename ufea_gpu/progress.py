@@ -1,12 +1,13 @@
-"""The stages of a fit and their times, for ``verbose`` and for the "ufea_gpu" logger."""
-
-from __future__ import annotations
+"""What a fit reports: its stages, to ``verbose`` and the "ufea_gpu" logger, and its warnings."""
 
 import logging
 import time
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+
+from sklearn.exceptions import ConvergenceWarning
 
 logger = logging.getLogger("ufea_gpu")
 
@@ -37,3 +38,7 @@ def stage(name: str) -> Iterator[None]:
         logger.debug("%s: %.3f s", name, seconds, extra={"stage": name, "seconds": seconds})
     if prefix:
         print(f"{seconds:.2f} s", flush=True)
+
+
+def warn(message: str, category: type[Warning] = ConvergenceWarning) -> None:
+    warnings.warn(message, category, stacklevel=2)

@@ -6,8 +6,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from scipy.sparse import csgraph
 
+from tests.primitives.samples import in_chunks
 from ufea_gpu.backends import HOST, Csr, spans
-from ufea_gpu.backends.cpu import threads
+from ufea_gpu.backends.cpu import compiled
 from ufea_gpu.backends.cpu.paths import WIDEST_GROUP
 from ufea_gpu.primitives.graph import Graph
 
@@ -51,7 +52,7 @@ def test_near_and_far_apart_sources(ops, rng, name, steps, cut):
 
 @pytest.mark.parametrize("n_targets", [1, 128, 129, SIZE - 1])
 def test_fewer_targets_on_several_threads(ops, rng, monkeypatch, n_targets):
-    monkeypatch.setattr(threads, "_threads_for", lambda work, n_items: 3)
+    monkeypatch.setattr(compiled, "in_parallel", in_chunks(3))
     graph = band(rng, LENGTHS["uniform"], (-2, -1, 1, 2))
     assert_as_dijkstra(ops, graph, rng.permutation(SIZE)[:81], n_targets)
 
@@ -63,7 +64,7 @@ def test_panels_that_build_on_later_ones(ops, rng, name, height, is_shuffled):
     one_way = band(rng, LENGTHS[name], (1, 2, 5), cut=250).tocoo()
     numbers = rng.permutation(SIZE) if is_shuffled else np.arange(SIZE)
     edges = numbers[one_way.row], numbers[one_way.col], one_way.data
-    graph = Graph.from_entries(HOST, *edges, (SIZE, SIZE)).symmetrized()
+    graph = Graph.from_entries(HOST, tuple(edges), (SIZE, SIZE)).symmetrized()
     expected, panels = csgraph.dijkstra(graph.to_scipy()), list(spans(SIZE, height))
     for span, found in zip(panels, ops.lower_paths(graph, panels, "float64"), strict=True):
         assert_allclose(found, expected[span, : span.stop], rtol=1e-13, strict=True)

@@ -42,16 +42,14 @@ print(compiled.CompiledOps(HOST).pair_lengths(np.array([[0.0, 0], [3, 4]]), np.a
 def test_no_index_strays_and_a_generic_cpu_gives_the_same_results(tmp_path):
     script = """
 import numpy as np, pytest
+from ufea_gpu import Plan
 from ufea_gpu.backends import HOST, ops_for, self_check
 from ufea_gpu.backends.cpu import compiled
 with pytest.raises(IndexError):  # vector loads are checked too
-    compiled.elementwise.exponentiate(np.zeros(15), 1.0, False, 0, 2)
-for sample in self_check.SAMPLES.values():
-    found, expected = (
-        sample(ops, np.random.default_rng(0))
-        for ops in (compiled.CompiledOps(HOST), ops_for(HOST))
-    )
-    np.testing.assert_allclose(found, expected, rtol=1e-10, atol=1e-12)
+    compiled.lanes.exponentiate(np.zeros(15), 1.0, False, 0, 2)
+compiling = HOST.planned(Plan(compile_from_rows=0, compile_from_seconds=0))
+assert isinstance(ops_for(compiling), compiled.CompiledOps)
+assert set(self_check.check_ops(compiling).values()) == {None}
 """
     settings = {"NUMBA_BOUNDSCHECK": "1", "NUMBA_CPU_NAME": "generic"}
     run(script, Path(ufea_gpu.__file__).parents[1], NUMBA_CACHE_DIR=str(tmp_path), **settings)

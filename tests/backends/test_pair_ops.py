@@ -3,8 +3,9 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import cdist, pdist, squareform
 
+from tests.primitives.samples import in_chunks
 from ufea_gpu.backends import to_host
-from ufea_gpu.backends.cpu import threads
+from ufea_gpu.backends.cpu import compiled
 
 # Fewer points than bands or lanes, whole lanes, and one more.
 SHAPES = pytest.mark.parametrize(("n_points", "n_axes"), [(1, 1), (2, 3), (16, 2), (41, 9)])
@@ -70,7 +71,7 @@ def test_sums_do_not_depend_on_the_number_of_threads(ops, rng, monkeypatch):
     targets, strengths = squareform(rng.random(90 * 89 // 2)), rng.random(len(first))
 
     def results(n_threads):
-        monkeypatch.setattr(threads, "_threads_for", lambda work, n_items: n_threads)
+        monkeypatch.setattr(compiled, "in_parallel", in_chunks(n_threads))
         stress, gradient = ops.pair_stress(targets, None, points)
         pulls = ops.pair_gradient(points, first << 32 | second, strengths)
         return np.r_[stress, gradient.ravel(), pulls.ravel()]

@@ -68,11 +68,15 @@ class Machine:
         self.downloads = self.bytes_downloaded = 0
         # Waits for one number: float(), bool(), and the size of a mask's or nonzero's result.
         self.scalar_reads = 0
-        self.launched = []
+        self.launched, self.shapes_up, self.shapes_down = [], [], []
 
     @property
     def launches(self):
         return len(self.launched)
+
+    @property
+    def waits(self):
+        return self.downloads + self.scalar_reads
 
     @property
     def bytes_moved(self):
@@ -80,10 +84,12 @@ class Machine:
 
     def count_upload(self, host):
         self.uploads += 1
+        self.shapes_up.append(host.shape)
         self.bytes_uploaded += host.nbytes
 
     def count_download(self, host):
         self.downloads += 1
+        self.shapes_down.append(host.shape)
         self.bytes_downloaded += host.nbytes
 
     def driver_free_bytes(self):

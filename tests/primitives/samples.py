@@ -1,6 +1,7 @@
 """Inputs, oracles and measurements that several test files share."""
 
 import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 from numpy.testing import assert_allclose, assert_array_equal
@@ -31,7 +32,7 @@ def as_scipy(matrix):
     (rows, columns), values = to_host(matrix.indices()), to_host(matrix.values())
     order = np.lexsort((values, rows))
     return Graph.from_entries(
-        HOST, rows[order], columns[order], values[order], matrix.shape
+        HOST, (rows[order], columns[order], values[order]), matrix.shape
     ).to_scipy()
 
 
@@ -70,3 +71,14 @@ def peak_bytes(function):
         return tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()
+
+
+def in_chunks(n_threads):
+    """Stand in for ``in_parallel`` on a machine where so many threads share even a small job."""
+
+    def in_parallel(kernel, args, n_items, work):
+        edges = np.linspace(0, n_items, n_threads + 1).astype(int).tolist()
+        with ThreadPoolExecutor(n_threads) as pool:
+            list(pool.map(lambda start, stop: kernel(*args, start, stop), edges, edges[1:]))
+
+    return in_parallel

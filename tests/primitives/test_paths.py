@@ -4,6 +4,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from scipy.sparse import csgraph
 
+from tests.requirements import require_module
 from ufea_gpu.backends import to_host
 from ufea_gpu.primitives import knn_graph, shortest_paths
 from ufea_gpu.primitives.graph import Graph
@@ -125,5 +126,27 @@ def test_bad_sources(sources):
 
 
 def test_a_table_that_cannot_fit_is_refused(plan_little_memory, plan):
-    with pytest.raises(MemoryError, match=r"99 x 99 path lengths .* Pass fewer sources"):
+    with pytest.raises(MemoryError, match=r"99 x 99 path lengths .* fewer rows or sources"):
         shortest_paths(sparse.eye_array(99), plan=plan)
+
+
+def test_a_graph_made_on_a_gpu_stays_there(stand_in, rng):
+    import cupy
+
+    X = rng.random((150, 12))
+    rows = cupy.asarray(X)
+    stand_in.reset()
+    lengths = shortest_paths(knn_graph(rows, 6))
+    assert stand_in.bytes_downloaded == 0
+    assert all(max(shape, default=0) <= 150 and len(shape) < 2 for shape in stand_in.shapes_up)
+    assert_allclose(lengths.get(), csgraph.dijkstra(knn_graph(X, 6), directed=False), rtol=1e-12)
+
+
+@pytest.mark.filterwarnings("ignore:Sparse")
+@pytest.mark.parametrize("layout", ["to_sparse_coo", "to_sparse_csr"])
+def test_a_sparse_tensor_is_a_graph(rng, layout):
+    torch = require_module("torch")
+    graph = knn_graph(rng.random((40, 3)), 4)
+    lengths = shortest_paths(getattr(torch.asarray(graph.toarray()), layout)())
+    assert isinstance(lengths, torch.Tensor)
+    assert_allclose(lengths, csgraph.dijkstra(graph, directed=False), rtol=1e-12)

@@ -5,8 +5,10 @@ from scipy.optimize import isotonic_regression
 from scipy.spatial.distance import pdist, squareform
 
 from ufea_gpu.backends import load_backend, to_host
+from ufea_gpu.data import DenseRows
+from ufea_gpu.primitives.pairwise import Table
 from ufea_gpu.reducers.mds.ordinal import OrdinalStress
-from ufea_gpu.reducers.mds.stress import Stress, pair_weights
+from ufea_gpu.reducers.mds.stress import Stress
 
 KINDS = pytest.mark.parametrize("kind", ["plain", "ties", "sammon", "missing", "weighted"])
 SIZE = 19
@@ -35,9 +37,11 @@ def assert_as_definition(backend, rng, kind, definition):
     }.get(kind, np.ones(len(targets)))
 
     with backend.activate():
-        table = backend.asarray(squareform(np.where(weights > 0, targets, np.nan)))
-        given = backend.asarray(squareform(weights)) if kind == "weighted" else None
-        objective = Stress(backend, table, pair_weights(backend, table, kind == "sammon", given), 3)
+        table, given = (
+            Table(DenseRows(backend, backend.asarray(squareform(pairs))), symmetric=True)
+            for pairs in (np.where(weights > 0, targets, np.nan), weights)
+        )
+        objective = Stress(table, 3, "float64", {"sammon": kind, "weighted": given}.get(kind))
         objective = OrdinalStress(objective) if definition is ordinal_stress else objective
         # Twice, since an evaluation leaves tied pairs in a new order.
         for points in rng.normal(size=(2, SIZE, 3)):

@@ -13,6 +13,7 @@ from scipy.spatial.distance import cdist
 from tests.promises.catalogue import assert_close, bend, embed, gauss, make, rng, sheet
 from ufea_gpu import Isomap, Plan, SplitGraphWarning
 from ufea_gpu.backends import HOST
+from ufea_gpu.data import ALL
 from ufea_gpu.data.inputs import rows_on
 from ufea_gpu.primitives import knn_graph
 from ufea_gpu.primitives.neighbors import Search, approximate, cells, sketch
@@ -122,8 +123,8 @@ def test_a_list_cut_short_by_a_guess_still_bounds_the_other_rows(order):
     if order == "sampled-rows-nearest":
         X[::6] *= 0.1
     bounds, table = LowerBounds(distances_of(X)), cdist(X, X)
-    guesses = bounds.take(slice(None), np.arange(0, 1500, 6)).topk(8, dtype="float32")[0]
-    scores, columns = bounds.topk(count, dtype="float32", ceilings=guesses.max(axis=1)[:, None])
+    guesses = bounds.take(slice(None), np.arange(0, 1500, 6)).topk(8, ALL, "float32")[0]
+    scores, columns = bounds.topk(count, ALL, "float32", ceilings=guesses.max(axis=1)[:, None])
     assert set((columns < 0).any(axis=1)) == {True, False}  # short lists and full ones
     rows = np.nonzero(columns >= 0)[0]
     table[rows, columns[columns >= 0]] = np.inf

@@ -1,20 +1,29 @@
 """Files that earlier code wrote must go on working."""
 
 import json
+import re
 from zipfile import ZipFile
 
 import numpy as np
 import pytest
+from scipy import sparse
+from sklearn import config_context
 
-from tests.promises.catalogue import assert_close
-from ufea_gpu import load, save
+from tests.promises.catalogue import assert_close, make
+from ufea_gpu import KernelPCA, load, save
 from ufea_gpu.data import Record
 from ufea_gpu.io.models.kinds import KINDS
 
-from .examples import EXAMPLES, example, output_of
+from .examples import EXAMPLES, NEW, TRAINING, example, output_of
 from .rewrite import CURRENT
 
 STORED = sorted(CURRENT.parent.glob("format_*/*.ufea"))
+RELEASED_ATTRIBUTES = dict(np.load(CURRENT.with_name("format_1") / "attributes.npz"))
+
+
+def document(path):
+    with ZipFile(path) as archive:
+        return archive.read("model.json")
 
 
 def layout(path):
@@ -29,8 +38,7 @@ def layout(path):
                     found.update(f"{kind} {version}: {field}" for field in fields)
         return node
 
-    with ZipFile(path) as archive:
-        json.loads(archive.read("model.json"), object_hook=note)
+    json.loads(document(path), object_hook=note)
     return found
 
 
@@ -52,3 +60,50 @@ def test_the_fields_are_those_of_the_stored_models(name, path):
 
 def test_every_storable_class_is_in_a_stored_model():
     assert not (KINDS | Record.kinds).keys() - set().union(*map(layout, CURRENT.glob("*.ufea")))
+
+
+@pytest.mark.parametrize("name", sorted({key.split(".")[0] for key in RELEASED_ATTRIBUTES}))
+def test_format_1_opens_whole_and_can_be_saved_again(name, path):
+    """The attributes are those that the version which wrote the files read from them."""
+    model = load(CURRENT.with_name("format_1") / f"{name}.ufea")
+    save(model, path)
+    for key in (key for key in RELEASED_ATTRIBUTES if key.startswith(f"{name}.")):
+        attribute, expected = key.split(".")[1], RELEASED_ATTRIBUTES[key]
+        found = getattr(model, attribute)
+        found = found.toarray() if sparse.issparse(found) else np.asarray(found)
+        if expected.dtype.kind == "f":
+            np.testing.assert_allclose(found, expected, 1e-9, 1e-12, err_msg=key)
+        else:
+            np.testing.assert_array_equal(found.astype(expected.dtype), expected, key)
+    new = example(name)[1]
+    assert_close(output_of(load(path), new), output_of(model, new), 1e-12)
+
+
+@pytest.mark.parametrize("name", EXAMPLES)
+def test_a_file_holds_no_private_name(name, path):
+    save(example(name)[0], path)
+    assert not re.findall(rb'"(_\w+)":', document(path))
+
+
+def test_a_private_attribute_or_a_new_parameter_changes_no_file(path):
+    model = make("isomap").fit(TRAINING)
+    save(model, path)
+    before = path.read_bytes()
+    model._cache = np.ones(3)
+    save(model, path)
+    assert path.read_bytes() == before
+    assert json.loads(document(path))["model"]["object"]["parameters"] == {}  # all are defaults
+
+
+@pytest.mark.parametrize("model", [KernelPCA(2), make("classical-mds")], ids=repr)
+def test_a_linear_map_is_saved_without_the_training_rows(model, path):
+    save(model.fit(TRAINING), path)
+    assert TRAINING[7].tobytes() not in path.read_bytes()
+    assert_close(load(path).transform(NEW), model.transform(NEW), 1e-14)
+
+
+def test_a_model_with_metadata_requests_can_be_saved(path):
+    with config_context(enable_metadata_routing=True):
+        model = make("mds").set_fit_request(init=True).fit(TRAINING)
+    save(model, path)
+    assert_close(load(path).transform(NEW), model.transform(NEW), 1e-14)

@@ -10,6 +10,7 @@ from sklearn.metrics import confusion_matrix
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from bench.text import random_counts
+from ufea_gpu import Plan
 from ufea_gpu.text import ChiSquareSelector, contingency
 
 REFINED = {"weight_by_frequency": True, "class_shares": None, "max_correlation": 0.9}
@@ -35,8 +36,7 @@ def chosen(X, y, *k, **options):
 
 
 @pytest.mark.parametrize("sizes", [(9, 14), (30, 20, 10), (600, 1, 300)])
-def test_scores_are_scipys(sizes, monkeypatch):
-    monkeypatch.setattr(contingency, "BLOCK_ENTRIES", 50)
+def test_scores_are_scipys(sizes):
     X, y = corpus(sizes=sizes)
     X[:, 0], X[:, 1] = 0, 2
     expected = scipy_statistics(X, y)
@@ -175,3 +175,11 @@ def test_bad_parameters(options):
 def test_estimator_checks(estimator, check, monkeypatch):
     monkeypatch.setenv("SCIPY_ARRAY_API", "1")  # or the array API check skips itself
     check(estimator)
+
+
+def test_a_class_of_several_blocks_is_counted_whole():
+    X = sparse.csr_array(np.random.default_rng(0).poisson(1.0, (2000, 1000)))
+    assert X.nnz > Plan().cpu_tile_entries
+    counts = contingency.count_class(X, np.arange(2000), with_occurrences=True)
+    assert_allclose(counts.documents, (X > 0).sum(axis=0))
+    assert_allclose(counts.occurrences, X.sum(axis=0))

@@ -1,12 +1,11 @@
 """The interface of a backend: an array library on one device, with the plan of a job."""
 
-from __future__ import annotations
-
 import copy
 import math
+import traceback
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, contextmanager
 from typing import Any, ClassVar, Self, TypeAlias
 
 import numpy as np
@@ -49,14 +48,18 @@ class Backend(ABC):
     def on_gpu(self) -> bool:
         return self.label.startswith("cuda")
 
+    @property
+    def uses_scipy(self) -> bool:
+        """Whether SciPy's sparse routines can work on the arrays where they are."""
+        return not (self.on_gpu or self.plan.portable_ops)
+
     def planned(self, plan: Plan | None) -> Self:
         """Give this backend for one job, with a plan that is made for its device."""
         if plan is None and not self.on_gpu:
             return self
         job = copy.copy(self)
-        job.plan = (plan or Plan()).made_for(
-            self.on_gpu, self._free_bytes() if self.on_gpu else math.inf
-        )
+        free_bytes = self._free_bytes() if self.on_gpu else math.inf
+        job.plan = (plan or Plan()).made_for(self.on_gpu, free_bytes)
         return job
 
     @abstractmethod
@@ -86,6 +89,23 @@ class Backend(ABC):
     @abstractmethod
     def activate(self) -> AbstractContextManager[Any]:
         """Make this thread compute on the device, at full precision, with failures raised."""
+
+    @contextmanager
+    def _releasing(self, pooled_bytes: Callable[[], int], release: Callable) -> Iterator[None]:
+        """Release a GPU pool's idle blocks after a job that has enlarged it much.
+
+        CuPy and torch each keep what they have freed. A loop of small jobs gains by that.
+        """
+        before = pooled_bytes()
+        try:
+            yield
+        except BaseException as error:
+            # A notebook keeps the last traceback, and with it every array that its frames hold.
+            traceback.clear_frames(error.__traceback__)
+            raise
+        finally:
+            if pooled_bytes() - before >= self.plan.release_from_bytes:
+                release()
 
     def cuda_ops(self) -> Any:
         """Give the ops that launch CUDA kernels on this backend's arrays, or None."""
@@ -123,19 +143,17 @@ class Backend(ABC):
         """Cut rows of the given size into tiles."""
         return spans(n_rows, max(1, self.plan.tile_entries // max(1, row_entries)))
 
-    def map_rows(
-        self, function: Callable[[slice], Any], n_rows: int, row_entries: int
-    ) -> list[Any]:
+    def map_rows(self, function: Callable[[slice], Any], n_rows: int, row_entries: int) -> list:
         """Apply array code to each tile of some rows. The tiles may run at the same time."""
         return [function(span) for span in self.row_spans(n_rows, row_entries)]
 
-    def steps(self, is_done: Callable[[], Array]) -> Iterator[int]:
-        """Count a loop's steps from 0 until a flag on the device is set.
+    def steps(self, until: Array) -> Iterator[int]:
+        """Count a loop's steps from 0 until it sets a flag on the device, in place.
 
         The flag is read only every few steps, so further steps must leave the result as it is.
         """
         for step in range(2**62):
-            if step and step % self.plan.steps_per_wait == 0 and bool(is_done()):
+            if step and step % self.plan.steps_per_wait == 0 and bool(until):
                 return
             yield step
 

@@ -3,19 +3,22 @@
 from __future__ import annotations
 
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 from scipy import sparse
 
 from .base import Array, Backend, to_host
 
+Entries: TypeAlias = tuple[Array, ...]  # the rows, the columns and the values
+Shape: TypeAlias = tuple[int, int]
+
 
 class Csr:
     """Compressed sparse rows, never modified. Stored zeros and the order within a row are kept."""
 
     def __init__(
-        self, backend: Backend, indptr: Array, indices: Array, data: Array, shape: tuple[int, int]
+        self, backend: Backend, indptr: Array, indices: Array, data: Array, shape: Shape
     ) -> None:
         self.backend, self.shape, self.nnz = backend, shape, len(data)
         self.indptr = backend.contiguous(backend.asarray(indptr, "int64"))
@@ -28,47 +31,31 @@ class Csr:
         return cls(backend, matrix.indptr, matrix.indices, matrix.data, matrix.shape)
 
     @classmethod
-    def from_entries(
-        cls, backend: Backend, rows: Array, columns: Array, data: Array, shape: tuple[int, int]
-    ) -> Self:
+    def from_entries(cls, backend: Backend, entries: Entries, shape: Shape) -> Self:
         """Gather entries by row, in the order in which they come."""
-        order = backend.xp.argsort(rows, stable=True)
-        return cls._from_sorted(backend, rows[order], columns[order], data[order], shape)
+        order = backend.xp.argsort(entries[0], stable=True)
+        return cls._from_sorted(backend, tuple(part[order] for part in entries), shape)
 
     @classmethod
-    def merged(
-        cls,
-        backend: Backend,
-        rows: Array,
-        columns: Array,
-        data: Array,
-        shape: tuple[int, int],
-        keep_least: bool = False,
-    ) -> Self:
+    def merged(cls, backend: Backend, entries: Entries, shape: Shape, least: bool = False) -> Self:
         """Sort entries by row and column. Those of one cell are summed, or the least is kept."""
-        if _suits_scipy(backend) and not keep_least:
+        xp, (rows, columns, data) = backend.xp, entries
+        if backend.uses_scipy and not least:
             cells = to_host(rows), to_host(columns)
             return cls.of(backend, sparse.coo_array((to_host(data), cells), shape).tocsr())
-        xp, cells = backend.xp, backend.asarray(rows, "int64") * shape[1] + columns
-        order = xp.argsort(cells, stable=not keep_least)
-        cells, n_entries = cells[order], len(order)
-        starts = backend.flatnonzero(backend.run_starts(cells))
-        ends = xp.concat([starts, backend.full(1, n_entries, "int64")])
-        by_cell = Csr(
-            backend, ends, backend.full(n_entries, 0, "int32"), data[order], (len(starts), 1)
-        )
-        merged = by_cell.row_minima() if keep_least else by_cell.row_sums()
+        cells = backend.asarray(rows, "int64") * shape[1] + columns
+        order = xp.argsort(cells, stable=not least)
+        starts = backend.flatnonzero(backend.run_starts(cells := cells[order]))
+        indptr = xp.concat([starts, backend.full(1, len(order), "int64")])
+        by_cell = Csr(backend, indptr, xp.zeros_like(order), data[order], (len(starts), 1))
+        merged = by_cell.row_minima() if least else by_cell.row_sums()
         cells, merged = cells[starts], xp.astype(merged, data.dtype, copy=False)
-        return cls._from_sorted(backend, cells // shape[1], cells % shape[1], merged, shape)
+        return cls._from_sorted(backend, (cells // shape[1], cells % shape[1], merged), shape)
 
     @classmethod
-    def _from_sorted(
-        cls, backend: Backend, rows: Array, columns: Array, data: Array, shape: tuple[int, int]
-    ) -> Self:
-        indptr = backend.xp.searchsorted(
-            backend.asarray(rows, "int64"), backend.arange(0, shape[0] + 1)
-        )
-        return cls(backend, indptr, columns, data, shape)
+    def _from_sorted(cls, backend: Backend, entries: Entries, shape: Shape) -> Self:
+        rows, edges = backend.asarray(entries[0], "int64"), backend.arange(0, shape[0] + 1)
+        return cls(backend, backend.xp.searchsorted(rows, edges), entries[1], entries[2], shape)
 
     @classmethod
     def identity(cls, backend: Backend, size: int) -> Self:
@@ -98,6 +85,14 @@ class Csr:
         """The column of each entry, as int64."""
         return self.backend.asarray(self.indices, "int64")
 
+    @property
+    def entries(self) -> Entries:
+        return self.rows, self.columns, self.data
+
+    def joined(self, *others: Entries) -> Entries:
+        """List these entries, and then some more."""
+        return tuple(map(self.backend.xp.concat, zip(self.entries, *others, strict=True)))
+
     def with_data(self, data: Array) -> Self:
         return type(self)(self.backend, self.indptr, self.indices, data, self.shape)
 
@@ -121,16 +116,14 @@ class Csr:
             indptr = self.indptr[start : stop + 1]
             entries = slice(int(indptr[0]), int(indptr[-1]))
             indptr = indptr - entries.start
-        elif _suits_scipy(backend):
+        elif backend.uses_scipy:
             return self.of(backend, self.to_scipy()[to_host(index)])
         else:
             starts = self.indptr[index]
             ends = xp.cumulative_sum(self.indptr[index + 1] - starts)
             indptr = xp.concat([backend.full(1, 0, "int64"), ends])
-            nnz = int(indptr[-1])
-            entries = (
-                backend.arange(0, nnz) + (starts - indptr[:-1])[_segments(backend, indptr, nnz)]
-            )
+            rows = _segments(backend, indptr, int(indptr[-1]))
+            entries = backend.arange(0, len(rows)) + (starts - indptr[:-1])[rows]
         shape = len(indptr) - 1, self.shape[1]
         return type(self)(backend, indptr, self.indices[entries], self.data[entries], shape)
 
@@ -143,18 +136,16 @@ class Csr:
 
     @cached_property
     def T(self) -> Self:
-        if _suits_scipy(self.backend):
+        if self.backend.uses_scipy:
             return self.of(self.backend, self.to_scipy().T.tocsr())
-        shape = self.shape[1], self.shape[0]
-        return self.from_entries(self.backend, self.columns, self.rows, self.data, shape)
+        entries = self.columns, self.rows, self.data
+        return self.from_entries(self.backend, entries, (self.shape[1], self.shape[0]))
 
     def __add__(self, other: Csr) -> Self:
         """Add a matrix of the same shape. Sums of zero may be dropped."""
-        if _suits_scipy(self.backend):
+        if self.backend.uses_scipy:
             return self.of(self.backend, self.to_scipy() + other.to_scipy())
-        parts = zip(*((m.rows, m.columns, m.data) for m in (self, other)), strict=True)
-        rows, columns, data = map(self.backend.xp.concat, parts)
-        return self.merged(self.backend, rows, columns, data, self.shape)
+        return self.merged(self.backend, self.joined(other.entries), self.shape)
 
     def __sub__(self, other: Csr) -> Self:
         return self + other * -1.0
@@ -187,12 +178,8 @@ class Csr:
         return dense
 
 
-def _suits_scipy(backend: Backend) -> bool:
-    return not (backend.on_gpu or backend.plan.portable_ops)
-
-
 def _segments(backend: Backend, indptr: Array, length: int) -> Array:
     """Number the segment that each position lies in."""
-    if _suits_scipy(backend):
+    if backend.uses_scipy:
         return backend.asarray(np.repeat(np.arange(len(indptr) - 1), np.diff(to_host(indptr))))
     return backend.xp.searchsorted(indptr, backend.arange(0, length), side="right") - 1

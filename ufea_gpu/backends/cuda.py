@@ -1,7 +1,5 @@
 """The ops as launches of the CUDA kernels, on CuPy arrays or torch tensors."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from math import ceil
 from pathlib import Path
@@ -11,30 +9,17 @@ import numpy as np
 
 from .base import Array, Backend
 from .csr import Csr
-from .ops import Ops, Recurrence
+from .ops import Ops, Pair, Recurrence
 
+FLOATS, FLAGS = ("double", "float"), ("false", "true")
 # Nothing else can be launched, so the tests that compile these compile everything.
 INSTANCES = (
-    "csr_matmul<false>",
-    "csr_matmul<true>",
-    "difference_sums<double, 1>",
-    "difference_sums<double, 2>",
-    "difference_sums<float, 1>",
-    "difference_sums<float, 2>",
-    "isotonic",
-    "keep_smallest<double>",
-    "keep_smallest<float>",
-    "orthonormalizer",
-    "polar",
-    "refine_distances<double, double>",
-    "refine_distances<double, float>",
-    "refine_distances<float, double>",
-    "refine_distances<float, float>",
-    "shortest_paths",
-    "stress_step<double, false>",
-    "stress_step<double, true>",
-    "stress_step<float, false>",
-    "stress_step<float, true>",
+    *("isotonic", "orthonormalizer", "polar", "shortest_paths"),
+    *(f"csr_matmul<{recurs}>" for recurs in FLAGS),
+    *(f"difference_sums<{rows}, {power}>" for rows in FLOATS for power in (1, 2)),
+    *(f"keep_smallest<{tile}>" for tile in FLOATS),
+    *(f"refine_distances<{tile}, {rows}>" for tile in FLOATS for rows in FLOATS),
+    *(f"stress_step<{targets}, {weighted}>" for targets in FLOATS for weighted in FLAGS),
 )
 COMPILE_OPTIONS = ("--std=c++17",)  # CuPy adds -ftz=true: float32 subnormals count as zero
 THREADS = 128
@@ -58,15 +43,9 @@ def _arrays(matrix: Csr) -> tuple[Array, Array, Array]:
 class CudaOps(Ops):
     """Kernels launched by a CuPy backend, given how to find an array's memory and its stream."""
 
-    def __init__(
-        self,
-        backend: Backend,
-        launcher: Any,
-        address: Callable[[Array], int],
-        stream: Callable[[], int | None],
-    ) -> None:
+    def __init__(self, backend: Backend, cupy: Any, address: Callable, stream: Callable) -> None:
         super().__init__(backend)
-        self._launcher, self._address, self._stream = launcher, address, stream
+        self._launcher, self._address, self._stream = cupy, address, stream
 
     def _launch(self, instance: str, n_threads: int, *args: Any, layers: int = 1) -> None:
         """Launch on row-major arrays, Python ints as long long and floats as double."""
@@ -124,15 +103,13 @@ class CudaOps(Ops):
         self._launch("shortest_paths", THREADS * n_blocks, *args, scratch, distances)
         return backend.contiguous(distances[:, :n_targets])
 
-    def stress_step(
-        self, targets: Array, weights: Array | None, points: Array, anchors: Array
-    ) -> tuple[Array, Array]:
+    def stress_step(self, targets: Array, weights: Array, points: Array, anchors: Array) -> Pair:
         backend, (n_points, n_axes) = self.backend, points.shape
         targets, points, anchor_axes = map(backend.contiguous, (targets, points, anchors.T))
         weights = None if weights is None else backend.contiguous(weights)
         stress, gradient = backend.empty(n_points), backend.empty((n_points, n_axes))
         args = (targets, weights, points, anchor_axes, *targets.shape, n_axes, stress, gradient)
-        instance = f"stress_step<{self._c_type(targets)}, {'false' if weights is None else 'true'}>"
+        instance = f"stress_step<{self._c_type(targets)}, {FLAGS[weights is not None]}>"
         self._launch(instance, WARP * n_points, *args, layers=ceil(n_axes / STRESS_AXES))
         return stress, gradient
 
@@ -158,9 +135,7 @@ class CudaOps(Ops):
     def polar(self, matrix: Array) -> Array:
         backend, xp, size = self.backend, self.backend.xp, len(matrix)
         result = backend.contiguous(matrix / xp.sqrt(xp.sum(matrix * matrix)))
-        self._launch(
-            "polar", THREADS, result, size, *(backend.empty((size, size)) for _ in range(2))
-        )
+        self._launch("polar", THREADS, result, size, *backend.empty((2, size, size)))
         return result
 
     def isotonic(self, values: Array, weights: Array | None) -> Array:

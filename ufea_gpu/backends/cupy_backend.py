@@ -1,12 +1,10 @@
 """CuPy on CUDA, which also compiles and launches the kernels."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from functools import cache
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import array_api_compat.cupy as xp
 import cupy
@@ -17,7 +15,6 @@ from array_api_compat import is_cupy_array, is_torch_array
 from .base import Array, Backend, BackendUnavailableError, to_host
 from .csr import Csr
 from .cuda import COMPILE_OPTIONS, CudaOps, kernel_source
-from .pools import releasing
 
 
 class _ForeignStream(NamedTuple):
@@ -29,9 +26,8 @@ class _ForeignStream(NamedTuple):
 
 @cache
 def _compile(instance: str, device_index: int) -> Any:
-    module = cupy.RawModule(
-        code=kernel_source(instance), options=COMPILE_OPTIONS, name_expressions=[instance]
-    )
+    code = kernel_source(instance)
+    module = cupy.RawModule(code=code, options=COMPILE_OPTIONS, name_expressions=[instance])
     with cupy.cuda.Device(device_index):
         return module.get_function(instance)
 
@@ -53,7 +49,7 @@ class CupyBackend(Backend):
         self.label = f"cuda:{device_index}"
 
     @classmethod
-    def load(cls, device: str | None) -> CupyBackend:
+    def load(cls, device: str | None) -> Self:
         """Open the named GPU, or the current one."""
         try:
             named = (device or "").partition(":")[2]
@@ -101,10 +97,11 @@ class CupyBackend(Backend):
     @contextmanager
     def activate(self) -> Iterator[None]:
         pool = cupy.get_default_memory_pool()  # whose methods act on the current device
+        releasing = self._releasing(pool.total_bytes, pool.free_all_blocks)
         try:
             with (
                 self._current(),
-                releasing(pool.total_bytes, pool.free_all_blocks, self.plan.release_from_bytes),
+                releasing,
                 cupyx.errstate(linalg="raise"),
                 np.errstate(all="ignore"),
             ):
@@ -118,16 +115,10 @@ class CupyBackend(Backend):
     def cuda_ops(self) -> CudaOps:
         return CudaOps(self, self, address=lambda array: array.data.ptr, stream=lambda: None)
 
-    def launch(
-        self, instance: str, grid: tuple[int, ...], threads: int, args: tuple, stream: int | None
-    ) -> None:
+    def launch(self, instance: str, grid: tuple, threads: int, args: tuple, stream: Any) -> None:
         """Start a kernel on another library's stream, or with None on CuPy's current one."""
-        with (
-            self._current(),
-            nullcontext()
-            if stream is None
-            else cupy.cuda.Stream.from_external(_ForeignStream(stream)),
-        ):
+        foreign = cupy.cuda.Stream.from_external
+        with self._current(), nullcontext() if stream is None else foreign(_ForeignStream(stream)):
             _compile(instance, self.device.id)(grid, (threads,), args)
 
     @property

@@ -1,7 +1,5 @@
 """NumPy and SciPy on the CPU."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from typing import Any
@@ -49,11 +47,9 @@ class NumpyBackend(Backend):
     def triangular_factor(self, matrix: Array) -> Array:
         return np.linalg.qr(matrix, mode="r")
 
-    def map_rows(
-        self, function: Callable[[slice], Any], n_rows: int, row_entries: int
-    ) -> list[Any]:
+    def map_rows(self, function: Callable[[slice], Any], n_rows: int, row_entries: int) -> list:
         # Outside BLAS, NumPy uses one core, but it releases the GIL.
-        tiles = list(self.row_spans(n_rows, row_entries))
+        tiles = self.row_spans(n_rows, row_entries)
         return parallel_map(function, tiles, n_rows * row_entries // 8)
 
     def activate(self) -> AbstractContextManager[Any]:

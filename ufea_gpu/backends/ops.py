@@ -1,15 +1,15 @@
 """The ops that backends tune, in portable array code: the contract and oracle of each version."""
 
-from __future__ import annotations
-
-from collections.abc import Iterable
-from typing import NamedTuple
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 from scipy.optimize import isotonic_regression
 
 from .base import Array, Backend, to_host
 from .csr import Csr
+
+Pair: TypeAlias = tuple[Array, Array]
 
 
 class Recurrence(NamedTuple):
@@ -58,14 +58,13 @@ class Ops:
         sums = backend.empty(tuple(listed.shape))
         for columns in backend.row_spans(listed.shape[1], rows.shape[1]):
             entries = (columns.stop - columns.start) * rows.shape[1]
-            for span in backend.row_spans(listed.shape[0], entries):
+            for span in backend.row_spans(listed.shape[0], 16 * entries):
                 gaps = backend.asarray(rows[listed[span, columns]], "float64")
                 gaps -= queries[span, None, :]
-                sums[span, columns] = (
-                    xp.sum(xp.abs(gaps), axis=2)
-                    if power == 1
-                    else xp.einsum("ijk,ijk->ij", gaps, gaps)
-                )
+                if power == 1:
+                    sums[span, columns] = xp.sum(xp.abs(gaps), axis=2)
+                else:
+                    sums[span, columns] = xp.einsum("ijk,ijk->ij", gaps, gaps)
         return sums
 
     def refine_distances(self, tile: Array, limits: Array, queries: Array, rows: Array) -> None:
@@ -101,21 +100,14 @@ class Ops:
 
     def lower_paths(self, graph: Csr, panels: list[slice], dtype: str) -> list[Array]:
         """Measure an undirected graph's paths as row panels that end at the diagonal block."""
-        backend = self.backend
-        return [
-            backend.asarray(
-                self.shortest_paths(graph, backend.arange(s.start, s.stop), s.stop), dtype
-            )
-            for s in panels
-        ]
+        vertices, send = self.backend.arange(0, graph.shape[0]), self.backend.asarray
+        return [send(self.shortest_paths(graph, vertices[s], s.stop), dtype) for s in panels]
 
-    def stress_step(
-        self, targets: Array, weights: Array | None, points: Array, anchors: Array
-    ) -> tuple[Array, Array]:
+    def stress_step(self, targets: Array, weights: Array, points: Array, anchors: Array) -> Pair:
         """Return each point's stress against the anchors, and half of its gradient.
 
         The stress is ``sum(weights * (distances - targets) ** 2)`` along the point's row.
-        The targets and weights may both be float32.
+        The weights may be None, for 1; they and the targets may both be float32.
         """
         backend, xp = self.backend, self.backend.xp
         stress, gradient = backend.empty(points.shape[0]), backend.empty(tuple(points.shape))
@@ -140,17 +132,15 @@ class Ops:
         return product
 
     def expm1(self, tile: Array, factor: float) -> Array:
-        """Compute ``exp(factor * tile) - 1`` where that is at most 0, over a tile of either type."""
+        """Compute ``exp(factor * tile) - 1`` where that is at most 0, in the tile."""
         tile *= factor
         return self.backend.xp.expm1(tile, out=tile)
 
     def tanh(self, tile: Array) -> Array:
-        """Compute the hyperbolic tangent, over a tile of either type."""
+        """Compute the hyperbolic tangent, in the tile."""
         return self.backend.xp.tanh(tile, out=tile)
 
-    def pair_stress(
-        self, targets: Array, weights: Array | None, points: Array
-    ) -> tuple[Array, Array]:
+    def pair_stress(self, targets: Array, weights: Array | None, points: Array) -> Pair:
         """Return the stress over all pairs, and its gradient. The matrices are symmetric."""
         by_row, half_gradient = self.stress_step(targets, weights, points, points)
         return self.backend.xp.sum(by_row) / 2, 2 * half_gradient
@@ -176,7 +166,7 @@ class Ops:
         return totals[:, None] * points - matrix @ points - matrix.T @ points
 
     def chebyshev(
-        self, factors: list[Csr], block: Array, scale: float, shift: float, degree: int
+        self, factors: Sequence[Csr], block: Array, scale: float, shift: float, degree: int
     ) -> Array:
         """Apply a Chebyshev polynomial of ``scale * A + shift``; A applies the square factors."""
         current = self.backend.copy(block)
@@ -204,7 +194,7 @@ class Ops:
                 result[:, :start] += vectors[:, start:stop] @ panel[:, :start]
         return result.T
 
-    def lowest_eigenpairs(self, matrix: Array, count: int) -> tuple[Array, Array]:
+    def lowest_eigenpairs(self, matrix: Array, count: int) -> Pair:
         """Find at least so many eigenpairs of a symmetric matrix, from the lowest up."""
         return self.backend.xp.linalg.eigh(matrix)
 

@@ -1,7 +1,5 @@
 """Which backend runs a job, and which version of the ops."""
 
-from __future__ import annotations
-
 import ctypes
 import re
 import sys
@@ -67,7 +65,7 @@ def device_table(array: Any) -> Array | Csr:
         else:
             entries = array.detach().to_sparse().coalesce()
             (rows, columns), values = entries.indices(), entries.values()
-        return Csr.merged(home, rows, columns, home.asarray(values, dtype), tuple(array.shape))
+        return Csr.merged(home, (rows, columns, home.asarray(values, dtype)), tuple(array.shape))
 
 
 def sparse_like(matrix: Csr, data: Any) -> Any:

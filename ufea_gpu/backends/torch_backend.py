@@ -1,11 +1,9 @@
 """torch on the CPU or on CUDA."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
-from functools import cache
-from typing import Any
+from functools import cache, partial
+from typing import Any, Self
 
 import array_api_compat.torch as xp
 import numpy as np
@@ -15,7 +13,6 @@ from array_api_compat import is_cupy_array
 from .base import Array, Backend, BackendUnavailableError, to_host
 from .csr import Csr
 from .cuda import CudaOps
-from .pools import releasing
 
 
 @cache
@@ -35,7 +32,7 @@ class TorchBackend(Backend):
         self.label = "cpu" if self.device.type == "cpu" else str(self.device)
 
     @classmethod
-    def load(cls, device: str | None) -> TorchBackend:
+    def load(cls, device: str | None) -> Self:
         """Open the named device; with none named, a GPU if torch has one."""
         device = device or ("cuda" if torch.cuda.is_available() else "cpu")
         if device != "cpu" and int(device.partition(":")[2] or 0) >= torch.cuda.device_count():
@@ -82,20 +79,15 @@ class TorchBackend(Backend):
 
     def sparse_matrix(self, matrix: Csr) -> Any:
         cells = torch.stack([matrix.rows, matrix.columns])
-        return torch.sparse_coo_tensor(
-            cells, matrix.data, matrix.shape, check_invariants=False
-        ).coalesce()
+        tensor = torch.sparse_coo_tensor(cells, matrix.data, matrix.shape, check_invariants=False)
+        return tensor.coalesce()
 
     @contextmanager
     def activate(self) -> Iterator[None]:
+        pool = self._releasing(self._pooled_bytes, torch.cuda.empty_cache)
+        exact, quiet = torch.autocast(self.device.type, enabled=False), np.errstate(all="ignore")
         try:
-            with (
-                releasing(self._pooled_bytes, torch.cuda.empty_cache, self.plan.release_from_bytes)
-                if self.on_gpu
-                else nullcontext(),
-                torch.autocast(self.device.type, enabled=False),
-                np.errstate(all="ignore"),
-            ):
+            with pool if self.on_gpu else nullcontext(), exact, quiet:
                 yield
         except torch.OutOfMemoryError as error:
             raise MemoryError(
@@ -117,12 +109,8 @@ class TorchBackend(Backend):
             launcher = CupyBackend.load(self.label)
         except (ImportError, OSError):
             return None
-        return CudaOps(
-            self,
-            launcher,
-            address=torch.Tensor.data_ptr,
-            stream=lambda: torch.cuda.current_stream(self.device).cuda_stream,
-        )
+        stream = partial(torch.cuda.current_stream, self.device)
+        return CudaOps(self, launcher, torch.Tensor.data_ptr, lambda: stream().cuda_stream)
 
     @property
     def narrowest_float(self) -> str:

@@ -1,7 +1,5 @@
 """The ``ufea`` command."""
 
-from __future__ import annotations
-
 import io
 import sys
 import warnings

@@ -1,7 +1,5 @@
 """The command's options."""
 
-from __future__ import annotations
-
 import argparse
 import ast
 from collections.abc import Callable
@@ -16,6 +14,7 @@ from ..version import __version__
 DECIMAL_MARKS = {"point": ".", "comma": ","}
 DELIMITERS = {"comma": ",", "semicolon": ";", "tab": "\t", "space": " ", "pipe": "|"}
 TABLE_HELP = "as .csv, .tsv, .xlsx or .parquet"
+REPEATED: dict[str, Any] = {"action": "append", "default": [], "metavar": "COLUMN"}
 
 
 class _Parser(argparse.ArgumentParser):
@@ -49,24 +48,13 @@ def _compare(parser: argparse.ArgumentParser) -> None:
     add("-k", type=_list_of(_count), metavar="LIST", help="numbers of components, such as 2,5,10")
     add("--neighbors", type=_list_of(_count), metavar="LIST", help="numbers of neighbours")
     add("--groups", metavar="COLUMN", help="rows that share this value are never split apart")
-    add(
-        "--task",
-        choices=("classification", "regression"),
-        help="whether a numeric label is a class or a quantity (default: from its values)",
-    )
-    add(
-        "--missing-labels",
-        choices=("skip", "class"),
-        help="leave out rows whose label is empty, NA or ?, or take those as classes",
-    )
+    purpose = "whether a numeric label is a class or a quantity (default: from its values)"
+    add("--task", choices=("classification", "regression"), help=purpose)
+    purpose = "leave out rows whose label is empty, NA or ?, or take those as classes"
+    add("--missing-labels", choices=("skip", "class"), help=purpose)
     add("--positive", metavar="CLASS", help="which of two sensitivity is for (default: the rarer)")
-    add(
-        "--max-rows",
-        type=_count,
-        default=1000,
-        metavar="N",
-        help="compare on a sample of about this many rows (default: 1000)",
-    )
+    purpose = "compare on a sample of about this many rows (default: 1000)"
+    add("--max-rows", type=_count, default=1000, metavar="N", help=purpose)
     add("--jobs", type=int, metavar="N", help="processes to run at once; -1 for one a core")
     _fitting(parser)
 
@@ -76,36 +64,20 @@ def _reduce(parser: argparse.ArgumentParser) -> None:
     add("-o", "--output", type=Path, metavar="FILE", help=f"write the coordinates {TABLE_HELP}")
     add("--plot", type=Path, metavar="PICTURE", help="draw the first two as .png, .svg or .pdf")
     add("--method", type=_method, default="pca", help=f"{', '.join(REDUCERS)} (default: pca)")
-    add(
-        "-k",
-        type=_literal,
-        default=2,
-        help="the number of components, or for PCA a share of variance such as 0.95 (default: 2)",
-    )
+    purpose = "the number of components, or for PCA a share of variance such as 0.95 (default: 2)"
+    add("-k", type=_literal, default=2, help=purpose)
     add("--neighbors", type=_count, metavar="N", help="for isomap, lle and laplacian")
     add("--metric", help="euclidean, cosine, ...; precomputed if FILE is a table of distances")
-    add(
-        "--set",
-        type=_setting,
-        action="append",
-        default=[],
-        metavar="NAME=VALUE",
-        help="any other parameter of the method, such as kernel=rbf; may be repeated",
-    )
+    purpose = "any other parameter of the method, such as kernel=rbf; may be repeated"
+    add("--set", type=_setting, action="append", default=[], metavar="NAME=VALUE", help=purpose)
     _fitting(parser)
 
 
 def _transform(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("model", type=Path, metavar="MODEL", help="a file from --save-model or ufea_gpu.save")
-    add(
-        "-o",
-        "--output",
-        type=Path,
-        required=True,
-        metavar="FILE",
-        help=f"write the coordinates, and any predicted label, {TABLE_HELP}",
-    )
+    purpose = f"write the coordinates, and any predicted label, {TABLE_HELP}"
+    add("-o", "--output", type=Path, required=True, metavar="FILE", help=purpose)
     _reading(parser)
 
 
@@ -117,21 +89,12 @@ def _fitting(parser: argparse.ArgumentParser) -> None:
     add("--seed", type=int, default=0, metavar="N", help="for every random choice (default: 0)")
     add = _reading(parser).add_argument
     add("--label", metavar="COLUMN", help="the class or outcome, which is never a feature")
-    add(
-        "--use",
-        action="append",
-        default=[],
-        metavar="COLUMN",
-        help="use a column that was taken for an ID; may be repeated",
-    )
+    add("--use", **REPEATED, help="use a column that was taken for an ID; may be repeated")
 
 
 def _reading(parser: argparse.ArgumentParser) -> argparse._ArgumentGroup:
-    parser.add_argument(
-        "file",
-        metavar="FILE",
-        help=f"CSV or other text, xlsx, Parquet, npy or npz; or an example: {', '.join(EXAMPLES)}",
-    )
+    purpose = f"CSV or other text, xlsx, Parquet, npy or npz; or an example: {', '.join(EXAMPLES)}"
+    parser.add_argument("file", metavar="FILE", help=purpose)
     group = parser.add_argument_group("reading FILE", "COLUMN is a name, or a position from 0.")
     add, yes_or_no = group.add_argument, argparse.BooleanOptionalAction
     add("--transpose", action=yes_or_no, help="the features are in rows, as genes often are")
@@ -140,13 +103,8 @@ def _reading(parser: argparse.ArgumentParser) -> argparse._ArgumentGroup:
     add("--decimal", choices=DECIMAL_MARKS, help="the decimal mark; the other groups thousands")
     add("--encoding", metavar="NAME", help="of a text file, such as cp1252 (default: utf-8)")
     add("--sheet", metavar="NAME", help="the sheet of a workbook, or the array of an npz file")
-    add(
-        "--ignore",
-        action="append",
-        default=[],
-        metavar="COLUMN",
-        help="carry a column to the output, but do not use it; may be repeated",
-    )
+    purpose = "carry a column to the output, but do not use it; may be repeated"
+    add("--ignore", **REPEATED, help=purpose)
     return group
 
 

@@ -1,7 +1,5 @@
 """``ufea compare``: every method on one table."""
 
-from __future__ import annotations
-
 import sys
 import textwrap
 from argparse import Namespace

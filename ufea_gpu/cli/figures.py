@@ -1,7 +1,5 @@
 """The command's pictures, drawn with no window system."""
 
-from __future__ import annotations
-
 import base64
 import io
 import warnings

@@ -1,13 +1,11 @@
 """``ufea info``: which backends work here, and why the others do not."""
 
-from __future__ import annotations
-
 import platform
 import sys
 from argparse import Namespace
 
 from ..backends import BackendUnavailableError, load_backend, thread_count
-from ..backends.self_check import check_ops, lacks_kernels
+from ..backends.self_check import check_ops
 from ..version import __version__
 
 CHOICES = [("numpy", "cpu"), ("torch", "cpu"), ("cupy", "cuda"), ("torch", "cuda")]
@@ -26,7 +24,7 @@ def run(_: Namespace) -> int:
         version, free = sys.modules[name].__version__, backend.free_memory() / 1e9
         print(f"{name} on {backend.label}: version {version}, {free:.1f} GB free")
         if device == "cuda":
-            if lacks_kernels(backend):
+            if backend.cuda_ops() is None:
                 print("  Without CuPy, slower portable versions run in place of the kernels.")
             for op, problem in check_ops(backend).items():
                 print(f"  {op}: {f'FAILED, {problem}' if problem else 'ok'}")

@@ -1,7 +1,5 @@
 """From the options to a table."""
 
-from __future__ import annotations
-
 from argparse import Namespace
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager

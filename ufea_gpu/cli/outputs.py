@@ -1,7 +1,5 @@
 """The files that a command writes: checked before the work, and written together after it."""
 
-from __future__ import annotations
-
 import os
 from argparse import Namespace
 from collections.abc import Callable

@@ -1,7 +1,5 @@
 """``ufea reduce``: one method on one table."""
 
-from __future__ import annotations
-
 import time
 from argparse import Namespace
 from pathlib import Path

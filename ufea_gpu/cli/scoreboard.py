@@ -1,7 +1,5 @@
 """A comparison's table as people read it, in the terminal and in the report."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import pandas as pd

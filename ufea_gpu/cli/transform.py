@@ -1,7 +1,5 @@
 """``ufea transform``: a saved model on new rows."""
 
-from __future__ import annotations
-
 from argparse import Namespace
 
 import numpy as np

@@ -1,7 +1,5 @@
 """The library's messages, with the command's options in place of Python's parameters."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager

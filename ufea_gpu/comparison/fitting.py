@@ -13,13 +13,11 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from ..backends import to_host
+from ..backends import HOST, to_host
 from ..data.inputs import Request, read_rows
 from ..primitives.pairwise import Euclidean
 from ..reducers import Isomap, LaplacianEigenmaps
 from .methods import Method, Setting, is_nested
-
-SHARE_DISTANCES_UP_TO = 2000  # rows; beyond, a search in tiles costs less than the whole table
 
 
 @dataclass
@@ -97,7 +95,7 @@ class Fold:
             and not reducer.metric_params
             and reducer.n_landmarks in ("auto", None)
             and reducer.neighbor_search != "approximate"
-            and self.train.shape[0] <= SHARE_DISTANCES_UP_TO
+            and self.train.shape[0] <= HOST.plan.shared_distances_rows
         )
 
     @cached_property

@@ -1,7 +1,5 @@
 """The contenders, and the settings that each is tried with."""
 
-from __future__ import annotations
-
 import inspect
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -15,17 +13,10 @@ from sklearn.utils import get_tags
 from sklearn.utils.sparsefuncs import mean_variance_axis
 
 from ..data.parameters import check_count, check_option
-from ..reducers import (
-    PCA,
-    REDUCERS,
-    ClassicalMDS,
-    Isomap,
-    KernelPCA,
-    LaplacianEigenmaps,
-    LocallyLinearEmbedding,
-)
+from ..reducers import REDUCERS, LocallyLinearEmbedding
 
 NO_REDUCTION = "none"
+NESTED = ("pca", "classical-mds", "kernel-pca", "isomap", "laplacian")
 COMPONENTS = (2, 3, 4, 6, 8, 12, 16, 24, 32)
 NEIGHBORS = (3, 5, 10, 20, 40)
 
@@ -66,7 +57,7 @@ def is_nested(estimator: Any) -> bool:
         return False
     if type(estimator) is LocallyLinearEmbedding:
         return estimator.method == "standard"
-    return type(estimator) in (PCA, ClassicalMDS, KernelPCA, Isomap, LaplacianEigenmaps)
+    return type(estimator) in map(REDUCERS.get, NESTED)
 
 
 def read_axis(name: str, given: Any, default: Iterable[int], most: int) -> Axis:

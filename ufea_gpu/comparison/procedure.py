@@ -1,7 +1,5 @@
 """The steps of a comparison, in order."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 from typing import Any
 

@@ -1,7 +1,5 @@
 """From each method's scores to the table, with the uncertainty of every difference."""
 
-from __future__ import annotations
-
 from collections import Counter
 from typing import Any
 
@@ -61,12 +59,8 @@ def make_table(
     columns = [score, f"{score}_std", "margin", "rank", "difference", "difference_margin", "tied"]
     columns += ["n_components", "n_neighbors"]
     columns += [f"{name}{suffix}" for name in others for suffix in ("", "_std")]
-    columns += [name for name in QUALITY if name != score] + [
-        "seconds",
-        "backend",
-        "warnings",
-        "error",
-    ]
+    columns += [name for name in QUALITY if name != score]
+    columns += ["seconds", "backend", "warnings", "error"]
     table = pd.DataFrame(list(rows.values()), pd.Index(list(rows), name="method"), columns)
     return table.astype(dict.fromkeys(["rank", "n_components", "n_neighbors"], "Int64"))
 

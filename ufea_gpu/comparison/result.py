@@ -1,7 +1,5 @@
 """What a comparison returns."""
 
-from __future__ import annotations
-
 import textwrap
 from dataclasses import dataclass
 

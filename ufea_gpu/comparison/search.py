@@ -1,7 +1,5 @@
 """Choosing each method's setting and scoring it, with the jobs spread by joblib."""
 
-from __future__ import annotations
-
 import warnings
 from collections import defaultdict
 from collections.abc import Callable

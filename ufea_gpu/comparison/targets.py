@@ -1,7 +1,5 @@
 """The labels: what kind they are, what predicts them, and how predictions are scored."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Any
 

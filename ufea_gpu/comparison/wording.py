@@ -1,7 +1,5 @@
 """The result in plain sentences."""
 
-from __future__ import annotations
-
 import pandas as pd
 
 from .methods import NO_REDUCTION

@@ -4,15 +4,3 @@ from .dense import DenseRows, StreamedRows
 from .record import Record
 from .rows import ALL, Index, Rows, evenly_spaced, safe_unit
 from .sparse import SparseRows
-
-__all__ = [
-    "ALL",
-    "DenseRows",
-    "Index",
-    "Record",
-    "Rows",
-    "SparseRows",
-    "StreamedRows",
-    "evenly_spaced",
-    "safe_unit",
-]

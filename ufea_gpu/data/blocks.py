@@ -65,10 +65,8 @@ class Blocks:
         """Add up its results on the workers, in an order that no lost worker changes."""
         import dask
 
-        add, parts = (
-            dask.delayed(partial(reduce, operator.add)),
-            self._tasks(partial(_on_rows, function)),
-        )
+        add = dask.delayed(partial(reduce, operator.add))
+        parts = self._tasks(partial(_on_rows, function))
         while len(parts) > 1:
             parts = [add(parts[span]) for span in spans(len(parts), MERGED_AT_ONCE)]
         return parts[0].compute()
@@ -94,12 +92,9 @@ class Blocks:
 
         meta = like_input(np.empty((0, *shape)), self.array._meta, dtype)
         tasks = self._tasks(partial(_as_block, function, dtype))
-        return dask.array.concatenate(
-            [
-                dask.array.from_delayed(task, (height, *shape), meta=meta)
-                for task, height in zip(tasks, self.array.chunks[0], strict=True)
-            ]
-        )
+        shapes = [(height, *shape) for height in self.array.chunks[0]]
+        blocks = map(partial(dask.array.from_delayed, meta=meta), tasks, shapes)
+        return dask.array.concatenate(list(blocks))
 
     def persisted(self, function: Callable[[Rows], Array], width: int) -> Blocks:
         return replace(self, array=self.lazily(function, (width,), "float64").persist())
@@ -108,11 +103,10 @@ class Blocks:
         import dask
 
         # One key for the function, so that a model is sent once and not with every block.
-        shared, firsts = (
-            dask.delayed([function], traverse=False),
-            np.cumsum((0, *self.array.chunks[0])),
-        )
-        where = self.request, self.work, self.is_fitted
+        shared = dask.delayed([function], traverse=False)
+        firsts = np.cumsum((0, *self.array.chunks[0]))
+        request = self.request
+        where = self.work, request.select_or_cpu if self.is_fitted else request.select
         return [
             dask.delayed(_call)(shared, block, int(first), *where)
             for block, first in zip(self.array.to_delayed().ravel(), firsts, strict=False)
@@ -123,15 +117,8 @@ def _call(shared: list[Callable[..., Any]], *arguments: Any) -> Any:
     return shared[0](*arguments)
 
 
-def _on_rows(
-    function: Callable[[Rows], Any],
-    block: Any,
-    first: int,
-    request: Request,
-    work: str,
-    is_fitted: bool,
-) -> Any:
-    table, select = as_table(block), request.select_or_cpu if is_fitted else request.select
+def _on_rows(function: Callable, block: Any, first: int, work: str, select: Callable) -> Any:
+    table = as_table(block)
     backend = select(backend_of(table), work, table.shape, FEWEST_SAMPLED)
     with backend.activate():
         return function(send_rows(table, backend, first_row=first))

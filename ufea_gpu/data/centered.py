@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from functools import cached_property
+from dataclasses import replace
+from functools import cached_property, reduce
 from typing import NamedTuple
 
 import numpy as np
 
-from ..backends import Array, Backend
+from ..backends import Array, Backend, backend_of
 from .dense import DenseRows
 from .record import Record
 from .rows import ALL, Index, Rows, safe_unit
@@ -35,7 +36,7 @@ class Centering(Record, kind="centering"):
 
             # A tile's sums must be small beside the tile, or wide rows would pile them up.
             parts = backend.map_rows(sums, len(rows), min(4 * rows.row_entries, 2**14))
-            mean, mean_square = sum(parts) / len(rows)
+            mean, mean_square = reduce(xp.add, parts) / len(rows)
             variance = mean_square - mean**2
             return unit * mean, unit * xp.sqrt(xp.where(variance > 0, variance, 0.0))
 
@@ -43,23 +44,14 @@ class Centering(Record, kind="centering"):
         if bool(xp.any(xp.abs(mean) > MAX_OFFSET * deviation)):
             offset, deviation = moments_about(rows.origin / unit)
             mean = rows.origin + offset
-        return cls.with_scale(backend, mean, deviation, unit, rows.dtype, standardize)
+        centering = cls(mean, deviation, backend.full(len(mean), unit))
+        return centering.standardized(rows.dtype) if standardize else centering
 
-    @classmethod
-    def with_scale(
-        cls,
-        backend: Backend,
-        mean: Array,
-        deviation: Array,
-        unit: float,
-        dtype: str,
-        standardize: bool,
-    ) -> Centering:
-        xp, scale = backend.xp, backend.full(len(mean), unit)
-        if standardize:  # a column that varies only by rounding is left as small as it is
-            varies = deviation > float(np.finfo(dtype).eps) * xp.abs(mean)
-            scale = xp.where(varies, deviation, xp.maximum(xp.abs(mean), scale))
-        return cls(mean, deviation, scale)
+    def standardized(self, dtype: str) -> Centering:
+        """Scale by the deviations. A column that varies only by rounding is left small."""
+        xp, sizes = backend_of(self.mean).xp, abs(self.mean)
+        varies = self.deviation > float(np.finfo(dtype).eps) * sizes
+        return replace(self, scale=xp.where(varies, self.deviation, xp.maximum(sizes, self.scale)))
 
     @cached_property
     def is_scaled(self) -> bool:
@@ -84,9 +76,7 @@ class CenteredRows:
     def __init__(self, rows: Rows, centering: Centering) -> None:
         self.rows, self.backend, self.shape = rows, rows.backend, rows.shape
         self.centering, self._offsets = centering, centering.large_offsets
-        self._small_mean = (
-            centering.mean if self._offsets is None else centering.mean - self._offsets
-        )
+        self._small_mean = centering.mean - (0.0 if self._offsets is None else self._offsets)
         is_held = type(rows) is DenseRows and rows.dtype == "float64"
         self._is_ready_for_products = is_held and self._offsets is None
 

@@ -1,7 +1,5 @@
 """Dense rows: held whole on the backend, or streamed to it a tile at a time."""
 
-from __future__ import annotations
-
 import math
 from functools import cached_property
 
@@ -53,9 +51,8 @@ class DenseRows(Rows):
         return self.values[index][:, columns]
 
     def host(self, index: Index = ALL) -> np.ndarray:
-        return (
-            self.source if index is ALL and self.source is not None else to_host(self.values[index])
-        )
+        is_held = index is ALL and self.source is not None
+        return self.source if is_held else to_host(self.values[index])
 
     def inner(self, block: Array, span: slice = ALL) -> Array:
         return block @ self.backend.xp.astype(self.values[span], block.dtype, copy=False).T
@@ -128,11 +125,9 @@ class StreamedRows(DenseRows):
 
     @cached_property
     def values(self) -> Array:
-        self.backend.require_memory(
-            math.prod(self.shape) * np.dtype(self.dtype).itemsize,
-            "This method needs all of X at once, which",
-            "Fit on a sample of the rows and transform the rest.",
-        )
+        n_bytes = math.prod(self.shape) * np.dtype(self.dtype).itemsize
+        way_out = "Fit on a sample of the rows and transform the rest."
+        self.backend.require_memory(n_bytes, "This method needs all of X at once, which", way_out)
         return self.dense()
 
     def take(self, index: Index) -> Rows:

@@ -1,7 +1,5 @@
 """Duplicate rows, and an order of rows that does not depend on the order they came in."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np
@@ -13,7 +11,7 @@ from .rows import Rows, safe_unit
 class Unique(NamedTuple):
     """One copy of each row is ``rows[index]``, and row i equals ``rows[index[inverse[i]]]``."""
 
-    index: Array  # type: ignore[assignment]
+    index: Array
     inverse: Array
 
 
@@ -63,10 +61,8 @@ def _sorted_into_copies(rows: Rows, listed: Array) -> tuple[Array, Array]:
     previous = xp.concat([listed[:1], listed[:-1]])
     for span in tiles:
         own = backend.arange(0, span.stop - span.start)[:, None]
-        gaps = rows.take(previous[span]).difference_sums(
-            ops_for(backend), rows.take(listed[span]), own, 1
-        )
-        is_first[span] |= gaps[:, 0] > 0
+        earlier, later = rows.take(previous[span]), rows.take(listed[span])
+        is_first[span] |= earlier.difference_sums(ops_for(backend), later, own, 1)[:, 0] > 0
     return listed, is_first
 
 

@@ -1,7 +1,5 @@
 """Whatever a user passes, as checked rows on a backend."""
 
-from __future__ import annotations
-
 import math
 import warnings
 from collections.abc import Iterator
@@ -12,17 +10,8 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils import check_array
 
-from ..backends import (
-    HOST,
-    Array,
-    Backend,
-    BackendUnavailableError,
-    Csr,
-    backend_of,
-    device_table,
-    is_device_sparse,
-    select_backend,
-)
+from ..backends import HOST, Backend, BackendUnavailableError, Csr
+from ..backends.selection import backend_of, device_table, is_device_sparse, select_backend
 from ..plan import Plan
 from .dense import DenseRows, StreamedRows
 from .rows import Rows
@@ -36,18 +25,14 @@ class Request(NamedTuple):
     device: Any = None
     plan: Plan | None = None
 
-    def select(
-        self, home: Backend, work: str, shape: tuple[int, int], n_training: int | None = None
-    ) -> Backend:
+    def select(self, home: Backend, work: str, shape: tuple, n_training: int = 0) -> Backend:
         """Choose the backend for a kind of work, of ``Plan.repays_gpu``, on data at home."""
         if not isinstance(self.plan, Plan | None):
             raise ValueError(f"plan must be a ufea_gpu.Plan or None, not {self.plan!r}.")
         is_large = (self.plan or HOST.plan).repays_gpu(work, shape, n_training)
         return select_backend(self.backend, self.device, home, self.plan, is_large)
 
-    def select_or_cpu(
-        self, home: Backend, work: str, shape: tuple[int, int], n_training: int
-    ) -> Backend:
+    def select_or_cpu(self, home: Backend, work: str, shape: tuple, n_training: int) -> Backend:
         """Let a fitted model run on a machine that lacks the backend which it names."""
         try:
             return self.select(home, work, shape, n_training)
@@ -106,28 +91,22 @@ def send_rows(
         rows.numbers = backend.arange(first_row, first_row + len(rows))
     if math.isfinite(rows.magnitude):
         return rows
-    xp, largest = backend.xp, 0.0
-    for span in backend.row_spans(*rows.shape):
-        block = rows.dense(span)
-        bad = xp.isinf(block) if allow_nan else ~xp.isfinite(block)
-        if bool(xp.any(bad)):
-            row, column = first_cell(backend, bad)
-            found = "NaN" if math.isnan(float(block[row, column])) else "infinity"
-            raise ValueError(
-                f"{name} contains {found} at row {int(rows.numbers[span][row])}, column {column} "
-                "(counted from 0). Drop such rows or fill them in, as "
-                "sklearn.impute.SimpleImputer does."
-            )
-        largest = max(largest, float(xp.max(xp.where(xp.isnan(block), 0.0, xp.abs(block)))))
-    rows.magnitude = largest
+    xp, tiles = backend.xp, backend.row_spans(*rows.shape)
+    if cell := rows.first_cell(xp.isinf if allow_nan else lambda block: ~xp.isfinite(block)):
+        raise ValueError(
+            f"{name} contains {'NaN' if math.isnan(cell[2]) else 'infinity'} at row {cell[0]}, "
+            f"column {cell[1]} (counted from 0). Drop such rows or fill them in, as "
+            "sklearn.impute.SimpleImputer does."
+        )
+    peaks = [xp.max(xp.where(xp.isnan(tile), 0.0, abs(tile))) for tile in map(rows.dense, tiles)]
+    rows.magnitude = float(xp.max(xp.stack(peaks)))
     return rows
 
 
 def rows_on(backend: Backend, table: Any) -> Rows:
     """Put a table that is known to be sound on a backend."""
-    if isinstance(table, np.memmap) or (
-        isinstance(table, np.ndarray) and backend.plan.streams(table.nbytes)
-    ):
+    is_too_large = isinstance(table, np.ndarray) and backend.plan.streams(table.nbytes)
+    if is_too_large or isinstance(table, np.memmap):
         return StreamedRows(backend, table)
     if sparse.issparse(table) or isinstance(table, Csr):
         rows: Rows = SparseRows(backend, Csr.of(backend, table))
@@ -135,11 +114,6 @@ def rows_on(backend: Backend, table: Any) -> Rows:
         rows = DenseRows(backend, backend.contiguous(backend.asarray(table)))
     rows.source = table if backend_of(table) is HOST else None
     return rows
-
-
-def first_cell(backend: Backend, mask: Array) -> tuple[int, int]:
-    rows, columns = backend.xp.nonzero(mask)
-    return int(rows[0]), int(columns[0])
 
 
 def check_shape(shape: tuple[int, ...], name: str) -> None:
@@ -158,13 +132,8 @@ def _host_table(data: Any, name: str) -> Any:
         if data.dtype in (np.float32, np.float64) and data.ndim == 2 and data.size:
             return data
     try:
-        return check_array(
-            data,
-            accept_sparse="csr",
-            dtype=[np.float64, np.float32],
-            ensure_all_finite=False,
-            input_name=name,
-        )
+        floats = [np.float64, np.float32]
+        return check_array(data, "csr", dtype=floats, ensure_all_finite=False, input_name=name)
     except (TypeError, ValueError) as error:
         if (cell := _first_non_number(data)) is None:
             raise

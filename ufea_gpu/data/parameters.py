@@ -1,7 +1,5 @@
 """Checks of parameters, with errors that give the valid values."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Collection
 from numbers import Integral, Real
@@ -10,20 +8,13 @@ from typing import Any
 import numpy as np
 
 
-def check_count(
-    name: str,
-    value: Any,
-    low: int = 1,
-    high: int | None = None,
-    why: str = "",
-    error: type[ValueError] = ValueError,
-) -> int:
+def check_count(name: str, value: Any, low: int = 1, high: int | None = None, why: str = "") -> int:
     """Require an integer from ``low`` to ``high``; ``why`` explains the limits."""
     is_integer = isinstance(value, Integral) and not isinstance(value, bool)
     if is_integer and low <= value and (high is None or value <= high):
         return int(value)
     valid = f"of at least {low}" if high is None else f"from {low} to {high}"
-    raise error(f"{name} must be an integer {valid}{why and f' ({why})'}, not {value!r}.")
+    raise ValueError(f"{name} must be an integer {valid}{why and f' ({why})'}, not {value!r}.")
 
 
 def check_number(name: str, value: Any, low: float = -math.inf, *, above: bool = False) -> float:

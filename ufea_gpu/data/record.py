@@ -1,7 +1,5 @@
 """Frozen records of named arrays: all that a fit leaves behind."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field, fields, replace
 from typing import Any, ClassVar, Self, dataclass_transform
 

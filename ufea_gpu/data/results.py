@@ -1,7 +1,5 @@
 """Results on their way back to the user: checked, and in the array type that the input came in."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 from typing import Any
@@ -19,15 +17,9 @@ def like_input(result: Array, data: Any, dtype: str) -> Array:
     return backend_of(data).asarray(backend_of(result).asarray(result, dtype))
 
 
-def allocate_like(
-    data: Any,
-    shape: tuple[int, ...],
-    dtype: str,
-    what: str,
-    plan: Plan,
-    way_out: str = "Compute it for fewer rows at a time.",
-) -> Array:
+def allocate_like(data: Any, shape: tuple, dtype: str, what: str, plan: Plan | None) -> Array:
     """Make room for a large result where ``data`` lives, or refuse at once."""
+    way_out = "Compute it for fewer rows or sources at a time."
     home = backend_of(data).planned(plan)
     purpose = what.format(" x ".join(f"{length:,}" for length in shape))
     home.require_memory(math.prod(shape) * np.dtype(dtype).itemsize, purpose, way_out)
@@ -41,20 +33,14 @@ def write_like(out: Array, index: Any, part: Array, dtype: str) -> None:
         out[index] = like_input(part, out, dtype)
 
 
-def by_chunks(
-    compute: Callable[[Rows], Array], rows: Rows, like: Any, shape: tuple[int, ...]
-) -> Array:
+def by_chunks(compute: Callable[[Rows], Array], rows: Rows, like: Any, shape: tuple) -> Array:
     """Gather the rows' results where ``like`` lives, so that no more than a chunk is in transit."""
-    chunks = list(rows.chunks(math.prod(shape)))
+    chunks, dtype, plan = list(rows.chunks(math.prod(shape))), rows.dtype, rows.backend.plan
     if len(chunks) == 1:
         return handed_back(compute(rows.take(chunks[0])), like, rows.dtype)
-    result = allocate_like(
-        like, (len(rows), *shape), rows.dtype, "A result of {}", rows.backend.plan
-    )
+    result = allocate_like(like, (len(rows), *shape), dtype, "A result of {}", plan)
     for span in chunks:
-        write_like(
-            result, span, handed_back(compute(rows.take(span)), like, rows.dtype), rows.dtype
-        )
+        write_like(result, span, handed_back(compute(rows.take(span)), like, dtype), dtype)
     return result
 
 

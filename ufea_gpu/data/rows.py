@@ -95,6 +95,15 @@ class Rows(ABC):
         """Return a dense block as a new array."""
         return self.backend.copy(self.dense(index, columns), dtype)
 
+    def first_cell(self, is_sought: Callable[[Array], Array]) -> tuple[int, int, float] | None:
+        """Give the row's number, the column and the value of the first cell that passes a test."""
+        xp, tiles = self.backend.xp, list(self.backend.row_spans(*self.shape))
+        hits = xp.stack([xp.any(is_sought(self.dense(span))) for span in tiles])
+        for span in (tiles[int(hit)] for hit in self.backend.flatnonzero(hits)[:1]):
+            row, column = (int(axis[0]) for axis in xp.nonzero(is_sought(self.dense(span))))
+            return int(self.numbers[span][row]), column, float(self.dense(span)[row, column])
+        return None
+
     def divided(self, unit: float) -> Rows:
         """Divide by a power of two."""
         return self if unit == 1 else self.prepared(unit, partial(self._divided, unit))
@@ -118,11 +127,8 @@ class Rows(ABC):
         """Mix each value's bits with its column. Zeros of either sign give 0."""
         xp = self.backend.xp
         bits = xp.where(values == 0, 0, self.backend.copy(values, "float64").view(xp.int64))
-        for factor in (
-            0x2545F4914F6CDD1D,
-            (2 * columns + 1) * 0x369DEA0F31A53F85,
-            0x1B03738712FAD5C9,
-        ):
+        by_column = (2 * columns + 1) * 0x369DEA0F31A53F85
+        for factor in (0x2545F4914F6CDD1D, by_column, 0x1B03738712FAD5C9):
             bits = (bits ^ (bits >> 31 & 0x1FFFFFFFF)) * factor
         return bits
 

@@ -1,7 +1,5 @@
 """Sparse rows, which stay on the backend and are made dense only a tile at a time."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from functools import cached_property
 
@@ -54,11 +52,8 @@ class SparseRows(Rows):
         return part.toarray()
 
     def host(self, index: Index = ALL) -> sparse.csr_array:
-        return (
-            self.source
-            if index is ALL and self.source is not None
-            else self.values.take(index).to_scipy()
-        )
+        is_held = index is ALL and self.source is not None
+        return self.source if is_held else self.values.take(index).to_scipy()
 
     def inner(self, block: Array, span: slice = ALL) -> Array:
         columns = self.backend.asarray(block, "float64").T
@@ -87,7 +82,7 @@ class SparseRows(Rows):
     def _favors_sparse(self, queries: Rows) -> bool:
         """Say if the queries share so few columns with the rows that they best stay sparse."""
         plan = self.backend.plan
-        if not (plan.multiplies_sparse_by_sparse and isinstance(queries, SparseRows)):
+        if not (self.backend.uses_scipy and isinstance(queries, SparseRows)):
             return False
         steps = int(to_host(self._wide.T.degrees)[to_host(queries.values.indices)].sum())
         steps += len(queries) * len(self)
@@ -107,9 +102,7 @@ class SparseRows(Rows):
     def _in_columns(self, block: Array, columns: Array, width: int) -> Csr:
         """Make a sparse matrix of a dense block that lies in some of its columns."""
         xp, indptr = self.backend.xp, self.backend.arange(0, len(block) + 1) * len(columns)
-        indices, data = (
-            xp.reshape(xp.broadcast_to(a, block.shape), (-1,)) for a in (columns, block)
-        )
+        indices, data = (xp.broadcast_to(part, block.shape).ravel() for part in (columns, block))
         return Csr(self.backend, indptr, indices, data, (len(block), width))
 
     def column_sums(self) -> tuple[Array, Array]:
@@ -136,9 +129,8 @@ class SparseRows(Rows):
         if isinstance(others, SparseRows):
             matrix = others._wide
         else:
-            matrix = self._in_columns(
-                others.copied(), backend.arange(0, self.shape[1]), self.shape[1]
-            )
+            width = self.shape[1]
+            matrix = self._in_columns(others.copied(), backend.arange(0, width), width)
             matrix = matrix.select(matrix.data != 0)
         repeated = matrix.take(backend.arange(0, count * size) // size)
         return self._wide.take(backend.xp.reshape(listed, (-1,))) - repeated

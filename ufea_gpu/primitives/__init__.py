@@ -10,11 +10,5 @@ from .operators import double_center
 from .pairwise import kernel_matrix
 from .paths import shortest_paths
 
-__all__ = [
-    "Eigenpairs",
-    "double_center",
-    "eigenpairs",
-    "kernel_matrix",
-    "knn_graph",
-    "shortest_paths",
-]
+__all__ = ["double_center", "eigenpairs", "kernel_matrix", "knn_graph", "shortest_paths"]
+__all__ += ["Eigenpairs"]

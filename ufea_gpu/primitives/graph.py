@@ -19,7 +19,7 @@ class Graph(Csr):
     dtype = "float64"  # of the rows that it was made from; its own lengths are float64
 
     @property
-    def T(self) -> Graph:  # type: ignore[override]
+    def T(self) -> Graph:
         return self if self.is_symmetric else self._reversed
 
     @cached_property
@@ -32,9 +32,8 @@ class Graph(Csr):
 
     @cached_property
     def _symmetrized(self) -> Graph:
-        rows, columns, concat = self.rows, self.columns, self.backend.xp.concat
-        entries = concat([rows, columns]), concat([columns, rows]), concat([self.data, self.data])
-        graph = Graph.merged(self.backend, *entries, self.shape, keep_least=True)
+        both_ways = self.joined((self.columns, self.rows, self.data))
+        graph = Graph.merged(self.backend, both_ways, self.shape, least=True)
         graph.is_symmetric, graph.dtype = True, self.dtype
         return graph
 
@@ -93,10 +92,8 @@ class Graph(Csr):
         vertices = places * size // max(len(places), 1)
         coordinates = xp.take(coordinates, vertices, axis=1)
         for level in range(depth):
-            cells, numbers = (
-                xp.reshape(coordinates, (ORDER_PIVOTS, 2**level, -1)),
-                backend.arange(0, 2**level),
-            )
+            cells = xp.reshape(coordinates, (ORDER_PIVOTS, 2**level, -1))
+            numbers = backend.arange(0, 2**level)
             widest = xp.argmax(xp.max(cells, axis=2) - xp.min(cells, axis=2), axis=0)
             within = xp.argsort(cells[widest, numbers], axis=1, stable=True)
             moved = xp.reshape(within + numbers[:, None] * cells.shape[2], (-1,))

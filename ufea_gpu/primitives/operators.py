@@ -1,7 +1,5 @@
 """Symmetric linear operators on float64 blocks, which compose; and double-centring."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from functools import cache, cached_property
@@ -51,9 +49,8 @@ class Operator(ABC):
         if self.semidefinite:
             return 0.0
         matrix, diagonal = self.factors[0], self.factors[0].diagonal()
-        return float(
-            (diagonal + abs(diagonal) - matrix.with_data(abs(matrix.data)).row_sums()).min()
-        )
+        sizes = matrix.with_data(abs(matrix.data)).row_sums()
+        return float((diagonal + abs(diagonal) - sizes).min())
 
 
 class Implicit(Operator):
@@ -106,9 +103,8 @@ class Normal(Operator):
         return self.ops.csr_matmul(self.factors[1], self.ops.csr_matmul(self.factors[0], block))
 
     def dense(self) -> Array:
-        factor = (
-            self._matrix.toarray() if self.factors else self._matrix @ self.backend.eye(self.size)
-        )
+        matrix = self._matrix
+        factor = matrix.toarray() if self.factors else matrix @ self.backend.eye(self.size)
         return factor.T @ factor
 
 
@@ -118,7 +114,8 @@ class PackedSymmetric(Operator):
     def __init__(self, matrix: Pairwise) -> None:
         super().__init__(matrix.backend, matrix.shape[0])
         self.matrix, self.ops, self.priority = matrix, matrix.ops(), cache(matrix.priority)
-        self.is_stored, self._panels = False, []
+        self.is_stored = False
+        self._panels: list[Array] = []
 
     def store(self, dtype: str) -> None:
         """Make the panels in a type, in place of any that there are."""
@@ -127,10 +124,8 @@ class PackedSymmetric(Operator):
 
     def store_narrow(self) -> bool:
         """Make them in float32, if the input and the plan allow it and they do not overflow."""
-        backend, wanted = (
-            self.backend,
-            self.backend.plan.storage_dtype(self.matrix.dtype, self.size),
-        )
+        backend = self.backend
+        wanted = self.backend.plan.storage_dtype(self.matrix.dtype, self.size)
         if not wanted == backend.narrowest_float == "float32":
             return False
         self._store(wanted)
@@ -229,10 +224,8 @@ def double_center(
         if rows.shape[1] != size:
             raise ValueError(f"new_rows has {rows.shape[1]} columns, but matrix has {size} rows.")
         if out is None:
-            out = allocate_like(data, rows.shape, rows.dtype, "A centred matrix of {}", chosen.plan)
-        elif not (
-            is_array_api_obj(out) and out.shape == rows.shape and rows.dtype in str(out.dtype)
-        ):
+            out = allocate_like(data, rows.shape, rows.dtype, "A centred matrix of {}", plan)
+        if not (is_array_api_obj(out) and out.shape == rows.shape and rows.dtype in str(out.dtype)):
             raise ValueError(f"out must be a {rows.dtype} array of shape {rows.shape}.")
 
         def column_sums(span: slice) -> Array:

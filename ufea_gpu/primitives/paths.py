@@ -1,7 +1,5 @@
 """Shortest paths through a graph."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from functools import partial
 from typing import Any
@@ -22,9 +20,7 @@ class Geodesics(Pairwise):
 
     name = "shortest paths"
 
-    def __init__(
-        self, graph: Graph, sources: Array, targets: Array | int, dtype: str = "float64"
-    ) -> None:
+    def __init__(self, graph: Graph, sources: Array, targets: Array | int, dtype: str) -> None:
         """``targets`` lists vertices, or counts the first ones."""
         n_targets = targets if isinstance(targets, int) else len(targets)
         is_whole = isinstance(targets, int) and len(sources) == targets == graph.shape[0]
@@ -48,11 +44,8 @@ class Geodesics(Pairwise):
         return self._ops.lower_paths(self._graph, list(self.panel_spans()), dtype)
 
     def take(self, rows: Index, columns: Index) -> Pairwise:
-        every = (
-            self.backend.arange(0, self._targets)
-            if isinstance(self._targets, int)
-            else self._targets
-        )
+        every = self._targets
+        every = self.backend.arange(0, every) if isinstance(every, int) else every
         sources = self._sources[rows]
         targets = sources if self.symmetric and rows is columns else every[columns]
         if self._graph.is_symmetric and len(targets) < len(sources):
@@ -75,13 +68,11 @@ def paths_through(links: Graph, graph: Graph, targets: Array | None) -> Pairwise
     old = backend.arange(0, n_old) if targets is None else targets
     indptr = concat([graph.indptr, graph.nnz + links.indptr[1:]])
     edges = concat([graph.indices, links.indices]), concat([graph.data, links.data])
-    extended, new = (
-        Graph(backend, indptr, *edges, (n_old + n_new,) * 2),
-        backend.arange(n_old, n_old + n_new),
-    )
+    extended = Graph(backend, indptr, *edges, (n_old + n_new,) * 2)
+    new = backend.arange(n_old, n_old + n_new)
     if len(old) < n_new:
-        return Geodesics(extended.T, old, new).T
-    return Geodesics(extended, new, n_old if targets is None else targets)
+        return Geodesics(extended.T, old, new, "float64").T
+    return Geodesics(extended, new, n_old if targets is None else targets, "float64")
 
 
 def shortest_paths(
@@ -122,19 +113,16 @@ def shortest_paths(
         graph = graph if directed else graph.symmetrized()
         return Geodesics(graph, everyone, len(everyone), dtype)
     if not is_sparse(graph) or len(graph.shape) != 2 or graph.shape[0] != graph.shape[1]:
-        raise ValueError(
-            "graph must be a square sparse matrix of edge lengths, such as knn_graph returns."
-        )
+        raise ValueError("graph must be a square sparse matrix of edge lengths, as from knn_graph.")
     table, size = as_table(graph, "graph"), graph.shape[0]
     starts = _checked_sources(sources, size)
-    chosen = Request(backend, device, plan).select(
-        backend_of(table), "many passes", (len(starts), table.nnz)
-    )
+    request, size_of_job = Request(backend, device, plan), (len(starts), table.nnz)
+    chosen = request.select(backend_of(table), "many passes", size_of_job)
     with chosen.activate():
         edges = Graph.of(chosen, table)
         dtype = f"float{8 * edges.data.dtype.itemsize}"
-        what, way_out = "A table of {} path lengths", "Pass fewer sources."
-        lengths = allocate_like(graph, (len(starts), size), dtype, what, chosen.plan, way_out)
+        what = "A table of {} path lengths"
+        lengths = allocate_like(graph, (len(starts), size), dtype, what, plan)
         edges = _checked_lengths(edges.astype("float64"))
         _fill(lengths, edges if directed else edges.symmetrized(), chosen.asarray(starts), dtype)
     return lengths
@@ -153,7 +141,7 @@ def _fill(lengths: Array, graph: Graph, sources: Array, dtype: str) -> None:
     def write(panel: Array, places: Array, span: slice) -> None:
         write_like(lengths, places[span], xp.take(panel[span], number, axis=1), dtype)
 
-    for span, panel in Geodesics(graph, number[sources[by_place]], size).panels():
+    for span, panel in Geodesics(graph, number[sources[by_place]], size, dtype).panels():
         backend.map_rows(partial(write, panel, places[span]), len(panel), 8 * size)
 
 

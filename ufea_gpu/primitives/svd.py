@@ -4,20 +4,18 @@ They come from the Gram matrix on the shorter side. A Gram matrix squares the co
 so if the wanted axes are too small for it, the work is redone more carefully.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from numbers import Integral
 from typing import Any
 
 import numpy as np
 
-from ..backends import Array, Backend, spans, to_host
+from ..backends import Array, backend_of, spans, to_host
 from ..data import ALL, Record, Rows, SparseRows
 from ..data.centered import CenteredRows, Centering
 from ..data.parameters import check_count
 from ..progress import stage
-from .eigen import count_for_share, eigenpairs, eigenpairs_for_share
+from .eigen import count_for_share, leading_eigenpairs
 from .eigen.orientation import axis_signs
 from .operators import DenseSymmetric, Normal, Operator
 from .tsqr import TsqrFactor
@@ -62,11 +60,7 @@ def principal_axes(
     is_narrow = is_large and centered.rows.dtype == backend.narrowest_float == "float32"
     for dtype in ("float32", "float64") if is_narrow else ("float64",):
         gram, cancelled = _gram(centered, wanted, dtype)
-        found = (
-            eigenpairs(gram, wanted)
-            if isinstance(wanted, int)
-            else eigenpairs_for_share(gram, wanted, total)
-        )
+        found = leading_eigenpairs(gram, wanted, total)
         if found.values[-1] > EIGENVALUE_RTOL[dtype] * (found.values[0] + cancelled):
             singular_values, vectors = backend.asarray(np.sqrt(found.values)), found.vectors
             if _is_wide(centered):
@@ -79,7 +73,7 @@ def principal_axes(
 
     signs = axis_signs(backend, vectors)
     components = backend.contiguous((vectors * signs).T)
-    rank = _rank(backend, rows, centering, components, singular_values)
+    rank = _rank(rows, centering, components, singular_values)
     axes = PrincipalAxes(centering, components, singular_values, total, rank)
     return axes, None if scores is None else scores * signs
 
@@ -94,7 +88,10 @@ def full_rank_axes(
     if n_components is None:
         return axes, axes.rank
     why = "the rank of X once centred; other directions have no variance"
-    return axes, check_count("n_components", n_components, 1, axes.rank, why, RankError)
+    try:
+        return axes, check_count("n_components", n_components, 1, axes.rank, why)
+    except ValueError as error:
+        raise RankError(error) from None
 
 
 def _is_wide(centered: CenteredRows) -> bool:
@@ -105,11 +102,9 @@ def _tall_blocks(centered: CenteredRows, dtype: str, least: int) -> Iterator[Arr
     """Cut the table, transposed if it is wide, into blocks of whole rows."""
     step = max(least, centered.backend.plan.tile_entries // min(centered.shape))
     for span in spans(max(centered.shape), step):
-        yield (
-            centered.block(ALL, span, dtype).T
-            if _is_wide(centered)
-            else centered.block(span, ALL, dtype)
-        )
+        rows, columns = (ALL, span) if _is_wide(centered) else (span, ALL)
+        block = centered.block(rows, columns, dtype)
+        yield block.T if _is_wide(centered) else block
 
 
 def _gram(centered: CenteredRows, wanted: int | float, dtype: str) -> tuple[Operator, float]:
@@ -119,9 +114,8 @@ def _gram(centered: CenteredRows, wanted: int | float, dtype: str) -> tuple[Oper
     if not backend.plan.forms_gram(centered.shape, k, stored, isinstance(rows, SparseRows)):
         return Normal(centered.T if _is_wide(centered) else centered), 0.0
 
-    backend.require_memory(
-        24 * short**2, f"PCA in {short:,} dimensions", "Ask for fewer components."
-    )
+    purpose = f"PCA in {short:,} dimensions"
+    backend.require_memory(24 * short**2, purpose, "Ask for fewer components.")
     if whole := centered.whole_gram():
         return DenseSymmetric(backend, whole[0]), whole[1]
     gram = backend.full((short, short), 0.0)
@@ -133,33 +127,26 @@ def _gram(centered: CenteredRows, wanted: int | float, dtype: str) -> tuple[Oper
 def _by_svd(centered: CenteredRows, wanted: int | float, total: float) -> tuple[Array, Array]:
     """Decompose the triangle of a QR factorisation that is built block by block."""
     backend, xp, short = centered.backend, centered.backend.xp, min(centered.shape)
-    backend.require_memory(
-        100 * short**2,
-        "Resolving components that are this small beside the first",
-        "Ask for fewer components, or standardise the columns.",
-    )
+    purpose = "Resolving components that are this small beside the first"
+    backend.require_memory(100 * short**2, purpose, "Ask for fewer, or standardise the columns.")
     triangle = backend.empty((0, short))
     for block in _tall_blocks(centered, "float64", 4 * short):
         triangle = backend.triangular_factor(xp.concat([triangle, block], axis=0))
     _, singular_values, right = xp.linalg.svd(triangle, full_matrices=False)
-    count = (
-        wanted
-        if isinstance(wanted, int)
-        else count_for_share(to_host(singular_values) ** 2, wanted, total)
-    )
+    squares = to_host(singular_values) ** 2
+    count = wanted if isinstance(wanted, int) else count_for_share(squares, wanted, total)
     vectors = right[:count].T
     if _is_wide(centered):  # QR, not division: that also serves singular values of zero
         vectors = xp.linalg.qr(centered.T @ vectors)[0]
     return singular_values[:count], vectors
 
 
-def _rank(
-    backend: Backend, rows: Rows | TsqrFactor, centering: Centering, components: Array, sizes: Array
-) -> int:
+def _rank(rows: Rows | TsqrFactor, centering: Centering, components: Array, sizes: Array) -> int:
     """Count components up to the last that rounding, of the data or in here, cannot explain."""
+    xp = backend_of(sizes).xp
     entries = (centering.mean / centering.scale) ** 2 + (centering.deviation / centering.scale) ** 2
-    spreads = backend.xp.sqrt(components**2 @ entries)
-    sizes, spreads = to_host(backend.xp.stack([sizes, spreads]))
+    spreads = xp.sqrt(components**2 @ entries)
+    sizes, spreads = to_host(xp.stack([sizes, spreads]))
     rounding = np.finfo(rows.dtype).eps * spreads + 4 * np.finfo(float).eps * sizes[0]
     is_real = sizes > np.sum(np.sqrt(rows.shape)) * rounding
     return min(int(np.flatnonzero(is_real).max(initial=0)) + 1, len(rows) - 1)

@@ -35,11 +35,9 @@ class TsqrFactor(Record, kind="tsqr-factor"):
 
     @staticmethod
     def require_memory(backend: Backend, n_rows: int, width: int) -> None:
-        backend.require_memory(
-            8 * width * min(12 * width, 3 * n_rows),
-            f"A summary of {min(n_rows, width):,} x {width:,}",
-            "Call fit on all the rows at once, sparse or memory-mapped.",
-        )
+        n_bytes = 8 * width * min(12 * width, 3 * n_rows)
+        way_out = "Call fit on all the rows at once, sparse or memory-mapped."
+        backend.require_memory(n_bytes, f"A summary of {min(n_rows, width):,} x {width:,}", way_out)
 
     def __len__(self) -> int:
         return self.n_rows
@@ -52,19 +50,17 @@ class TsqrFactor(Record, kind="tsqr-factor"):
         n_rows, gap = self.n_rows + other.n_rows, other.mean - self.mean
         self.require_memory(HOST, len(self.factor) + len(other.factor), len(gap))
         between = gap * np.sqrt(self.n_rows * (other.n_rows / n_rows))
-        return TsqrFactor(
-            n_rows,
-            self.mean + gap * (other.n_rows / n_rows),
-            compressed(HOST, np.r_[self.factor, other.factor, between[None]]),
-            max(self.magnitude, other.magnitude),
-            self.dtype if self.dtype == other.dtype else "float64",
-        )
+        mean = self.mean + gap * (other.n_rows / n_rows)
+        factor = compressed(HOST, np.r_[self.factor, other.factor, between[None]])
+        dtype = self.dtype if self.dtype == other.dtype else "float64"
+        return TsqrFactor(n_rows, mean, factor, max(self.magnitude, other.magnitude), dtype)
 
     def as_rows(self, standardize: bool) -> tuple[CenteredRows, Centering]:
         """Give a small table with the centred rows' principal axes, and the rows' centring."""
         unit = safe_unit(self.magnitude)
         deviation = unit * np.linalg.norm(self.factor / unit, axis=0) / np.sqrt(self.n_rows)
-        centering = Centering.with_scale(HOST, self.mean, deviation, unit, self.dtype, standardize)
+        centering = Centering(self.mean, deviation, np.full(len(deviation), unit))
+        centering = centering.standardized(self.dtype) if standardize else centering
         about_zero = replace(centering, mean=np.zeros_like(self.mean))
         return CenteredRows(DenseRows(HOST, self.factor), about_zero), centering
 

@@ -22,16 +22,3 @@ REDUCERS: dict[str, type[Reducer]] = {
     "ica": FastICA,
     "autoencoder": Autoencoder,
 }
-
-__all__ = [
-    "MDS",
-    "PCA",
-    "REDUCERS",
-    "Autoencoder",
-    "ClassicalMDS",
-    "FastICA",
-    "Isomap",
-    "KernelPCA",
-    "LaplacianEigenmaps",
-    "LocallyLinearEmbedding",
-]

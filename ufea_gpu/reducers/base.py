@@ -1,13 +1,12 @@
 """What every reducer does at its boundary, so that each method's file holds only the method."""
 
-from __future__ import annotations
-
+import inspect
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import replace
+from dataclasses import field, make_dataclass, replace
 from functools import partial
-from typing import Any, Self
+from typing import Any, Self, TypeVar, dataclass_transform
 
 import numpy as np
 from array_api_compat import is_dask_array
@@ -26,38 +25,46 @@ from ..primitives.tsqr import TsqrFactor
 from ..progress import reporting, stage
 from .state import Fit, Fitted, State
 
+T = TypeVar("T")
 
-class Reducer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator, ABC):
+
+@dataclass_transform(eq_default=False)
+def with_init(cls: type[T]) -> type[T]:
+    """Write ``__init__`` from a class's annotated parameters, followed by the common ones.
+
+    It makes no dataclass of the class, as Dask would copy and hash that without its fitted state.
+    """
+    fields = [
+        (name, kind, field(default=getattr(cls, name), kw_only=name != "n_components"))
+        for owner in dict.fromkeys([cls, cls.__mro__[-2]])  # the last before object is Common
+        for name, kind in inspect.get_annotations(owner).items()
+    ]
+    cls.__init__ = vars(make_dataclass(cls.__name__, fields))["__init__"]  # type: ignore[method-assign]
+    return cls
+
+
+@with_init
+class Common:
+    """The parameters that every reducer has."""
+
+    backend: str = "auto"
+    device: Any = None
+    plan: Plan | None = None
+    random_state: Any = None
+    verbose: bool = False
+
+
+class Reducer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator, ABC, Common):
     """A scikit-learn transformer, whose ``fit`` replaces one frozen record."""
 
-    n_components_ = Fitted("n_components")
     sample_indices_: np.ndarray | None
     _state: State
-
-    def __init__(
-        self,
-        n_components: Any,
-        backend: str,
-        device: Any,
-        plan: Plan | None,
-        random_state: Any,
-        verbose: bool,
-    ) -> None:
-        self.n_components = n_components
-        self.backend = backend
-        self.device = device
-        self.plan = plan
-        self.random_state = random_state
-        self.verbose = verbose
+    n_components_ = Fitted("n_components")
+    _work = "pairs"  # the kind of work, by which the plan judges if it repays a GPU
 
     @abstractmethod
     def _fit(self, rows: Rows) -> tuple[Fit, Array | None]:
         """Give the fitted record, and the rows' coordinates if they come for free."""
-
-    @property
-    def _work(self) -> str:
-        """The kind of work, by which the plan judges if it repays a GPU."""
-        return "pairs"
 
     @property
     def _is_pairwise(self) -> bool:
@@ -87,9 +94,12 @@ class Reducer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator, 
 
     def to_cpu(self) -> Self:
         """Move the fitted state off the GPU, and set ``backend="numpy"`` so that it stays off."""
-        check_is_fitted(self)
-        self._state = self._state.on_host()
+        self._state = State(self._on_host().to(HOST), self._state.dtype)
         return self.set_params(backend="numpy", device=None)
+
+    def _on_host(self) -> Any:
+        check_is_fitted(self)
+        return self._state.on(HOST)
 
     def _table_of(self, X: Any) -> Any:
         if not is_dask_array(X):
@@ -99,18 +109,14 @@ class Reducer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator, 
         return Blocks.of(X, self._request, self._work)
 
     def _fit_whole(self, X: Any, wants_coordinates: bool, **options: Any) -> Array:
-        table = self._table_of(X)
+        table, name = self._table_of(X), type(self).__name__
         with self._draft(X, table) as draft:
             if table.shape[0] < 2:
-                raise ValueError(
-                    f"{type(self).__name__} needs at least 2 rows, but X has 1 sample."
-                )
+                raise ValueError(f"{name} needs at least 2 rows, but X has 1 sample.")
             if not isinstance(table, Blocks):
                 return draft._fit_table(table, X if wants_coordinates else None, **options)
             draft._fit_blocks(table, **options)
-            return (
-                draft._apply("transform", X, (draft.n_components_,)) if wants_coordinates else None
-            )
+            return Reducer.transform(draft, X) if wants_coordinates else None
 
     @contextmanager
     def _draft(self, X: Any, table: Any) -> Iterator[Self]:
@@ -164,9 +170,7 @@ class Reducer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator, 
                 self._note_backend(rows.backend)
                 return TsqrFactor.of(rows)
 
-    def _apply(
-        self, method: str, X: Any, shape: tuple[int, ...], takes_coordinates: bool = False
-    ) -> Array:
+    def _apply(self, method: str, X: Any, shape: tuple, takes_coordinates: bool = False) -> Array:
         """Run a method of the record that gives that shape for each row; return it as X came."""
         table, state = self._table_of(X), self._state
         if takes_coordinates and table.shape[1] != self.n_components_:
@@ -251,6 +255,4 @@ def varied(factor: TsqrFactor) -> TsqrFactor:
 
 
 def no_variance(n_rows: int) -> ValueError:
-    return ValueError(
-        f"X has no variance: all its {n_rows} rows are the same, so there is nothing to reduce."
-    )
+    return ValueError(f"X has no variance: all its {n_rows} rows are the same.")

@@ -3,23 +3,22 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import numpy as np
-from sklearn.utils.validation import check_is_fitted
 
-from ..backends import HOST, Array
+from ..backends import Array
 from ..data import Rows
-from ..plan import Plan
 from ..primitives import double_center, eigenpairs
 from ..primitives.pairwise import Metric, Reference
+from .base import with_init
 from .dissimilarities import Dissimilarities, DistanceReducer
 from .kernel_embedding import KernelEmbedding, LinearEmbedding, ScalingFit
-from .landmarks import Landmarks, distinct_landmarks
+from .landmarks import Landmarks
 from .state import Fitted
 
 
+@with_init
 class ClassicalMDS(DistanceReducer):
     """Find coordinates whose inner products best match those implied by the distances.
 
@@ -44,9 +43,8 @@ class ClassicalMDS(DistanceReducer):
     ----------
     embedding_ : ndarray of shape (n_samples_, n_components_)
     eigenvalues_ : ndarray of shape (n_components_,)
-    n_landmarks_ : int or None
+    n_landmarks_, landmark_indices_ : int, ndarray
         None if the result is exact.
-    landmark_indices_ : ndarray or None
     landmark_residual_ : float or None
         How far the eigenpairs are from exact, as a share of their size; measured on a sample.
 
@@ -57,46 +55,31 @@ class ClassicalMDS(DistanceReducer):
     array([ 2.67, -0.33, -2.33])
     """
 
+    n_components: int = 2
+    metric: Any = "euclidean"
+    metric_params: dict | None = None
+    n_landmarks: int | str | None = "auto"
+
     eigenvalues_ = Fitted("scaling.eigenvalues")
     landmark_residual_ = Fitted("scaling.residual")
 
-    def __init__(
-        self,
-        n_components: int = 2,
-        *,
-        metric: Any = "euclidean",
-        metric_params: dict | None = None,
-        n_landmarks: int | str | None = "auto",
-        backend: str = "auto",
-        device: Any = None,
-        plan: Plan | None = None,
-        random_state: Any = None,
-        verbose: bool = False,
-    ) -> None:
-        super().__init__(n_components, backend, device, plan, random_state, verbose)
-        self.metric = metric
-        self.metric_params = metric_params
-        self.n_landmarks = n_landmarks
-
     @property
-    def _work(self) -> str:
+    def _work(self) -> str:  # type: ignore[override]
         return "linear" if self.metric == "euclidean" else "pairs"
 
     def _fit(self, rows: Rows) -> tuple[ClassicalMdsFit, Array]:
-        k, metric = (
-            self._checked_components(rows),
-            Metric.fit(self.metric, self.metric_params, rows),
-        )
-        landmarks = Landmarks.planned(self.n_landmarks, "kernel", rows, k)
+        k = self._checked_components(rows)
+        metric = Metric.fit(self.metric, self.metric_params, rows)
+        landmarks = Landmarks.planned(self, "kernel", rows, k)
         scaling: KernelEmbedding | LinearEmbedding
         if metric.is_euclidean:
             scaling = LinearEmbedding.fit(rows, k)
         else:
             landmarks.within_memory("Classical MDS")
             distances = metric.among(rows)
-            unit, choose = distances.unit(), partial(distinct_landmarks, rows, self._is_pairwise)
+            unit = distances.unit()
             gram = double_center(-0.5 * (distances / unit) ** 2)
-            scaling = KernelEmbedding.from_top_eigenpairs(gram, k, unit, landmarks, choose)
+            scaling = KernelEmbedding.from_top_eigenpairs(gram, k, unit, landmarks)
         dissimilarities = Dissimilarities.of(rows, metric, scaling.landmarks)
         return ClassicalMdsFit(scaling, dissimilarities), scaling.coordinates
 
@@ -108,12 +91,10 @@ class ClassicalMDS(DistanceReducer):
         Euclidean. Then they take a full decomposition on the CPU, so they are computed on request.
         With landmarks, they are those of the landmarks.
         """
-        check_is_fitted(self)
-        fit = self._state.on(HOST)
+        fit = self._on_host()
         if isinstance(fit.scaling, LinearEmbedding):
-            share = float(
-                np.sum(fit.scaling.axes.singular_values**2) / fit.scaling.axes.total_squares
-            )
+            axes = fit.scaling.axes
+            share = float(np.sum(axes.singular_values**2) / axes.total_squares)
             return share, share
         distances = fit.dissimilarities.among_training_rows()
         gram = double_center(-0.5 * (distances / fit.scaling.unit) ** 2)
@@ -134,6 +115,5 @@ class ClassicalMdsFit(ScalingFit, kind="classical-mds-fit"):
     def for_file(self) -> ClassicalMdsFit:
         if isinstance(self.scaling, KernelEmbedding):
             return self
-        return replace(
-            self, dissimilarities=replace(self.dissimilarities, reference=Reference(None, None))
-        )
+        without_rows = replace(self.dissimilarities, reference=Reference(None, None))
+        return replace(self, dissimilarities=without_rows)

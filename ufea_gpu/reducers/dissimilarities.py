@@ -1,9 +1,7 @@
 """What classical MDS and MDS share: a metric on all pairs of the training rows."""
 
-from __future__ import annotations
-
 from dataclasses import field
-from typing import Any
+from typing import Self
 
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
@@ -26,7 +24,7 @@ class Dissimilarities(Record, kind="dissimilarities"):
     table: Rows | None = field(default=None, metadata={"host": True})
 
     @classmethod
-    def of(cls, rows: Rows, metric: Metric, landmarks: Array | None) -> Dissimilarities:
+    def of(cls, rows: Rows, metric: Metric, landmarks: Array | None) -> Self:
         reference = Reference.of(rows, landmarks, metric.is_precomputed)
         if not metric.is_precomputed:
             return cls(metric, reference)
@@ -42,23 +40,19 @@ class Dissimilarities(Record, kind="dissimilarities"):
     def among_training_rows(self) -> Pairwise:
         """Measure the training rows again, on the host."""
         if (rows := self.reference.rows if self.table is None else self.table) is None:
-            raise AttributeError(
-                "A saved Euclidean model holds no training rows. Fit it again for their distances."
-            )
+            raise AttributeError("A saved Euclidean model holds no training rows. Fit it again.")
         return self.metric.among(send_rows(rows.host(), HOST, allow_nan=True))
 
 
 class DistanceReducer(LandmarkReducer):
     """A reducer whose record has ``dissimilarities`` and an ``embedding``."""
 
-    metric: Any
-    metric_params: dict | None
+    n_components: int
     embedding_ = Fitted("embedding", like_input=True)
 
     def _checked_components(self, rows: Rows) -> int:
-        return check_count(
-            "n_components", self.n_components, 1, len(rows), f"X has {len(rows)} rows"
-        )
+        why = f"X has {len(rows)} rows"
+        return check_count("n_components", self.n_components, 1, len(rows), why)
 
     @property
     def dissimilarity_matrix_(self) -> np.ndarray:
@@ -67,7 +61,6 @@ class DistanceReducer(LandmarkReducer):
         with self._state.backend.activate():
             distances = self._state.fit.dissimilarities.among_training_rows()
         size = distances.shape[0]
-        HOST.require_memory(
-            8 * size**2, f"A table of {size:,} x {size:,} distances", "Use fewer rows."
-        )
+        purpose = f"A table of {size:,} x {size:,} distances"
+        HOST.require_memory(8 * size**2, purpose, "Use fewer rows.")
         return distances.dense()

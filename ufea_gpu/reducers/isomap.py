@@ -5,22 +5,22 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
-from sklearn.utils.validation import check_is_fitted
 
-from ..backends import HOST, Array
+from ..backends import Array
 from ..data import Rows
 from ..data.parameters import check_number
-from ..plan import Plan
 from ..primitives import double_center, knn_graph, shortest_paths
 from ..primitives.graph import Graph
 from ..primitives.neighbors import Search
 from ..primitives.paths import paths_through
+from .base import with_init
 from .kernel_embedding import KernelEmbedding
 from .landmarks import Landmarks
-from .neighborhood import GraphReducer, Neighborhood, Vertices, check_components
+from .neighborhood import GraphReducer, Neighborhood, Vertices
 from .state import Fit, Fitted
 
 
+@with_init
 class Isomap(GraphReducer):
     """Unroll a manifold by keeping the distances measured along it.
 
@@ -56,9 +56,8 @@ class Isomap(GraphReducer):
     neighbor_search_ : {"exact", "approximate"}
     neighbor_recall_ : float
         The share of the true neighbours that were found, measured on a sample; 1 if exact.
-    n_landmarks_ : int or None
+    n_landmarks_, landmark_indices_ : int, ndarray
         None if the result is exact.
-    landmark_indices_ : ndarray or None
     landmark_residual_ : float or None
         How far the eigenpairs are from exact, as a share of their size; measured on a sample.
 
@@ -71,37 +70,21 @@ class Isomap(GraphReducer):
     True
     """
 
+    n_components: int = 2
+    n_neighbors: int | None = None
+    radius: float | None = None
+    metric: Any = "euclidean"
+    metric_params: dict | None = None
+    neighbor_search: str = "auto"
+    n_landmarks: int | str | None = "auto"
+
     eigenvalues_ = Fitted("scaling.eigenvalues")
     landmark_residual_ = Fitted("scaling.residual")
 
-    def __init__(
-        self,
-        n_components: int = 2,
-        *,
-        n_neighbors: int | None = None,
-        radius: float | None = None,
-        metric: Any = "euclidean",
-        metric_params: dict | None = None,
-        neighbor_search: str = "auto",
-        n_landmarks: int | str | None = "auto",
-        backend: str = "auto",
-        device: Any = None,
-        plan: Plan | None = None,
-        random_state: Any = None,
-        verbose: bool = False,
-    ) -> None:
-        super().__init__(n_components, backend, device, plan, random_state, verbose)
-        self.n_neighbors = n_neighbors
-        self.radius = radius
-        self.metric = metric
-        self.metric_params = metric_params
-        self.neighbor_search = neighbor_search
-        self.n_landmarks = n_landmarks
-
     def _fit(self, rows: Rows) -> tuple[IsomapFit, Array]:
         vertices = Vertices.distinct(rows, self.metric, self.metric_params, self._search())
-        k = check_components(self.n_components, len(vertices), len(vertices))
-        landmarks = Landmarks.planned(self.n_landmarks, "geodesics", rows, k, len(vertices))
+        k = vertices.checked_components(self.n_components, len(vertices))
+        landmarks = Landmarks.planned(self, "geodesics", rows, k, len(vertices))
         landmarks.within_memory("Isomap")
 
         neighborhood, graph = vertices.connect(knn_graph(vertices.distances, vertices.search))
@@ -122,15 +105,13 @@ class Isomap(GraphReducer):
     @property
     def dist_matrix_(self) -> np.ndarray:
         """The training rows' geodesic distances, computed on request."""
-        check_is_fitted(self)
-        fit = self._state.on(HOST)
+        fit = self._on_host()
         geodesics = shortest_paths(fit.graph.to_scipy(), fit.neighborhood.inverse)
         return geodesics[:, fit.neighborhood.inverse].astype(self._state.dtype, copy=False)
 
     def reconstruction_error(self) -> float:
         """Measure what the kept axes miss of the centred geodesic kernel, per row or landmark."""
-        check_is_fitted(self)
-        fit = self._state.on(HOST)
+        fit = self._on_host()
         unit, landmarks = fit.scaling.unit, fit.scaling.landmarks
         vertices = np.arange(fit.graph.shape[0]) if landmarks is None else landmarks
         geodesics = shortest_paths(fit.graph).take(vertices, vertices)

@@ -6,27 +6,28 @@ It is exact, or by landmarks (Nyström's method; Williams and Seeger, 2001).
 from __future__ import annotations
 
 import math
-import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import cache, partial
+from typing import TypeAlias
 
 import numpy as np
-from sklearn.exceptions import ConvergenceWarning
 
 from ..backends import Array, Backend, to_host
-from ..data import Record, Rows, evenly_spaced
+from ..data import Record, Rows
 from ..data.distinct import sort_keys
 from ..primitives import Eigenpairs, double_center, eigenpairs
-from ..primitives.eigen import count_for_share, eigenpairs_for_share
+from ..primitives.eigen import count_for_share, leading_eigenpairs
 from ..primitives.eigen.orientation import axis_signs
 from ..primitives.eigen.sampled import sampled_residuals
 from ..primitives.operators import Centered, DenseSymmetric
 from ..primitives.pairwise import Pairwise
 from ..primitives.svd import PrincipalAxes, principal_axes
-from ..progress import stage
+from ..progress import stage, warn
 from .landmarks import Landmarks
 from .state import Fit
+
+Wanted: TypeAlias = int | float | None  # a number of axes, a share of the trace, or all
 
 MAX_RESIDUAL, RESIDUAL_PROBES = 0.03, 200
 # A landmark feature counts if its eigenvalue is above these shares of the last wanted one's, and
@@ -55,33 +56,22 @@ class KernelEmbedding(Record, kind="kernel-embedding"):
 
     @classmethod
     def from_top_eigenpairs(
-        cls,
-        gram: Centered,
-        wanted: int | float | None,
-        unit: float,
-        landmarks: Landmarks | None = None,
-        choose: Callable[[int], Array] | None = None,
+        cls, gram: Centered, wanted: Wanted, unit: float, landmarks: Landmarks | None = None
     ) -> KernelEmbedding:
-        """Keep a number of axes, or enough for a share of the trace, or with None all there are.
-
-        ``choose`` picks so many landmarks; by default they are evenly spaced.
-        """
-        choose = choose or partial(evenly_spaced, gram.backend, gram.size)
+        """Solve exactly, or with more and more landmarks until the result is accurate."""
         for count in landmarks.attempts() if landmarks else [None]:
             if landmarks is None or count is None:
                 return _exact(gram, wanted, unit)
             with stage("landmarks"):
-                embedding = _nystrom(gram.matrix, choose(count), wanted, unit)
+                embedding = _nystrom(gram.matrix, landmarks.pick(count), wanted, unit)
                 residual = _residual(gram.matrix, embedding)
             if residual <= MAX_RESIDUAL or not landmarks.is_auto:
                 break
         else:
-            warnings.warn(
+            warn(
                 f"{count:,} landmarks leave the eigenpairs off by {residual:.0%}: the rows vary in "
                 "too many directions, or the kernel is too narrow. Reduce X with PCA first, lower "
-                "gamma, or pass n_landmarks=None for the slow exact method.",
-                ConvergenceWarning,
-                stacklevel=2,
+                "gamma, or pass n_landmarks=None for the slow exact method."
             )
         return replace(embedding, residual=residual)
 
@@ -94,9 +84,9 @@ class KernelEmbedding(Record, kind="kernel-embedding"):
         return (entries @ self.projection - self.offset) * self.unit
 
 
-def _exact(gram: Centered, wanted: int | float | None, unit: float) -> KernelEmbedding:
+def _exact(gram: Centered, wanted: Wanted, unit: float) -> KernelEmbedding:
     if isinstance(wanted, float):
-        found = eigenpairs_for_share(gram, wanted, gram.trace())
+        found = leading_eigenpairs(gram, wanted, gram.trace())
     else:
         found = eigenpairs(gram, min(wanted or gram.size, gram.dimension))
     n_positive = _count_positive(found, gram.matrix.rounding)
@@ -108,9 +98,7 @@ def _exact(gram: Centered, wanted: int | float | None, unit: float) -> KernelEmb
     return KernelEmbedding(coordinates, padded(backend, values, count), projection, offset, unit)
 
 
-def _nystrom(
-    matrix: Pairwise, landmarks: Array, wanted: int | float | None, unit: float
-) -> KernelEmbedding:
+def _nystrom(matrix: Pairwise, landmarks: Array, wanted: Wanted, unit: float) -> KernelEmbedding:
     """Embed the landmarks on many more axes than are wanted, and take the principal axes of all
     rows' features on those. The landmarks' own top axes would be tens of times less accurate.
     """
@@ -118,11 +106,8 @@ def _nystrom(
     gram = double_center(matrix.take(landmarks, landmarks))
     # The features of a chunk are held at once, and a chunk of geodesics is all rows.
     tallest = next(iter(matrix.chunks(len(landmarks)))).stop
-    most = (
-        max(backend.plan.chunk_entries // tallest, 2 * wanted + 50)
-        if isinstance(wanted, int)
-        else math.inf
-    )
+    limit = backend.plan.chunk_entries // tallest
+    most = max(limit, 2 * wanted + 50) if isinstance(wanted, int) else math.inf
     to_features = _feature_map(gram, wanted, most)
 
     def placed(projection: Array) -> Iterator[Array]:
@@ -137,11 +122,8 @@ def _nystrom(
             kept.append(features)
     center = backend.asarray(sums) / n_rows
     scatter = DenseSymmetric(backend, products - n_rows * center[:, None] * center)
-    found = eigenpairs(
-        scatter, min(wanted, scatter.size) if isinstance(wanted, int) else scatter.size
-    )
-
-    n_axes = len(found.values)
+    n_axes = min(wanted, scatter.size) if isinstance(wanted, int) else scatter.size
+    found = eigenpairs(scatter, n_axes)
     if isinstance(wanted, float):
         total = max(gram.trace() * (n_rows - 1) / gram.dimension, found.values.sum())
         n_axes = min(n_axes, count_for_share(found.values, wanted, total))
@@ -157,15 +139,14 @@ def _nystrom(
     return KernelEmbedding(coordinates * signs, values, projection, offset, unit, landmarks)
 
 
-def _feature_map(gram: Centered, wanted: int | float | None, most: float) -> Array:
+def _feature_map(gram: Centered, wanted: Wanted, most: float) -> Array:
     """Find the projection on those of the landmarks' axes that stand above the noise."""
     found = eigenpairs(gram, gram.dimension)
     count = count_with_empty_axes(None, _count_positive(found, gram.matrix.rounding))
     k = min(wanted, count) if isinstance(wanted, int) else 0
-    floor = max(
-        EIGENVALUE_RTOL * found.values[k - 1] if k else 0, -NEGATIVE_RTOL * found.values[-1]
-    )
-    count = int(min(count, most, max(k, 1, np.count_nonzero(found.values > floor))))
+    least = EIGENVALUE_RTOL * found.values[k - 1] if k else 0
+    n_clear = int(np.count_nonzero(found.values > max(least, -NEGATIVE_RTOL * found.values[-1])))
+    count = int(min(count, most, max(k, 1, n_clear)))
     return found.vectors[:, :count] / gram.backend.asarray(np.sqrt(found.values[:count]))
 
 
@@ -186,11 +167,9 @@ class LinearEmbedding(Record, kind="linear-embedding"):
     landmarks = residual = None
 
     @classmethod
-    def fit(cls, rows: Rows, wanted: int | float | None) -> LinearEmbedding:
-        backend, possible = (
-            rows.backend,
-            min(wanted, *rows.shape) if isinstance(wanted, int) else wanted,
-        )
+    def fit(cls, rows: Rows, wanted: Wanted) -> LinearEmbedding:
+        backend = rows.backend
+        possible = min(wanted, *rows.shape) if isinstance(wanted, int) else wanted
         axes, scores = principal_axes(rows, possible)
         count = count_with_empty_axes(wanted, axes.rank)
         scores = axes.project(rows, axes.rank) if scores is None else scores[:, : axes.rank]
@@ -204,10 +183,8 @@ class LinearEmbedding(Record, kind="linear-embedding"):
         return values
 
     def project(self, rows: Rows) -> Array:
-        return (
-            padded(rows.backend, self.axes.project(rows, self.axes.rank), len(self.factors))
-            * self.factors
-        )
+        scores = self.axes.project(rows, self.axes.rank)
+        return padded(rows.backend, scores, len(self.factors)) * self.factors
 
 
 class ScalingFit(Fit):
@@ -234,7 +211,7 @@ def _count_positive(found: Eigenpairs, rounding: str) -> int:
     return int(np.count_nonzero(found.values > rtol * found.norm))
 
 
-def count_with_empty_axes(wanted: int | float | None, n_positive: int) -> int:
+def count_with_empty_axes(wanted: Wanted, n_positive: int) -> int:
     if not n_positive:
         raise ValueError(
             "The rows have no variance under this kernel or metric: once centred, the matrix has "
@@ -243,11 +220,10 @@ def count_with_empty_axes(wanted: int | float | None, n_positive: int) -> int:
     if not isinstance(wanted, int):
         return n_positive
     if wanted > n_positive:
-        warnings.warn(
+        warn(
             f"Only {n_positive} of the {wanted} axes have a positive eigenvalue, so the rest are "
             f"zero. n_components={n_positive} loses nothing.",
             EmptyAxesWarning,
-            stacklevel=2,
         )
     return wanted
 

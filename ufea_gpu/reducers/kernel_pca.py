@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 from sklearn.exceptions import NotFittedError
@@ -13,16 +12,16 @@ from ..backends import Array, backend_of
 from ..data import ALL, DenseRows, Record, Rows, safe_unit
 from ..data.centered import CenteredRows, Centering
 from ..data.parameters import check_count_or_share, check_flag, check_number, check_option
-from ..plan import Plan
 from ..primitives import double_center, kernel_matrix
-from ..primitives.pairwise import KERNELS, Kernel, Reference, Table, check_symmetric
+from ..primitives.pairwise import KERNELS, Kernel, Reference, check_symmetric
 from ..progress import stage
-from .base import InvertibleReducer, LandmarkReducer
+from .base import InvertibleReducer, LandmarkReducer, with_init
 from .kernel_embedding import KernelEmbedding, LinearEmbedding, ScalingFit
-from .landmarks import Landmarks, distinct_landmarks
+from .landmarks import Landmarks
 from .state import Fitted
 
 
+@with_init
 class KernelPCA(InvertibleReducer, LandmarkReducer):
     """PCA in the feature space of a kernel.
 
@@ -59,9 +58,8 @@ class KernelPCA(InvertibleReducer, LandmarkReducer):
     gamma_ : float
     dual_coef_, X_transformed_fit_ : ndarray
         If ``fit_inverse_transform``.
-    n_landmarks_ : int or None
+    n_landmarks_, landmark_indices_ : int, ndarray
         None if the result is exact.
-    landmark_indices_ : ndarray or None
     landmark_residual_ : float or None
         How far the eigenpairs are from exact, as a share of their size; measured on a sample.
 
@@ -72,6 +70,15 @@ class KernelPCA(InvertibleReducer, LandmarkReducer):
     array([48.1, 19.1])
     """
 
+    n_components: int | float | None = None
+    kernel: str = "linear"
+    gamma: float | None = None
+    degree: float = 3
+    coef0: float = 1
+    fit_inverse_transform: bool = False
+    alpha: float = 1.0
+    n_landmarks: int | str | None = "auto"
+
     eigenvalues_ = Fitted("scaling.eigenvalues")
     eigenvectors_ = Fitted("eigenvectors", like_input=True)
     X_fit_ = Fitted("reference.rows")
@@ -80,52 +87,21 @@ class KernelPCA(InvertibleReducer, LandmarkReducer):
     X_transformed_fit_ = Fitted("inverse.points")
     landmark_residual_ = Fitted("scaling.residual")
 
-    def __init__(
-        self,
-        n_components: int | float | None = None,
-        *,
-        kernel: str = "linear",
-        gamma: float | None = None,
-        degree: float = 3,
-        coef0: float = 1,
-        fit_inverse_transform: bool = False,
-        alpha: float = 1.0,
-        n_landmarks: int | str | None = "auto",
-        backend: str = "auto",
-        device: Any = None,
-        plan: Plan | None = None,
-        random_state: Any = None,
-        verbose: bool = False,
-    ) -> None:
-        super().__init__(n_components, backend, device, plan, random_state, verbose)
-        self.kernel = kernel
-        self.gamma = gamma
-        self.degree = degree
-        self.coef0 = coef0
-        self.fit_inverse_transform = fit_inverse_transform
-        self.alpha = alpha
-        self.n_landmarks = n_landmarks
-
     @property
     def _is_pairwise(self) -> bool:
         return self.kernel == "precomputed"
 
     def _fit(self, rows: Rows) -> tuple[KernelPcaFit, Array]:
         kernel, wanted = self._checked_parameters(rows)
-        landmarks = Landmarks.planned(self.n_landmarks, "kernel", rows, wanted)
+        landmarks = Landmarks.planned(self, "kernel", rows, wanted)
         scaling: KernelEmbedding | LinearEmbedding
         if self._is_solved_as_pca(rows, wanted, landmarks):
             scaling = LinearEmbedding.fit(_features(kernel, rows), wanted)
         else:
-            matrix = (
-                Table(rows, symmetric=True)
-                if self._is_pairwise
-                else kernel_matrix(rows, kernel=kernel.for_centering)
-            )
+            matrix = kernel_matrix(rows, kernel=kernel.for_centering)
             unit = safe_unit(matrix.typical_size() ** 0.5)
             gram = double_center(matrix / unit / unit)
-            choose = partial(distinct_landmarks, rows, self._is_pairwise)
-            scaling = KernelEmbedding.from_top_eigenpairs(gram, wanted, unit, landmarks, choose)
+            scaling = KernelEmbedding.from_top_eigenpairs(gram, wanted, unit, landmarks)
 
         reference, inverse = Reference.of(rows, scaling.landmarks, self._is_pairwise), None
         if self.fit_inverse_transform and reference.rows:
@@ -145,9 +121,7 @@ class KernelPCA(InvertibleReducer, LandmarkReducer):
         why = f"X has {len(rows)} rows"
         return kernel, check_count_or_share("n_components", self.n_components, len(rows), why)
 
-    def _is_solved_as_pca(
-        self, rows: Rows, wanted: int | float | None, landmarks: Landmarks
-    ) -> bool:
+    def _is_solved_as_pca(self, rows: Rows, wanted: Any, landmarks: Landmarks) -> bool:
         """The cosine kernel is, unless landmarks are needed or its axes would outweigh the rows."""
         if self.kernel != "cosine":
             return self.kernel == "linear"
@@ -166,16 +140,12 @@ class InverseMap(Record, kind="inverse-map"):
     @classmethod
     def fit(cls, kernel: Kernel, points: Array, rows: Rows, alpha: float) -> InverseMap:
         backend, size, centering = rows.backend, len(rows), Centering.of(rows)
-        backend.require_memory(
-            24 * size * (size + rows.shape[1]),
-            f"The inverse map of {size:,} rows",
-            "Fit on fewer rows, or pass fit_inverse_transform=False.",
-        )
+        way_out = "Fit on fewer rows, or pass fit_inverse_transform=False."
+        n_bytes = 24 * size * (size + rows.shape[1])
+        backend.require_memory(n_bytes, f"The inverse map of {size:,} rows", way_out)
         with stage("inverse map"):
-            matrix, diagonal = (
-                kernel_matrix(DenseRows(backend, points), kernel=kernel),
-                backend.arange(0, size),
-            )
+            matrix = kernel_matrix(DenseRows(backend, points), kernel=kernel)
+            diagonal = backend.arange(0, size)
             system = matrix.check_finite(matrix.dense())
             system[diagonal, diagonal] += max(alpha, 1e-12 * float(system.max()))
             solution = backend.xp.linalg.solve(system, CenteredRows(rows, centering).block())
@@ -203,14 +173,10 @@ class KernelPcaFit(ScalingFit, kind="kernel-pca-fit"):
 
     def inverse_transform(self, coordinates: Rows) -> Array:
         if self.inverse is None:
-            raise NotFittedError(
-                "inverse_transform is not available: fit with fit_inverse_transform=True."
-            )
+            raise NotFittedError("inverse_transform needs a fit with fit_inverse_transform=True.")
         points = DenseRows(coordinates.backend, self.inverse.points)
-        return (
-            kernel_matrix(coordinates, points, kernel=self.kernel) @ self.inverse.coefficients
-            + self.inverse.mean
-        )
+        matrix = kernel_matrix(coordinates, points, kernel=self.kernel)
+        return matrix @ self.inverse.coefficients + self.inverse.mean
 
     def for_file(self) -> KernelPcaFit:
         is_linear = isinstance(self.scaling, LinearEmbedding)

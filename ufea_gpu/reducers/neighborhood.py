@@ -1,18 +1,15 @@
 """What Isomap, LLE and Laplacian eigenmaps share: a connected graph on the distinct rows."""
 
-from __future__ import annotations
-
 import math
-import warnings
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 from scipy.sparse import csgraph
 
 from ..backends import Array
-from ..data import Record, Rows, evenly_spaced
+from ..data import Record, Rows
 from ..data.distinct import unique_rows
 from ..data.parameters import check_count
 from ..primitives import knn_graph
@@ -21,7 +18,7 @@ from ..primitives.graph import Graph
 from ..primitives.neighbors import NeighborGraph, Search
 from ..primitives.neighbors.components import join_components
 from ..primitives.pairwise import Metric, Pairwise, Reference, StoredDistances
-from ..progress import stage
+from ..progress import stage, warn
 from .base import LandmarkReducer
 from .landmarks import Landmarks
 from .state import Fit, Fitted
@@ -55,13 +52,9 @@ class Neighborhood(Record, kind="neighborhood"):
 
     def links(self, rows: Rows) -> Graph:
         """Link new rows to their neighbours among the vertices, nearest first."""
-        assert self.reference and self.metric  # noqa: PT018
-        links = knn_graph(
-            self.reference.distances(self.metric, rows), Search(self.n_neighbors, self.radius)
-        )
-        if self.metric.is_precomputed and len(
-            alone := rows.backend.flatnonzero(links.degrees == 0)
-        ):
+        metric, reference = cast(Metric, self.metric), cast(Reference, self.reference)
+        links = knn_graph(reference.distances(metric, rows), Search(self.n_neighbors, self.radius))
+        if metric.is_precomputed and len(alone := rows.backend.flatnonzero(links.degrees == 0)):
             raise ValueError(
                 f"Row {int(rows.numbers[alone][0])} of the sparse table stores no distance to any "
                 "training row."
@@ -89,13 +82,10 @@ class Vertices:
     landmarks: Array | None = None
 
     @classmethod
-    def distinct(
-        cls, rows: Rows, metric: Any, metric_params: dict | None, request: Search
-    ) -> Vertices:
-        measure = Metric.fit(metric, metric_params, rows, sparse_is_graph=True)
-        return cls(
-            rows, measure, measure.among(rows), *unique_rows(rows, measure.is_precomputed), request
-        )
+    def distinct(cls, rows: Rows, metric: Any, parameters: Any, request: Search) -> Self:
+        measure = Metric.fit(metric, parameters, rows, sparse_is_graph=True)
+        distances, (index, inverse) = measure.among(rows), unique_rows(rows, measure.is_precomputed)
+        return cls(rows, measure, distances, index, inverse, request)
 
     def __len__(self) -> int:
         return len(self.index)
@@ -112,25 +102,24 @@ class Vertices:
             k = max(int(self.distances.with_diagonal().graph.degrees.max()) - 1, fewest)
         k = min(max(DEFAULT_NEIGHBORS, fewest), len(self) - 1) if k is None else k
         why = f"for this method and n_components, on {len(self)} distinct rows"
-        return self.request._replace(
-            n_neighbors=check_count("n_neighbors", k, fewest, len(self) - 1, why)
-        )
+        k = check_count("n_neighbors", k, fewest, len(self) - 1, why)
+        return self.request._replace(n_neighbors=k)
 
-    def thinned(self, n_landmarks: Any, n_components: int) -> Vertices:
+    def checked_components(self, n_components: Any, most: int, why: str = "") -> int:
+        why = f"X has {len(self)} distinct rows{why}"
+        return check_count("n_components", n_components, 1, most, why)
+
+    def thinned(self, model: Any, n_components: int) -> Self:
         """Keep only landmarks as vertices, if a sparse eigenproblem on all would be too large."""
-        landmarks = Landmarks.planned(n_landmarks, "sparse", self.rows, n_components, len(self))
-        if not (
-            count := (landmarks.only_if_asked() if self.metric.is_precomputed else landmarks).count
-        ):
+        landmarks = Landmarks.planned(model, "sparse", self.rows, n_components, len(self))
+        count = (landmarks.only_if_asked() if self.metric.is_precomputed else landmarks).count
+        if not count:
             return self
         if isinstance(self.among_rows, StoredDistances):
-            raise ValueError(
-                "A sparse graph lacks the distances that landmarks need. Pass n_landmarks=None."
-            )
-        index = self.index[evenly_spaced(self.rows.backend, len(self), count)]
-        return replace(
-            self, index=index, inverse=self.rows.backend.arange(0, count), landmarks=index
-        )
+            raise ValueError("A sparse graph lacks distances for landmarks. Pass n_landmarks=None.")
+        index = self.index[landmarks.pick(count)]
+        inverse = self.rows.backend.arange(0, count)
+        return replace(self, index=index, inverse=inverse, landmarks=index)
 
     @stage("graph")
     def connect(self, graph: NeighborGraph, directed: bool = False) -> tuple[Neighborhood, Graph]:
@@ -141,9 +130,8 @@ class Vertices:
         farthest = graph.row_maxima()
         reach = backend.median(backend.xp.where(farthest > 0, farthest, 0.0))
         joined, n_pieces = join_components(graph, self.distances, directed)
-        warn_of_components(
-            n_pieces, "their shortest links", "radius" if search.radius else "n_neighbors"
-        )
+        remedy = "radius" if search.radius else "n_neighbors"
+        warn_of_components(n_pieces, "their shortest links", remedy)
         if len(self) >= backend.plan.reorder_from_vertices:
             order = joined.locality_order()
             joined, index = joined.renumbered(order), index[order]
@@ -153,38 +141,29 @@ class Vertices:
         linking = self.metric, reference, k, search.radius, graph.recall, reach
         return Neighborhood(index, inverse, n_pieces, *linking), joined
 
-    def _without_coincident(self, graph: Graph) -> Vertices | None:
+    def _without_coincident(self, graph: Graph) -> Self | None:
         """Merge rows that differ but are no distance apart, such as parallel ones under cosine."""
         backend, middle = graph.backend, len(self) // 2
         sample = self.distances.tile(slice(middle, middle + 1), slice(0, len(self)))[0]
-        links = graph.select(
-            graph.data <= COINCIDENT_RTOL * backend.median(sample[sample < math.inf])
-        )
+        usual = backend.median(sample[sample < math.inf])
+        links = graph.select(graph.data <= COINCIDENT_RTOL * usual)
         if not links.nnz:
             return None
         n_groups, group = csgraph.connected_components(links.to_scipy(), directed=False)
         if n_groups == 1:
             raise ValueError("X has no variance under this metric: all its distances are zero.")
-        firsts, group = (
-            backend.asarray(a, "int64") for a in (np.unique(group, return_index=True)[1], group)
-        )
-        return replace(self, index=self.index[firsts], inverse=group[self.inverse])
-
-
-def check_components(n_components: Any, n_vertices: int, most: int, why: str = "") -> int:
-    return check_count(
-        "n_components", n_components, 1, most, f"X has {n_vertices} distinct rows{why}"
-    )
+        firsts = backend.asarray(np.unique(group, return_index=True)[1], "int64")
+        inverse = backend.asarray(group, "int64")[self.inverse]
+        return replace(self, index=self.index[firsts], inverse=inverse)
 
 
 def warn_of_components(count: int, joined_by: str, remedy: str) -> None:
     if count > 1:
-        warnings.warn(
+        warn(
             f"The neighbour graph falls into {count} pieces, which were joined by {joined_by}. The "
             f"first axes may do no more than tell the pieces apart. Raise {remedy}, or fit each "
             "piece by itself.",
             SplitGraphWarning,
-            stacklevel=2,
         )
 
 
@@ -206,17 +185,13 @@ class StandardizedFit(Fit):
         backend, axes = rows.backend, self.coordinates
         if self.landmarks is not None:
             with stage("other rows"):
-                axes = replace(self, offset=backend.full(self.n_components, 0.0)).transform_all(
-                    rows
-                )
+                axes = replace(self, offset=0.0).transform_all(rows)
         center = axes.mean(axis=0)
         factors = axis_signs(backend, axes - center) / backend.xp.std(axes, axis=0)
         embedding = (axes - center) * factors
         embedding = embedding[self.neighborhood.inverse] if self.landmarks is None else embedding
-        coordinates = (self.coordinates - center) * factors
-        return replace(
-            self, coordinates=coordinates, offset=center * factors, embedding=embedding
-        ), embedding
+        fit = replace(self, coordinates=(self.coordinates - center) * factors)
+        return replace(fit, offset=center * factors, embedding=embedding), embedding
 
 
 class GraphReducer(LandmarkReducer):

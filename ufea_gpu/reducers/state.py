@@ -49,10 +49,6 @@ class State:
             self._copies[key] = self.fit.to(backend)
         return self._copies[key]
 
-    def on_host(self) -> State:
-        """Give the record alone, as NumPy."""
-        return State(self.fit.to(HOST), self.dtype)
-
     def __reduce__(self) -> tuple:
         return State, (self.fit.to(HOST), self.dtype)
 
@@ -81,9 +77,7 @@ class Fitted:
                 with state.backend.activate():
                     value = _as_numpy(self._read(model), state.dtype if self._like_input else None)
             except AttributeError as error:
-                raise AttributeError(
-                    f"This {type(model).__name__} was fitted without {self._name}."
-                ) from error
+                raise AttributeError(f"This model was fitted without {self._name}.") from error
             state.attributes[self._name] = value
         return state.attributes[self._name]
 

@@ -1,7 +1,5 @@
 """Chi-square selection: keep the terms whose presence says most about the class."""
 
-from __future__ import annotations
-
 import heapq
 from collections.abc import Iterator
 from itertools import chain, islice

@@ -1,14 +1,12 @@
 """Chi-square statistics of 2 x 2 tables of documents, from sparse counts."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 
-BLOCK_ENTRIES = 2**20  # of the count matrix, copied at a time
+from ..plan import Plan
 
 
 class ClassCounts(NamedTuple):
@@ -24,7 +22,7 @@ def count_class(X: sparse.csr_array, rows: np.ndarray, with_occurrences: bool) -
     documents = np.zeros(X.shape[1], np.min_scalar_type(len(rows)))
     occurrences = np.zeros(X.shape[1]) if with_occurrences else None
     n_entries = np.sum(X.indptr[rows + 1] - X.indptr[rows])
-    for some in np.array_split(rows, n_entries // BLOCK_ENTRIES + 1):
+    for some in np.array_split(rows, n_entries // Plan.cpu_tile_entries + 1):
         block = X[some]
         block.sum_duplicates()
         block.eliminate_zeros()
@@ -32,9 +30,8 @@ def count_class(X: sparse.csr_array, rows: np.ndarray, with_occurrences: bool) -
         if occurrences is not None:
             occurrences += np.bincount(block.indices, block.data, X.shape[1])
     terms = np.flatnonzero(documents).astype(X.indices.dtype)
-    return ClassCounts(
-        len(rows), terms, documents[terms], None if occurrences is None else occurrences[terms]
-    )
+    occurrences = None if occurrences is None else occurrences[terms]
+    return ClassCounts(len(rows), terms, documents[terms], occurrences)
 
 
 def signed_statistics(classes: list[ClassCounts], n_terms: int) -> Iterator[np.ndarray]:

@@ -1,7 +1,5 @@
 """What the steps from text to text share: checked documents, and their sentences."""
 
-from __future__ import annotations
-
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping

@@ -1,7 +1,5 @@
 """Sentence selection: keep how a document opens and closes."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from typing import Any, Self
 

@@ -1,7 +1,5 @@
 """Term synthesis: make one term of two words that often stand together."""
 
-from __future__ import annotations
-
 import re
 import unicodedata
 from collections import Counter

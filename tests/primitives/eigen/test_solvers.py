@@ -10,7 +10,7 @@ from sklearn.exceptions import ConvergenceWarning
 from ufea_gpu import Plan
 from ufea_gpu.backends import Csr
 from ufea_gpu.primitives import eigenpairs
-from ufea_gpu.primitives.eigen import eigenpairs_for_share, subspace
+from ufea_gpu.primitives.eigen import leading_eigenpairs, subspace
 from ufea_gpu.primitives.operators import DenseSymmetric, Normal, SparseSymmetric
 
 from .spectra import assert_as_eigh, path_laplacian, random_laplacian, with_spectrum
@@ -187,7 +187,7 @@ def test_random_spectra(plan_no_rescue, plan, seed):
 def test_a_share_takes_the_fewest_pairs_that_reach_it(backend, size, share):
     values = 0.95 ** np.arange(size)
     with backend.activate():
-        found = eigenpairs_for_share(
+        found = leading_eigenpairs(
             DenseSymmetric(backend, backend.asarray(np.diag(values))), share, values.sum()
         )
     count = np.count_nonzero(values.cumsum() <= share * values.sum()) + 1

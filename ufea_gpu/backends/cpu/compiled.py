@@ -1,26 +1,17 @@
 """The ops as numba kernels on all cores, for NumPy arrays and CPU tensors."""
 
-from __future__ import annotations
-
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from functools import partial
 
 import numpy as np
 
 from ..base import Array, to_host
 from ..csr import Csr
-from ..ops import Recurrence
-from . import (
-    differences,
-    elementwise,
-    lanes,
-    pairs,
-    paths,
-    smallest,
-    sparse_product,
-    stress,
-    symmetric_product,
-)
+from ..ops import Pair, Recurrence
+from . import differences, lanes, paths, smallest, stress
 from .scipy_ops import ScipyOps
+from .sparse_product import chebyshev, csr_matmul
+from .symmetric_product import panel_product
 from .threads import in_parallel, parallel_map, thread_count
 
 BANDS = 16  # fixed, so that sums do not depend on the number of threads
@@ -40,22 +31,19 @@ class CompiledOps(ScipyOps):
     def keep_smallest(self, tile: Array, first_column: int, values: Array, indices: Array) -> None:
         tile, values, indices = map(to_host, (tile, values, indices))
         # A transposed tile is scanned in the order in which it is stored.
-        kernel, stored = (
-            (smallest.scan_rows, tile)
-            if tile.flags.c_contiguous
-            else (smallest.scan_columns, tile.T)
-        )
-        args = (_view(stored), first_column, values, indices)
+        is_by_rows = tile.flags.c_contiguous
+        kernel = smallest.scan_rows if is_by_rows else smallest.scan_columns
+        args = (_view(tile if is_by_rows else tile.T), first_column, (values, indices))
         in_parallel(kernel, args, len(tile), tile.size)
 
     def difference_sums(self, queries: Array, rows: Array, listed: Array, power: int) -> Array:
         sums = np.empty(tuple(listed.shape))
-        args = (_view(queries), _view(rows), _view(listed), power, sums)
+        args = tuple(map(_view, (queries, rows, listed))), power, sums
         in_parallel(differences.difference_sums, args, len(sums), sums.size * rows.shape[1])
         return self.backend.asarray(sums)
 
     def refine_distances(self, tile: Array, limits: Array, queries: Array, rows: Array) -> None:
-        args = (to_host(tile), _view(limits), _view(queries), _view(rows))
+        args = to_host(tile), tuple(map(_view, (limits, queries, rows)))
         in_parallel(differences.refine_distances, args, len(tile), args[0].size)
 
     def shortest_paths(self, graph: Csr, sources: Array, n_targets: int) -> Array:
@@ -76,32 +64,19 @@ class CompiledOps(ScipyOps):
             _search(graph, np.arange(span.start, span.stop), distances, known)
         return [self.backend.asarray(distances) for distances in found]
 
-    def stress_step(
-        self, targets: Array, weights: Array | None, points: Array, anchors: Array
-    ) -> tuple[Array, Array]:
+    def stress_step(self, targets: Array, weights: Array, points: Array, anchors: Array) -> Pair:
         totals, gradient = np.empty(len(points)), np.empty(tuple(points.shape))
-        args = (
-            _view(targets),
-            None if weights is None else _view(weights),
-            _view(points),
-            lanes.padded_rows(_view(anchors).T),
-            None,
-            totals,
-            gradient,
-        )
+        tables = _view(targets), None if weights is None else _view(weights)
+        args = (*tables, _view(points), lanes.padded_rows(_view(anchors).T), None, totals, gradient)
         in_parallel(stress.stress_step, args, len(points), 4 * gradient.size * len(anchors))
         return self.backend.asarray(totals), self.backend.asarray(gradient)
 
     def csr_matmul(self, matrix: Csr, block: Array, step: Recurrence | None = None) -> Array:
         n_rows, width = matrix.shape[0], block.shape[1]
-        if step is None:
-            result = np.empty((n_rows, width))
-            terms: tuple = (1.0, 0.0, None)
-        else:
-            result = _view(step.previous)
-            terms = (float(step.scale), float(step.shift), _view(step.current))
-        args = (*_arrays(matrix), _view(block), *terms, result)
-        in_parallel(sparse_product.csr_matmul, args, n_rows, matrix.nnz * width)
+        result = np.empty((n_rows, width)) if step is None else _view(step.previous)
+        terms = (1.0, 0.0) if step is None else (float(step.scale), float(step.shift))
+        args = (_arrays(matrix), _view(block), result), step and _view(step.current), terms
+        in_parallel(csr_matmul, args, n_rows, matrix.nnz * width)
         return self.backend.asarray(result)
 
     def expm1(self, tile: Array, factor: float) -> Array:
@@ -113,75 +88,64 @@ class CompiledOps(ScipyOps):
     def _exponentiate(self, tile: Array, factor: float, as_tanh: bool) -> Array:
         values = _view(tile).reshape(-1)
         n_whole, n_left = divmod(len(values), lanes.LANES)
-        in_parallel(elementwise.exponentiate, (values, factor, as_tanh), n_whole, len(values))
+        in_parallel(lanes.exponentiate, (values, factor, as_tanh), n_whole, len(values))
         if n_left:
             last = np.resize(values[-n_left:], lanes.LANES)
-            elementwise.exponentiate(last, factor, as_tanh, 0, 1)
+            lanes.exponentiate(last, factor, as_tanh, 0, 1)
             values[-n_left:] = last[:n_left]
         return self.backend.asarray(values.reshape(tuple(tile.shape)))
 
-    def pair_stress(
-        self, targets: Array, weights: Array | None, points: Array
-    ) -> tuple[Array, Array]:
+    def pair_stress(self, targets: Array, weights: Array | None, points: Array) -> Pair:
         """Visit each pair once, reading only the lower triangles."""
         tables = _view(targets), None if weights is None else _view(weights)
         here = _view(points)
         axes = lanes.padded_rows(here.T)
         totals, gradient = np.empty(len(here)), np.empty(here.shape)
         anchor_gradient = lanes.aligned_zeros(BANDS * axes.size).reshape(BANDS, *axes.shape)
-        args = (*tables, here, axes, anchor_gradient, totals, gradient)
+        args = ((*tables, here, axes), anchor_gradient, (totals, gradient))
         in_parallel(stress.stress_bands, args, BANDS, 2 * here.size * len(here))
         gradient += anchor_gradient.sum(axis=0).T[: len(here)]
         return self.backend.asarray(totals.sum()), self.backend.asarray(2 * gradient)
 
     def pair_lengths(self, points: Array, listed: Array) -> Array:
         lengths = np.empty(len(listed))
-        args = (_view(points), _view(listed), lengths)
-        in_parallel(pairs.pair_lengths, args, len(listed), 4 * len(listed) * points.shape[1])
+        args = (_view(points), _view(listed)), lengths
+        in_parallel(differences.pair_lengths, args, len(listed), 4 * len(listed) * points.shape[1])
         return self.backend.asarray(lengths)
 
     def pair_gradient(self, points: Array, listed: Array, strengths: Array) -> Array:
         gradients = np.zeros((BANDS, *points.shape))
-        args = (_view(points), _view(listed), _view(strengths), gradients)
-        in_parallel(pairs.pair_gradient, args, BANDS, 4 * len(listed) * points.shape[1])
+        args = tuple(map(_view, (points, listed, strengths))), gradients
+        in_parallel(differences.pair_gradient, args, BANDS, 4 * len(listed) * points.shape[1])
         return self.backend.asarray(gradients.sum(axis=0))
 
     def chebyshev(
-        self, factors: list[Csr], block: Array, scale: float, shift: float, degree: int
+        self, factors: Sequence[Csr], block: Array, scale: float, shift: float, degree: int
     ) -> Array:
         """Give each thread its own columns, which stay in its cache and need no waiting."""
         groups = lanes.in_groups(to_host(block))
         if len(groups) < thread_count() // 2:
             return super().chebyshev(factors, block, scale, shift, degree)
         arrays = tuple(map(_arrays, factors))
-        filtered = parallel_map(
-            lambda group: sparse_product.chebyshev(arrays, group, scale, shift, degree),
-            list(groups),
-            degree * len(groups) * factors[0].nnz,
-        )
+        work = degree * len(groups) * factors[0].nnz
+        filtered = parallel_map(lambda x: chebyshev(arrays, x, scale, shift, degree), groups, work)
         return self.backend.asarray(lanes.from_groups(np.array(filtered), block.shape[1]))
 
     def symmetric_product(self, panels: Iterable[Array], block: Array, dtype: str) -> Array:
-        if block.shape[1] > self.backend.plan.fused_product_vectors:
+        if dtype == "float32" or not 1 < block.shape[1] <= self.backend.plan.fused_product_vectors:
             return super().symmetric_product(panels, block, dtype)
         groups = lanes.in_groups(to_host(block))
-        total = np.zeros_like(groups)
-        for share in parallel_map(
-            lambda panel: symmetric_product.panel_product(_view(panel), groups),
-            list(panels),
-            len(block) ** 2,
-        ):
+        total, work = np.zeros_like(groups), len(block) ** 2
+        for share in parallel_map(partial(panel_product, groups), map(_view, panels), work):
             total[:, : share.shape[1]] += share
         return self.backend.asarray(lanes.from_groups(total, block.shape[1]))
 
 
 def _search(graph: Csr, sources: np.ndarray, distances: np.ndarray, known: tuple) -> None:
     is_left, n_groups = np.zeros(len(sources), bool), -(-len(sources) // paths.GROUP)
-    outgoing, args = _arrays(graph), (sources, distances)
-    work = 8 * len(sources) * graph.nnz
-    in_parallel(
-        paths.search_groups, (outgoing, _arrays(graph.T), *args, is_left, known), n_groups, work
-    )
+    outgoing, args, work = _arrays(graph), (sources, distances), 8 * len(sources) * graph.nnz
+    grouped = (outgoing, _arrays(graph.T)), (*args, is_left), known
+    in_parallel(paths.search_groups, grouped, n_groups, work)
     if len(left := np.flatnonzero(is_left)):
         stride, work = 0.6 * float(outgoing[2].mean()), 4 * len(left) * graph.nnz
-        in_parallel(paths.search_singly, (outgoing, *args, stride, left), len(left), work)
+        in_parallel(paths.search_singly, (outgoing, (*args, left), stride), len(left), work)

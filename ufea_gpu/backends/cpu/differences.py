@@ -18,29 +18,16 @@ def _power_sum(query: np.ndarray, row: np.ndarray, power: int) -> float:
 
 
 @kernel(fastmath={"reassoc", "contract"})
-def difference_sums(
-    queries: np.ndarray,
-    rows: np.ndarray,
-    listed: np.ndarray,
-    power: int,
-    sums: np.ndarray,
-    start: int,
-    stop: int,
-) -> None:
+def difference_sums(operands: tuple, power: int, sums: np.ndarray, start: int, stop: int) -> None:
+    queries, rows, listed = operands
     for i in range(start, stop):
         for j in range(listed.shape[1]):
             sums[i, j] = _power_sum(queries[i], rows[listed[i, j]], power)
 
 
 @kernel(fastmath={"reassoc", "contract"})
-def refine_distances(
-    tile: np.ndarray,
-    limits: np.ndarray,
-    queries: np.ndarray,
-    rows: np.ndarray,
-    start: int,
-    stop: int,
-) -> None:
+def refine_distances(tile: np.ndarray, operands: tuple, start: int, stop: int) -> None:
+    limits, queries, rows = operands
     for i in range(start, stop):
         for begin in range(0, tile.shape[1], RUN):
             run, limit, hits = tile[i, begin : begin + RUN], limits[i], False
@@ -49,3 +36,27 @@ def refine_distances(
             for j in range(len(run) if hits else 0):
                 if run[j] <= limit:
                     run[j] = _power_sum(queries[i], rows[begin + j], 2)
+
+
+@kernel()
+def pair_lengths(operands: tuple, lengths: np.ndarray, start: int, stop: int) -> None:
+    points, pairs = operands  # each packed as first << 32 | second
+    for place in range(np.uint64(start), np.uint64(stop)):
+        first, second, squared = np.uint32(pairs[place] >> 32), np.uint32(pairs[place]), 0.0
+        for axis in range(points.shape[1]):
+            squared += (points[first, axis] - points[second, axis]) ** 2
+        lengths[place] = np.sqrt(squared)
+
+
+@kernel()
+def pair_gradient(operands: tuple, gradients: np.ndarray, start: int, stop: int) -> None:
+    """Cut the list into as many bands as ``gradients`` has layers, and sum each into its own."""
+    points, pairs, strengths = operands
+    for band in range(start, stop):
+        begin, end = len(pairs) * band // len(gradients), len(pairs) * (band + 1) // len(gradients)
+        for place in range(np.uint64(begin), np.uint64(end)):
+            first, second = np.uint32(pairs[place] >> 32), np.uint32(pairs[place])
+            for axis in range(points.shape[1]):
+                force = strengths[place] * (points[first, axis] - points[second, axis])
+                gradients[band, first, axis] += force
+                gradients[band, second, axis] -= force

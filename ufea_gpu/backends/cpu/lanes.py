@@ -167,6 +167,14 @@ def tanh(values: Any) -> Any:
     return rise / (rise + 2.0)
 
 
+@kernel()
+def exponentiate(values: np.ndarray, factor: float, as_tanh: bool, start: int, stop: int) -> None:
+    """Overwrite a range of whole lanes with ``expm1(factor * x)``, or ``tanh(factor * x)``."""
+    for at in range(start * LANES, stop * LANES, LANES):
+        scaled = factor * load(values, at)
+        store(values, at, tanh(scaled) if as_tanh else expm1(scaled))
+
+
 @intrinsic
 def minimum(typing: Any, left: Any, right: Any) -> Any:
     def emit(builder: Any, a: Any, b: Any) -> Any:
@@ -211,8 +219,7 @@ def from_groups(groups: np.ndarray, width: int) -> np.ndarray:
 
 def padded_rows(matrix: np.ndarray) -> np.ndarray:
     """Copy a matrix, with its rows padded with zeros to whole lanes."""
-    padded = aligned_zeros(len(matrix) * -(-matrix.shape[1] // LANES) * LANES).reshape(
-        len(matrix), -1
-    )
+    width = -(-matrix.shape[1] // LANES) * LANES
+    padded = aligned_zeros(len(matrix) * width).reshape(-1, width)
     padded[:, : matrix.shape[1]] = matrix
     return padded

@@ -14,29 +14,20 @@ WIDEST_GROUP = 16  # in edges
 
 
 @kernel()
-def search_groups(
-    outgoing: tuple,
-    incoming: tuple,
-    sources: np.ndarray,
-    distances: np.ndarray,
-    is_left: np.ndarray,
-    known: tuple,
-    start: int,
-    stop: int,
-) -> None:
+def search_groups(graph: tuple, job: tuple, known: tuple, start: int, stop: int) -> None:
     """Fill in the sources' distances, or mark them in ``is_left``. Edges come as CSR arrays.
 
     ``known`` is a count of vertices to search, the later ones that border on those, and a flat
     array with the places in it where each one's distances from the sources begin.
     """
-    (indptr, successors, _), (n_open, border, lengths, places) = outgoing, known
-    n_vertices = len(indptr) - 1
+    (outgoing, _), (sources, distances, is_left) = graph, job
+    (n_open, border, lengths, places), n_vertices = known, len(outgoing[0]) - 1
     reached = aligned_zeros(n_vertices * GROUP).reshape(n_vertices, GROUP)
     order, hops = np.empty(n_open + 1, np.uint32), np.zeros(n_vertices, np.int32)
     is_stale = np.empty(n_vertices, np.bool_)
     for first in range(start * GROUP, stop * GROUP, GROUP):
         members = sources[first : first + GROUP]
-        if not _order_outwards(indptr, successors, members, order, hops):
+        if not _order_outwards(outgoing, members, order, hops):
             is_left[first : first + GROUP] = True
             continue
         reached[:n_open], is_stale[:] = np.inf, True
@@ -45,7 +36,7 @@ def search_groups(
         for i, vertex in enumerate(border):
             for lane in range(len(members)):
                 reached[vertex, lane] = lengths[places[i] + first + lane]
-        while _sweep(outgoing, incoming, order[:n_open], reached, is_stale):
+        while _sweep(graph, order[:n_open], reached, is_stale):
             pass
         for begin in range(0, distances.shape[1], 128):
             for lane in range(len(members)):
@@ -56,15 +47,9 @@ def search_groups(
 
 
 @kernel()
-def _order_outwards(
-    indptr: np.ndarray,
-    successors: np.ndarray,
-    members: np.ndarray,
-    order: np.ndarray,
-    hops: np.ndarray,
-) -> bool:
+def _order_outwards(graph: tuple, members: np.ndarray, order: np.ndarray, hops: np.ndarray) -> bool:
     """List the vertices to search breadth first from one member, unless another is far from it."""
-    n_open = len(order) - 1
+    (indptr, successors, _), n_open = graph, len(order) - 1
     hops[:n_open] = -1
     order[0] = center = members[len(members) // 2]
     hops[center], size, done, is_near = 0, 1, 0, False
@@ -87,15 +72,9 @@ def _order_outwards(
 
 
 @kernel()
-def _sweep(
-    outgoing: tuple, incoming: tuple, order: np.ndarray, reached: np.ndarray, is_stale: np.ndarray
-) -> bool:
+def _sweep(graph: tuple, order: np.ndarray, reached: np.ndarray, is_stale: np.ndarray) -> bool:
     """Bring each stale vertex up to date, and say if any distance fell."""
-    (out_indptr, successors, _), (indptr, predecessors, lengths), has_fallen = (
-        outgoing,
-        incoming,
-        False,
-    )
+    ((out_indptr, successors, _), (indptr, predecessors, lengths)), has_fallen = graph, False
     for vertex in order:
         if not is_stale[vertex]:
             continue
@@ -116,17 +95,9 @@ def _sweep(
 
 
 @kernel()
-def search_singly(
-    outgoing: tuple,
-    sources: np.ndarray,
-    distances: np.ndarray,
-    stride: float,
-    listed: np.ndarray,
-    start: int,
-    stop: int,
-) -> None:
+def search_singly(outgoing: tuple, job: tuple, stride: float, start: int, stop: int) -> None:
     """Search from each listed source. A vertex waits until an advancing limit passes it."""
-    indptr, indices, lengths = outgoing
+    (indptr, indices, lengths), (sources, distances, listed) = outgoing, job
     n_vertices = len(indptr) - 1
     reached, is_queued = np.empty(n_vertices), np.zeros(n_vertices, np.bool_)
     frontier, upcoming = np.empty(n_vertices + 1, np.uint32), np.empty(n_vertices + 1, np.uint32)

@@ -1,7 +1,5 @@
 """The ops that SciPy has, for NumPy arrays and CPU tensors."""
 
-from __future__ import annotations
-
 import numpy as np
 from scipy.linalg import lapack
 from scipy.optimize import isotonic_regression
@@ -39,6 +37,5 @@ class ScipyOps(Ops):
             fit = isotonic_regression(to_host(values[span]), weights=masses)
             parts.append((fit.x[fit.blocks[:-1]], fit.weights.copy(), np.diff(fit.blocks)))
         means, masses, lengths = map(np.concatenate, zip(*parts, strict=True))
-        return self.backend.asarray(
-            np.repeat(isotonic_regression(means, weights=masses).x, lengths)
-        )
+        levels = isotonic_regression(means, weights=masses).x
+        return self.backend.asarray(np.repeat(levels, lengths))

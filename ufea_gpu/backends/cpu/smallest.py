@@ -17,9 +17,8 @@ def _replace_top(
     while slot + slot < last:
         left = slot + slot + one
         right = min(left + one, last)
-        is_right = (values[row, right] > values[row, left]) | (
-            (values[row, right] == values[row, left]) & (indices[row, right] > indices[row, left])
-        )
+        here, there = values[row, left], values[row, right]
+        is_right = (there > here) | ((there == here) & (indices[row, right] > indices[row, left]))
         child = left + np.uint64(is_right)  # which cannot be predicted, so nothing branches on it
         if values[row, child] <= value:
             break
@@ -29,9 +28,8 @@ def _replace_top(
 
 
 @kernel()
-def scan_rows(
-    tile: np.ndarray, first: int, values: np.ndarray, indices: np.ndarray, start: int, stop: int
-) -> None:
+def scan_rows(tile: np.ndarray, first: int, heaps: tuple, start: int, stop: int) -> None:
+    values, indices = heaps
     for row in range(start, stop):
         for begin in range(0, tile.shape[1], RUN):
             run, limit, hits = tile[row, begin : begin + RUN], values[row, 0], False
@@ -45,10 +43,9 @@ def scan_rows(
 
 
 @kernel()
-def scan_columns(
-    tile: np.ndarray, first: int, values: np.ndarray, indices: np.ndarray, start: int, stop: int
-) -> None:
+def scan_columns(tile: np.ndarray, first: int, heaps: tuple, start: int, stop: int) -> None:
     """Merge the columns of a row-major tile into their heaps."""
+    values, indices = heaps
     all_limits = values[start:stop, 0].copy()
     for column in range(tile.shape[0]):
         entries = tile[column, start:stop]

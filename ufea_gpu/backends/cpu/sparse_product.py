@@ -1,5 +1,7 @@
 """CSR times a row-major dense block."""
 
+from typing import Any
+
 import numpy as np
 
 from .jit import kernel
@@ -7,18 +9,9 @@ from .lanes import LANES, aligned_zeros, load, spread, store
 
 
 @kernel(fastmath={"contract"})
-def csr_matmul(
-    indptr: np.ndarray,
-    indices: np.ndarray,
-    data: np.ndarray,
-    block: np.ndarray,
-    scale: float,
-    shift: float,
-    current: np.ndarray | None,
-    result: np.ndarray,
-    start: int,
-    stop: int,
-) -> None:
+def csr_matmul(operands: tuple, current: Any, terms: tuple, start: int, stop: int) -> None:
+    """Multiply; or, if there is a current block, take a step of a recurrence in the result."""
+    ((indptr, indices, data), block, result), (scale, shift) = operands, terms
     width = block.shape[1]
     whole, zero = width - width % LANES, spread(0.0)
     for row in range(start, stop):

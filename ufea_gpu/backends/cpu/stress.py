@@ -33,19 +33,15 @@ def stress_step(
 
         done = 0
         if n_axes == 2 and weights is None:
-            total, done = (
-                _planar_run(targets[row], point, anchor_axes, anchor_gradient, row_gradient, whole),
-                whole,
-            )
+            operands = targets[row], point, anchor_axes, row_gradient
+            total, done = _planar_run(operands, anchor_gradient, whole), whole
         for first in range(done, n_visited, LANES):
             if first == whole:
                 wanted, weight = load(last, 0), load(last, LANES)
             else:
                 at = row * n_anchors + first
-                wanted, weight = (
-                    load(targets, at),
-                    spread(1.0) if weights is None else load(weights, at),
-                )
+                wanted = load(targets, at)
+                weight = spread(1.0) if weights is None else load(weights, at)
             squared = spread(0.0)
             for axis in range(n_axes):
                 gap = point[axis] - load(anchor_axes, axis * stride + first)
@@ -68,15 +64,9 @@ def stress_step(
 
 
 @kernel()
-def _planar_run(
-    targets: np.ndarray,
-    point: np.ndarray,
-    anchor_axes: np.ndarray,
-    anchor_gradient: np.ndarray | None,
-    row_gradient: np.ndarray,
-    stop: int,
-) -> Any:
+def _planar_run(operands: tuple, anchor_gradient: np.ndarray | None, stop: int) -> Any:
     """The usual case, unweighted in the plane, with its sums kept in registers."""
+    targets, point, anchor_axes, row_gradient = operands
     x, y, stride = spread(point[0]), spread(point[1]), anchor_axes.shape[1]
     total = gradient_x = gradient_y = spread(0.0)
     for first in range(0, stop, LANES):
@@ -89,32 +79,17 @@ def _planar_run(
         gradient_x, gradient_y = gradient_x + strength * gap_x, gradient_y + strength * gap_y
         if anchor_gradient is not None:
             store(anchor_gradient, first, load(anchor_gradient, first) - strength * gap_x)
-            store(
-                anchor_gradient,
-                stride + first,
-                load(anchor_gradient, stride + first) - strength * gap_y,
-            )
+            at = stride + first
+            store(anchor_gradient, at, load(anchor_gradient, at) - strength * gap_y)
     store(row_gradient, 0, gradient_x)
     store(row_gradient, LANES, gradient_y)
     return total
 
 
 @kernel()
-def stress_bands(
-    targets: np.ndarray,
-    weights: np.ndarray | None,
-    points: np.ndarray,
-    axes: np.ndarray,
-    anchor_gradient: np.ndarray,
-    totals: np.ndarray,
-    gradient: np.ndarray,
-    start: int,
-    stop: int,
-) -> None:
+def stress_bands(inputs: tuple, by_band: np.ndarray, outputs: tuple, start: int, stop: int) -> None:
     """Cut the lower triangle into bands of equal area, each with an anchor gradient of its own."""
     for band in range(start, stop):
-        first = round(len(points) * np.sqrt(band / len(anchor_gradient)))
-        last = round(len(points) * np.sqrt((band + 1) / len(anchor_gradient)))
-        stress_step(
-            targets, weights, points, axes, anchor_gradient[band], totals, gradient, first, last
-        )
+        first = round(len(inputs[0]) * np.sqrt(band / len(by_band)))
+        last = round(len(inputs[0]) * np.sqrt((band + 1) / len(by_band)))
+        stress_step(*(*inputs, by_band[band], *outputs, first, last))

@@ -13,7 +13,7 @@ RUN = 2048  # columns at a time, so that their vectors and sums stay in the cach
 
 
 @kernel()
-def panel_product(panel: np.ndarray, groups: np.ndarray) -> np.ndarray:
+def panel_product(groups: np.ndarray, panel: np.ndarray) -> np.ndarray:
     """Return a panel's share of the product. The panel's last columns are the diagonal block."""
     height, width = panel.shape
     top = width - height
@@ -23,7 +23,7 @@ def panel_product(panel: np.ndarray, groups: np.ndarray) -> np.ndarray:
         end = min(begin + RUN, width)
         for row in range(0, whole, 4):
             for group in range(len(groups)):
-                _four_rows(panel, groups[group], shares[group], row, top, begin, end)
+                _four_rows(panel, groups[group], shares[group], row, begin, end)
     for row in range(whole, height):
         for group in range(len(groups)):
             _one_row(panel, groups[group], shares[group], row, top)
@@ -32,14 +32,9 @@ def panel_product(panel: np.ndarray, groups: np.ndarray) -> np.ndarray:
 
 @njit(inline="always")
 def _four_rows(
-    panel: np.ndarray,
-    vectors: np.ndarray,
-    sums: np.ndarray,
-    row: int,
-    top: int,
-    begin: int,
-    end: int,
+    panel: np.ndarray, vectors: np.ndarray, sums: np.ndarray, row: int, begin: int, end: int
 ) -> None:
+    top = panel.shape[1] - len(panel)
     at = (top + row) * LANES
     p, q = load(vectors, at), load(vectors, at + LANES)
     r, s = load(vectors, at + 2 * LANES), load(vectors, at + 3 * LANES)
@@ -53,10 +48,8 @@ def _four_rows(
     for signed in range(max(begin, top), end):  # the diagonal block is its own transpose
         column, other = np.uint64(signed), load(vectors, signed * LANES)
         a, b = a + float64(panel[row, column]) * other, b + float64(panel[row + 1, column]) * other
-        c, d = (
-            c + float64(panel[row + 2, column]) * other,
-            d + float64(panel[row + 3, column]) * other,
-        )
+        c = c + float64(panel[row + 2, column]) * other
+        d = d + float64(panel[row + 3, column]) * other
     for total in (a, b, c, d):
         store(sums, at, total + load(sums, at))
         at += LANES
@@ -69,7 +62,6 @@ def _one_row(panel: np.ndarray, vectors: np.ndarray, sums: np.ndarray, row: int,
     for column in range(panel.shape[1]):
         total += float64(panel[row, column]) * load(vectors, column * LANES)
         if column < top:
-            store(
-                sums, column * LANES, load(sums, column * LANES) + float64(panel[row, column]) * own
-            )
+            earlier = load(sums, column * LANES)
+            store(sums, column * LANES, earlier + float64(panel[row, column]) * own)
     store(sums, at, total)

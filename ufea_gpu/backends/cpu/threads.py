@@ -3,10 +3,8 @@
 numba's own ``parallel=True`` can abort the process when two Python threads enter it.
 """
 
-from __future__ import annotations
-
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import ContextVar, copy_context
 from functools import cache
@@ -43,12 +41,13 @@ def in_parallel(kernel: Callable[..., None], args: tuple, n_items: int, work: in
     n_threads = _threads_for(work, n_items)
     n_chunks = n_threads * (1 + work // (WORK_PER_TASK * n_threads))
     chunks = spans(n_items, max(1, -(-n_items // n_chunks)))
-    parallel_map(lambda chunk: kernel(*args, chunk.start, chunk.stop), list(chunks), work)
+    parallel_map(lambda chunk: kernel(*args, chunk.start, chunk.stop), chunks, work)
 
 
-def parallel_map(function: Callable[[Any], Any], items: Sequence[Any], work: int) -> list[Any]:
+def parallel_map(function: Callable[[Any], Any], items: Iterable[Any], work: int) -> list[Any]:
     """Apply a function to items, the last first, and return the results in the items' order."""
-    waiting, results = list(enumerate(items)), [None] * len(items)
+    waiting = list(enumerate(items))
+    results = [None] * len(waiting)
 
     def drain() -> None:
         while True:
@@ -58,7 +57,7 @@ def parallel_map(function: Callable[[Any], Any], items: Sequence[Any], work: int
                 return
             results[place] = function(item)
 
-    n_threads, helpers = _threads_for(work, len(items)), []
+    n_threads, helpers = _threads_for(work, len(results)), []
     token = _n_sharing.set(_n_sharing.get() * n_threads)
     try:
         for _ in range(n_threads - 1):  # a copy of the context carries NumPy's error state too

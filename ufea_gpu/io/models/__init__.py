@@ -1,7 +1,5 @@
 """Save and load fitted models, as data alone. docs/saving.md describes the format."""
 
-from __future__ import annotations
-
 import os
 from typing import Any
 

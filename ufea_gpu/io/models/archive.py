@@ -1,7 +1,5 @@
 """The file: an uncompressed zip of one JSON document and numbered .npy arrays."""
 
-from __future__ import annotations
-
 import hashlib
 import json
 import math
@@ -37,19 +35,14 @@ def write_archive(path: Path, tree: Any, arrays: list[np.ndarray]) -> None:
         for number, array in enumerate(arrays):
             with archive.open(ZipInfo(f"{number}.npy"), "w", force_zip64=True) as member:
                 npy.write_array(member, array, version=(1, 0), allow_pickle=False)
-        document = {
-            "format": FORMAT,
-            "version": VERSION,
-            "written_by": __version__,
-            "checksum": _checksum(tree, archive),
-            "model": tree,
-        }
+        document = {"format": FORMAT, "version": VERSION, "written_by": __version__}
+        document |= {"checksum": _checksum(tree, archive), "model": tree}
         archive.writestr(ZipInfo(DOCUMENT), json.dumps(document, allow_nan=False))
 
 
 @contextmanager
 def open_archive(path: str | os.PathLike[str]) -> Iterator[tuple[Any, int, Reader]]:
-    """Give a file's tree, its format and a reader of its arrays. A fault in the block is the file's."""
+    """Give a file's tree, format and reader of arrays. A fault in the block is the file's."""
     with Path(path).open("rb") as file:
         try:
             with _open_zip(file, path) as archive:

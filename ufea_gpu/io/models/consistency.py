@@ -1,7 +1,5 @@
 """Check that a reducer's arrays fit together, as numba and CUDA kernels index them unchecked."""
 
-from __future__ import annotations
-
 from functools import reduce
 from typing import Any
 
@@ -13,32 +11,22 @@ from ...reducers import Reducer
 
 # By their names in a record. Axes of one name must be equally long. The anchors are the rows that
 # new rows are placed by, and the sources are those of them that a Gram matrix covers.
+REFERENCES = {"neighborhood.": "anchors", "dissimilarities.": "sources", "": "sources"}
 SHAPES = {
+    **{f"{owner}reference.rows": f"{axis} features" for owner, axis in REFERENCES.items()},
+    **{f"{owner}reference.columns": axis for owner, axis in REFERENCES.items()},
     "neighborhood.index": "anchors",
     "neighborhood.inverse": "linked",
-    "neighborhood.reference.rows": "anchors features",
-    "neighborhood.reference.columns": "anchors",
-    "dissimilarities.reference.rows": "sources features",
-    "dissimilarities.reference.columns": "sources",
     "dissimilarities.table": "sources sources",
-    "reference.rows": "sources features",
-    "reference.columns": "sources",
-    "graph": "anchors anchors",
-    "weights": "anchors anchors",
-    "coordinates": "anchors axes",
-    "points": "sources axes",
-    "inverse.points": "sources axes",
+    **dict.fromkeys(["graph", "weights"], "anchors anchors"),
+    **dict.fromkeys(["coordinates", "scaling.coordinates"], "anchors axes"),
+    **dict.fromkeys(["points", "inverse.points", "scaling.projection"], "sources axes"),
     "inverse.coefficients": "sources features",
-    "scaling.coordinates": "anchors axes",
     "scaling.landmarks": "sources",
-    "scaling.projection": "sources axes",
-    "scaling.axes.components": "directions features",
-    "axes.components": "directions features",
+    **dict.fromkeys(["axes.components", "scaling.axes.components"], "directions features"),
     "seen.factor": "summarized features",
-    "unmixing": "axes features",
-    "mixing": "axes features",
+    **dict.fromkeys(["unmixing", "mixing", "decoder.linear"], "axes features"),
     "encoder.linear": "features axes",
-    "decoder.linear": "axes features",
 }
 # The axis that each array of indices points into.
 INDICES = {
@@ -51,25 +39,19 @@ INDICES = {
 
 def check_consistent(model: Reducer) -> None:
     """Raise a ValueError if a shape, an index or an edge length is impossible."""
-    name, sizes = (
-        type(model).__name__,
-        {"samples": model.n_samples_, "features": model.n_features_in_},
-    )
+    name = type(model).__name__
+    sizes = {"samples": model.n_samples_, "features": model.n_features_in_}
 
     def find(path: str) -> Any:
-        return reduce(
-            lambda part, field: getattr(part, field, None), path.split("."), model._state.fit
-        )
+        fit = model._state.fit
+        return reduce(lambda part, field: getattr(part, field, None), path.split("."), fit)
 
     has_graph = find("neighborhood") is not None
     if all(find(path) is None for path in SHAPES if "reference" in path or "components" in path):
         sizes["anchors" if has_graph else "sources"] = sizes["features"]  # a column for each
     for path, axes in SHAPES.items():
-        axes = (
-            axes.replace("sources", "anchors")
-            if has_graph and find("scaling.landmarks") is None
-            else axes
-        )
+        if has_graph and find("scaling.landmarks") is None:
+            axes = axes.replace("sources", "anchors")
         if (array := find(path)) is not None and not _fits(array, axes.split(), sizes):
             raise ValueError(f"{name}'s {path} does not fit its other arrays")
     for path, axis in INDICES.items():
@@ -88,11 +70,7 @@ def are_indices(array: np.ndarray, size: int) -> bool:
 
 
 def _fits(array: Any, axes: list[str], sizes: dict[str, int]) -> bool:
-    return (
-        (
-            isinstance(array, Rows | Csr)
-            or (isinstance(array, np.ndarray) and array.dtype.kind in "if")
-        )
-        and len(array.shape) == len(axes)
-        and all(sizes.setdefault(a, n) == n for a, n in zip(axes, array.shape, strict=True))
-    )
+    is_numeric = isinstance(array, np.ndarray) and array.dtype.kind in "if"
+    if not (is_numeric or isinstance(array, Rows | Csr)) or len(array.shape) != len(axes):
+        return False
+    return all(sizes.setdefault(axis, n) == n for axis, n in zip(axes, array.shape, strict=True))

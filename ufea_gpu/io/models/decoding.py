@@ -1,7 +1,5 @@
 """From a JSON tree, which may come from anywhere, back to a model."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from functools import cache
 from typing import Any
@@ -57,15 +55,9 @@ class Decoder:
                 return values.rows_of(part(table))
             case {"graph": matrix}:
                 return values.graph_of(part(matrix))
-            case {
-                "object": {
-                    "kind": str(kind),
-                    "version": version,
-                    "parameters": dict(parameters),
-                    "fields": dict(fields),
-                }
-            }:
-                return built(kind, version, {k: part(v) for k, v in (parameters | fields).items()})
+            case {"object": dict(stored)}:
+                named = (stored["parameters"] | stored["fields"]).items()
+                return built(stored["kind"], stored["version"], {k: part(v) for k, v in named})
             case {"object": [str(kind), dict(fields)]} if self._version == 1:
                 return format_1.converted(kind, {name: part(fields[name]) for name in fields})
             case {"class": "euclidean" | "cosine" | "manhattan"} if self._version == 1:

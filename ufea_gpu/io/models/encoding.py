@@ -1,7 +1,5 @@
 """From a model to a JSON tree and a list of arrays. A node that is a dict has one key, its kind."""
 
-from __future__ import annotations
-
 import math
 from typing import Any
 
@@ -67,22 +65,14 @@ class Encoder:
         if kind is np.random.RandomState:
             return {"random-state": part(value.get_state(legacy=False))}
 
-        if isinstance(value, type) and (
-            issubclass(value, np.number) or value in (bool, int, float)
-        ):
+        is_number_type = isinstance(value, type) and issubclass(value, np.number)
+        if is_number_type or any(value is number for number in (bool, int, float)):
             return {"number-type": np.dtype(value).name}
         if name := kind_of(kind):
-            parameters, fields = (
-                {n: part(v, f".{n}") for n, v in d.items()} for d in taken_apart(value)
-            )
-            return {
-                "object": {
-                    "kind": name,
-                    "version": KIND_VERSION,
-                    "parameters": parameters,
-                    "fields": fields,
-                }
-            }
+            node: dict[str, Any] = {"kind": name, "version": KIND_VERSION}
+            for key, named in zip(("parameters", "fields"), taken_apart(value), strict=True):
+                node[key] = {field: part(item, f".{field}") for field, item in named.items()}
+            return {"object": node}
         raise TypeError(_refusal(value, where))
 
 

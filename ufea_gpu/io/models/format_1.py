@@ -3,9 +3,6 @@
 It gives version 1 of every kind, and knows no class. Never edit it to follow the code.
 """
 
-from __future__ import annotations
-
-from collections.abc import Callable
 from types import SimpleNamespace
 from typing import Any
 
@@ -16,23 +13,10 @@ from .values import graph_of, rows_of
 
 Old = SimpleNamespace
 # These take their new form from the reducer that holds them.
-PARTS = (
-    "coder",
-    "gram-embedding",
-    "head",
-    "linear-embedding",
-    "metric",
-    "principal-gaussian",
-    "reference",
-)
-KEPT = (
-    "backend_",
-    "device_",
-    "feature_names_in_",
-    "n_features_in_",
-    "n_samples_",
-    "sample_indices_",
-)
+PARTS = {"coder", "head", "metric", "principal-gaussian", "reference"}
+PARTS |= {"gram-embedding", "linear-embedding"}
+KEPT = {"backend_", "device_", "n_samples_", "sample_indices_"}
+KEPT |= {"feature_names_in_", "n_features_in_"}
 
 
 def converted(kind: str, fields: dict[str, Any]) -> Any:
@@ -45,15 +29,9 @@ def converted(kind: str, fields: dict[str, Any]) -> Any:
         return built("tsqr-factor" if kind == "summary" else kind, 1, fields)
     new = {n: v for n, v in fields.items() if n in KEPT or not (n[0] == "_" or n[-1] == "_")}
     if "n_components_" in fields:
-        typed = (
-            fields[n].dtype.name
-            for n in ("embedding_", "eigenvectors_", "components_")
-            if n in fields
-        )
-        new |= {
-            "record": _record(f"{kind}-fit", **RECORDS[kind](Old(**fields))),
-            "dtype": next(typed, "float64"),
-        }
+        typed = (fields[n] for n in ("embedding_", "eigenvectors_", "components_") if n in fields)
+        new["record"] = _record(f"{kind}-fit", **RECORDS[kind](Old(**fields)))
+        new["dtype"] = next(typed, np.empty(0)).dtype.name
     elif fields.get("_summary"):
         new |= {"record": fields["_summary"], "dtype": fields["_summary"].dtype}
     return built(kind, 1, new)
@@ -82,11 +60,8 @@ def _scaling(old: Old, coordinates: np.ndarray, landmarks: np.ndarray | None) ->
 
 def _measuring(old: Old) -> dict[str, Any]:
     part, metric = old._reference, old._reference.metric
-    fields = {
-        "name": metric.name,
-        "parameters": metric.parameters,
-        "sparse_is_graph": part.sparse_is_graph,
-    }
+    fields = {"name": metric.name, "parameters": metric.parameters}
+    fields["sparse_is_graph"] = part.sparse_is_graph
     reference = _record("reference", rows=rows_of(part.table), columns=part.columns)
     return {"metric": _record("metric", **fields), "reference": reference}
 
@@ -99,22 +74,16 @@ def _dissimilarities(old: Old) -> Any:
 def _neighborhood(old: Old, is_linked: bool = True) -> Any:
     fields = {"index": old._kept, "inverse": old._position, "n_pieces": old.n_pieces_}
     if is_linked:
-        fields |= {
-            "n_neighbors": old.n_neighbors_,
-            "radius": old._radius,
-            "reach": old._usual_reach,
-        }
+        fields |= {"n_neighbors": old.n_neighbors_, "radius": old._radius}
+        fields |= {"reach": old._usual_reach}
         fields |= {"recall": None if old.neighbor_search_ == "exact" else old.neighbor_recall_}
     return _record("neighborhood", **fields, **_measuring(old) if is_linked else {})
 
 
 def _standardized(old: Old, is_linked: bool = True) -> dict[str, Any]:
-    fields = {
-        "coordinates": old._vertices,
-        "offset": old._center * old._factors,
-        "embedding": old.embedding_,
-    }
-    return fields | {"neighborhood": _neighborhood(old, is_linked), "landmarks": _landmarks(old)}
+    fields = {"coordinates": old._vertices, "offset": old._center * old._factors}
+    fields |= {"embedding": old.embedding_, "landmarks": _landmarks(old)}
+    return fields | {"neighborhood": _neighborhood(old, is_linked)}
 
 
 def _pca(old: Old) -> dict[str, Any]:
@@ -140,12 +109,8 @@ def _mds(old: Old) -> dict[str, Any]:
 def _kernel_pca(old: Old) -> dict[str, Any]:
     landmarks, inverse = _landmarks(old), None
     if hasattr(old, "dual_coef_"):
-        fields = {
-            "points": old.X_transformed_fit_,
-            "coefficients": old.dual_coef_,
-            "mean": old._mean,
-        }
-        inverse = _record("inverse-map", **fields)
+        fields = {"points": old.X_transformed_fit_, "coefficients": old.dual_coef_}
+        inverse = _record("inverse-map", mean=old._mean, **fields)
     columns = landmarks if old.X_fit_ is None else None
     reference = _record("reference", rows=rows_of(old.X_fit_), columns=columns)
     scaling = _scaling(old, old.eigenvectors_ * np.sqrt(old.eigenvalues_), landmarks)
@@ -163,12 +128,8 @@ def _lle(old: Old) -> dict[str, Any]:
 
 
 def _laplacian(old: Old) -> dict[str, Any]:
-    fields = {
-        "eigenvalues": old.eigenvalues_,
-        "weights": graph_of(old._weights),
-        "kernel": old._kernel,
-    }
-    return _standardized(old, old._kernel is not None) | fields
+    fields = {"eigenvalues": old.eigenvalues_, "weights": graph_of(old._weights)}
+    return _standardized(old, old._kernel is not None) | fields | {"kernel": old._kernel}
 
 
 def _ica(old: Old) -> dict[str, Any]:
@@ -178,26 +139,13 @@ def _ica(old: Old) -> dict[str, Any]:
 
 def _autoencoder(old: Old) -> dict[str, Any]:
     fields = {"output": _record("output-layer", **vars(old._head))}
-    for name, coder in [
-        ("encoder", dict(vars(old._encoder))),
-        ("decoder", dict(vars(old._decoder))),
-    ]:
+    for name in ("encoder", "decoder"):
+        coder = dict(vars(getattr(old, f"_{name}")))
         weights, biases = zip(*coder.pop("layers"), strict=True)
         fields[name] = _record("mlp", weights=weights, biases=biases, **coder)
     return fields | {"signs": old._signs, "losses": old.loss_curve_}
 
 
-RECORDS: dict[str, Callable[[Old], dict[str, Any]]] = {
-    function.__name__[1:].replace("_", "-"): function
-    for function in (
-        _pca,
-        _classical_mds,
-        _mds,
-        _kernel_pca,
-        _isomap,
-        _lle,
-        _laplacian,
-        _ica,
-        _autoencoder,
-    )
-}
+RECORDS = {"pca": _pca, "classical-mds": _classical_mds, "mds": _mds, "kernel-pca": _kernel_pca}
+RECORDS |= {"isomap": _isomap, "lle": _lle, "laplacian": _laplacian}
+RECORDS |= {"ica": _ica, "autoencoder": _autoencoder}

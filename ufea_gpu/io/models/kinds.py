@@ -3,8 +3,6 @@
 A file names a kind, never an import. It holds parameters and public fields, and no private name.
 """
 
-from __future__ import annotations
-
 import dataclasses
 import inspect
 from pkgutil import resolve_name

@@ -1,7 +1,5 @@
 """Values that are rebuilt from a file, which may come from anywhere, with checks."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np
@@ -32,16 +30,10 @@ def number_type(name: str) -> type:
     return np.dtype(name).type
 
 
-def csr(
-    n_rows: int, n_columns: int, data: np.ndarray, indices: np.ndarray, indptr: np.ndarray
-) -> sparse.csr_array:
+def csr(n_rows: int, n_columns: int, data: Any, indices: Any, indptr: Any) -> sparse.csr_array:
     # SciPy's own full check lets any row pointers through if the last is zero.
-    is_sound = (
-        are_indices(indices, n_columns)
-        and are_indices(indptr, len(indices) + 1)
-        and bool(np.all(np.diff(indptr) >= 0))
-    )
-    if not is_sound:
+    is_inside = are_indices(indices, n_columns) and are_indices(indptr, len(indices) + 1)
+    if not (is_inside and np.all(np.diff(indptr) >= 0)):
         raise ValueError("a sparse matrix points outside itself")
     return sparse.csr_array((data, indices, indptr), (n_rows, n_columns))
 

@@ -1,7 +1,5 @@
 """Files that know their types: NumPy's and Parquet."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path

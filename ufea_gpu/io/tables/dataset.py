@@ -138,10 +138,7 @@ class Dataset:
 
 
 def choose_columns(
-    table: Table,
-    label: str | None = None,
-    ignore: Sequence[str] = (),
-    use: Sequence[str] = (),
+    table: Table, label: str | None = None, ignore: Sequence[str] = (), use: Sequence[str] = ()
 ) -> Dataset:
     """Take as features the numeric columns, less the label, IDs and ``ignore``, plus ``use``."""
     label_column = table.label_column if label is None else table.find(label)

@@ -1,7 +1,5 @@
 """CSV, TSV and whitespace-separated text."""
 
-from __future__ import annotations
-
 import csv
 from collections.abc import Iterable, Iterator
 from itertools import chain, islice

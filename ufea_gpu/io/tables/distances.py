@@ -1,7 +1,5 @@
 """A table of distances or similarities between its own rows."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import replace
 

@@ -1,7 +1,5 @@
 """Finding the rectangle of a table among the rows of a text file or a sheet."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass

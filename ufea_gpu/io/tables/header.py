@@ -1,7 +1,5 @@
 """Whether the first row of a grid holds names or data."""
 
-from __future__ import annotations
-
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc

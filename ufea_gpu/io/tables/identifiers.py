@@ -1,7 +1,5 @@
 """Numeric columns that name rows and measure nothing."""
 
-from __future__ import annotations
-
 import re
 
 import numpy as np

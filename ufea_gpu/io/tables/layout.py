@@ -1,7 +1,5 @@
 """From a grid of text to a table: its names, its orientation and its numbers."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 import numpy as np

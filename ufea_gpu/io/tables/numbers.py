@@ -1,7 +1,5 @@
 """Which cells hold numbers, and their values. Every test here runs on all cells at once."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Choosing the reader for a file."""
 
-from __future__ import annotations
-
 import zlib
 from dataclasses import replace
 from pathlib import Path

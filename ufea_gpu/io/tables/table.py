@@ -1,7 +1,5 @@
 """A table in memory, the same whatever file it came from."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field

@@ -1,7 +1,5 @@
 """Excel workbooks."""
 
-from __future__ import annotations
-
 import datetime
 import warnings
 from contextlib import closing

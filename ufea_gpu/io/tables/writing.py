@@ -1,7 +1,5 @@
 """Writing results so that text stays text, in whatever program opens them."""
 
-from __future__ import annotations
-
 from pathlib import Path
 from typing import Any
 

@@ -1,7 +1,5 @@
 """A few eigenpairs of a symmetric matrix that is dense, sparse or implicit."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np
@@ -16,8 +14,6 @@ from ...plan import Plan
 from ..operators import Implicit, Operator, PackedSymmetric, SparseSymmetric
 from ..pairwise import Table, check_symmetric
 from .solve import Eigenpairs, solve
-
-__all__ = ["Eigenpairs", "count_for_share", "eigenpairs", "eigenpairs_for_share"]
 
 
 def eigenpairs(
@@ -81,20 +77,20 @@ def eigenpairs(
         return _handed_back(found, unit, matrix, rows.dtype)
 
 
-def eigenpairs_for_share(operator: Operator, share: float, total: float) -> Eigenpairs:
-    """Find the fewest top eigenpairs whose values add up to more than a share of the total."""
+def leading_eigenpairs(operator: Operator, wanted: int | float, total: float) -> Eigenpairs:
+    """Find so many top eigenpairs, or the fewest whose values exceed that share of the total."""
+    if isinstance(wanted, int):
+        return eigenpairs(operator, wanted)
     most, plan = operator.dimension, operator.backend.plan
     k = most if most <= 1000 else 24
     while True:
         found = eigenpairs(operator, k)
-        count = count_for_share(found.values, share, total)
+        count = count_for_share(found.values, wanted, total)
         if count <= k or k == most or found.values[-1] <= 0:
-            kept = slice(min(count, k))
-            return Eigenpairs(
-                found.values[kept], found.vectors[:, kept], found.residuals[kept], *found[3:]
-            )
+            values, vectors, residuals, solver, norm = found
+            return Eigenpairs(values[:count], vectors[:, :count], residuals[:count], solver, norm)
         # No later value exceeds the last, which bounds how many more are needed.
-        k = max(3 * k, k + 2 * int((share * total - found.values.sum()) / found.values[-1]))
+        k = max(3 * k, k + 2 * int((wanted * total - found.values.sum()) / found.values[-1]))
         k = most if plan.eigensolver(most, k) == "dense" else k
 
 
@@ -124,9 +120,7 @@ def _implicit(matrix: Any, size: int | None, backend: Backend) -> Operator:
         image = matrix @ to_host(block) if on_host else matrix(block)
         image = read_rows(image, backend, "The matrix's product")
         if image.shape != tuple(block.shape):
-            raise ValueError(
-                f"The matrix turned a block of {tuple(block.shape)} into {image.shape}."
-            )
+            raise ValueError(f"The matrix turned a block of {(*block.shape,)} into {image.shape}.")
         return image.copied()
 
     return Implicit(backend, size, apply)

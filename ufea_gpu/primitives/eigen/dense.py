@@ -1,7 +1,5 @@
 """A full decomposition: the fastest for small operators and for many eigenpairs."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from ...backends import Array
@@ -14,16 +12,13 @@ def dense_bytes(size: int) -> int:
 
 def solve_dense(problem: Problem) -> Approximation:
     xp, backend, size = problem.xp, problem.backend, problem.operator.size
-    backend.require_memory(
-        dense_bytes(size),
-        f"Finding {problem.k:,} eigenpairs of a {size:,} x {size:,} matrix",
-        "Ask for fewer components.",
-    )
+    purpose = f"Finding {problem.k:,} eigenpairs of a {size:,} x {size:,} matrix"
+    backend.require_memory(dense_bytes(size), purpose, "Ask for fewer components.")
     matrix = problem.operator.dense()
     if problem.deflation is None:
         values, vectors = _decompose(problem, matrix)
     else:
-        # A Householder reflection turns the deflation vector into the first axis, which is then cut away.
+        # A Householder reflection turns the deflation vector into the first axis, which is cut.
         reflector = problem.deflation * xp.where(problem.deflation[0] < 0, -1.0, 1.0)
         reflector[0] += 1.0
         scaled = reflector / reflector[0]
@@ -34,9 +29,8 @@ def solve_dense(problem: Problem) -> Approximation:
         vectors = -reflector * (scaled[1:].T @ inner)
         vectors[1:] += inner
     vectors = vectors[:, : problem.eigenspaces(values)[-1].stop]
-    residual = problem.project(matrix @ vectors) - vectors * backend.asarray(
-        values[: vectors.shape[1]]
-    )
+    found = backend.asarray(values[: vectors.shape[1]])
+    residual = problem.project(matrix @ vectors) - vectors * found
     return Approximation(values, vectors, problem.lengths(residual))
 
 

@@ -1,14 +1,12 @@
 """Inverses of sparse operators, by SciPy's sparse LU on the host, and what they will cost."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 
 import numpy as np
 from scipy import sparse
 from scipy.sparse.linalg import SuperLU, splu
 
-from ...backends import HOST
+from ...backends import HOST, Array
 from ..graph import Graph
 from ..operators import Operator
 from .problem import EPS
@@ -26,9 +24,7 @@ def factorization_seconds(operator: Operator, n_vectors: int) -> float:
     return backend.plan.factorization_seconds(matrix.nnz, separator, n_vectors)
 
 
-def shifted_inverse(
-    operator: Operator, norm: float, null_vector: np.ndarray | None
-) -> Callable[[np.ndarray], np.ndarray] | None:
+def shifted_inverse(operator: Operator, norm: float, null_vector: Array) -> Callable | None:
     """Invert the operator just below its spectrum: at zero or its lower bound, the higher first."""
     matrix = operator.factors[0].to_scipy()
     identity = sparse.eye_array(operator.size, format="csr")
@@ -62,9 +58,5 @@ def _is_definite(factors: SuperLU) -> bool:
 
 
 def _factorize(matrix: sparse.csr_array, pivot_threshold: float) -> SuperLU:
-    return splu(
-        matrix.tocsc(),
-        permc_spec="MMD_AT_PLUS_A",
-        diag_pivot_thresh=pivot_threshold,
-        options={"SymmetricMode": True},
-    )
+    options = {"SymmetricMode": True}
+    return splu(matrix.tocsc(), "MMD_AT_PLUS_A", diag_pivot_thresh=pivot_threshold, options=options)

@@ -1,7 +1,5 @@
 """Restarted block Lanczos, for a few eigenpairs at an end that stands out."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 import numpy as np
@@ -9,39 +7,55 @@ import numpy as np
 from ...backends import Array, ops_for
 from .problem import Approximation, Problem
 
-
-def block_width(k: int) -> int:
-    """More vectors than wanted, so that every copy of a repeated eigenvalue is found."""
-    return -(-(k + max(2, k // 8)) // 8) * 8  # and whole vector registers cost no more
+CLUSTER_RTOL = 1e-3  # a block cannot be trusted to find more eigenvalues this close than it is wide
 
 
-def block_lanczos(problem: Problem, max_steps: int) -> Iterator[Approximation]:
+def lanczos(problem: Problem, max_steps: int) -> Approximation:
+    """Try the plan's blocks in turn, until one is wider than every cluster that it finds."""
+    k = problem.k
+    n_tracked = -(-(k + max(2, k // 8)) // 8) * 8  # whole vector registers cost no more
+    for width in problem.backend.plan.lanczos_widths(n_tracked):
+        found = problem.run(_ritz_pairs(problem, width, n_tracked, max_steps * n_tracked // width))
+        first, last = found.values[: 1 - width], found.values[width - 1 :]
+        is_spread = np.abs(first - last) > CLUSTER_RTOL * (np.abs(first) + 0.01 * problem.norm)
+        if len(found.values) > k and is_spread.all() and problem.is_acceptable(found):
+            break
+    return found
+
+
+def _ritz_pairs(problem: Problem, width: int, count: int, n_steps: int) -> Iterator[Approximation]:
     """Yield ever better eigenpairs: at each restart, and as often between as the plan waits."""
-    backend, xp, width = problem.backend, problem.xp, block_width(problem.k)
-    capacity = max(5 * width, 80)
+    backend, xp, capacity = problem.backend, problem.xp, max(5 * count, 80)
     # Vectors are rows here, so that the part of the basis in use is contiguous.
     basis, images = (backend.empty((capacity, problem.operator.size)) for _ in range(2))
     projected, block, used = backend.empty((capacity, capacity)), problem.start(width).T, 0
 
-    for step in range(1, max_steps + 1):
+    for step in range(1, n_steps + 1):
         new, used = slice(used, used + width), used + width
         basis[new] = _orthonormal_remainder(problem, block, basis[: new.start])
         images[new] = block = problem.apply(basis[new].T).T
         projected[new, :used] = coupling = block @ basis[:used].T
         projected[:used, new] = coupling.T
         is_full = used + width > capacity
-        if not (is_full or step in (1, max_steps) or step % backend.plan.steps_per_wait == 0):
+        is_due = is_full or step in (1, n_steps) or step % backend.plan.steps_per_wait == 0
+        if used < count or not is_due:
             continue
 
         live = backend.flatnonzero(xp.einsum("ij,ij->i", basis[:used], basis[:used]) > 0.5)
-        n_kept = min(2 * width if is_full else width, len(live))
+        n_kept = min(2 * count if is_full else count, len(live))
         values, rotation = problem.decompose(projected[live][:, live], n_kept)
         mixing = backend.full((n_kept, used), 0.0)
         mixing[:, live] = rotation[:, :n_kept].T
         vectors, moved = mixing @ basis[:used], mixing @ images[:used]
-        # The residuals span the next block, and do so after a restart too.
-        block = moved[:width] - backend.asarray(values[:width, None]) * vectors[:width]
-        yield Approximation(values[:width], vectors[:width].T, problem.lengths(block.T))
+        residuals = moved[:count] - backend.asarray(values[:count, None]) * vectors[:count]
+        lengths = problem.lengths(residuals.T)
+        values = values[:count]
+        if problem.eigenspaces(values)[-1].stop == count:  # the gap lies beyond these copies
+            every = problem.decompose(projected[live][:, live])[0]
+            values = np.r_[values, every[problem.eigenspaces(every)[-1].stop :][:1]]
+        yield Approximation(values, vectors[:count].T, lengths)
+        # The largest residuals span the next block, and do so after a restart too.
+        block = residuals[backend.asarray(np.resize(np.sort(np.argsort(-lengths)[:width]), width))]
         if is_full:
             used = n_kept
             basis[:used], images[:used], projected[:used, :used] = vectors, moved, moved @ vectors.T
@@ -56,4 +70,4 @@ def _orthonormal_remainder(problem: Problem, block: Array, basis: Array) -> Arra
     block = (ops.orthonormalizer(gram * scale * scale[:, None], 1e-13) * scale) @ block
     # Twice is enough (Kahan): what the second pass mostly removes was rounding.
     block = problem.project((block - block @ basis.T @ basis).T).T
-    return ops.orthonormalizer(block @ block.T, 0.01) @ block
+    return ops.orthonormalizer(block @ block.T, 0.5) @ block

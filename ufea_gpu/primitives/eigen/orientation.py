@@ -1,7 +1,5 @@
 """The rules that make axes unique, so that every backend and row order gives the same ones."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 from typing import TypeAlias
@@ -28,9 +26,7 @@ def axis_signs(backend: Backend, axes: Array, priority: Priority | None = None) 
 def deciding_rows(backend: Backend, axes: Array, priority: Priority | None = None) -> Array:
     """List the row with each column's largest size. Of a long table's parts, these suffice."""
     xp, sizes = backend.xp, backend.xp.abs(axes)
-    ranks = (
-        backend.asarray(backend.arange(0, len(axes)), "float64") if priority is None else priority()
-    )
+    ranks = priority() if priority else backend.asarray(backend.arange(0, len(axes)), "float64")
     is_largest = sizes >= (1 - TIE_RTOL) * xp.max(sizes, axis=0)
     return xp.argmin(xp.where(is_largest, ranks[:, None], math.inf), axis=0)
 

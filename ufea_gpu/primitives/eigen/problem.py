@@ -1,8 +1,7 @@
 """An eigenproblem, and when it counts as solved. Every solver answers to this one standard."""
 
-from __future__ import annotations
-
 from bisect import bisect_left
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -30,12 +29,7 @@ class Problem:
     """The ``k`` eigenpairs at one end, among vectors orthogonal to ``deflation`` if given."""
 
     def __init__(
-        self,
-        operator: Operator,
-        k: int,
-        top: bool,
-        deflation: Array | None,
-        is_constant: bool = False,
+        self, operator: Operator, k: int, top: bool, deflation: Array | None, is_ones: bool
     ) -> None:
         self.operator, self.k, self.top = operator, k, top
         self.backend, self.xp = operator.backend, operator.backend.xp
@@ -43,11 +37,8 @@ class Problem:
         self.deflation = None
         if deflation is not None:
             self.deflation = deflation[:, None] / self.xp.sqrt(self.xp.sum(deflation * deflation))
-            image = (
-                operator.row_sums * self.deflation[0] if is_constant else operator @ self.deflation
-            )
+            image = operator.row_sums * self.deflation[0] if is_ones else operator @ self.deflation
             self.norm = float(self.lengths(image)[0])
-        self._shortfall = np.inf
 
     @property
     def resolution(self) -> float:
@@ -89,22 +80,22 @@ class Problem:
         return [slice(start, stop) for start, stop in zip([0, *ends], ends, strict=False)]
 
     def targets(self, values: np.ndarray) -> np.ndarray:
-        """Give the residuals that bound the wanted vectors' error by ``ANGLE`` (Davis and Kahan)."""
+        """Give the residuals that bound the vectors' error by ``ANGLE`` (Davis and Kahan)."""
         end = self.eigenspaces(values)[-1].stop
         gaps = np.abs(values[:end] - values[min(end, len(values) - 1)])
         return np.maximum(ANGLE[self.operator.dtype] * gaps, EPS * self.norm)
 
     def is_acceptable(self, found: Approximation) -> bool:
-        allowed = np.maximum(
-            self.targets(found.values), ROUNDING_RESIDUAL[self.operator.dtype] * self.norm
-        )
+        floor = ROUNDING_RESIDUAL[self.operator.dtype] * self.norm
+        allowed = np.maximum(self.targets(found.values), floor)
         return bool(np.all(found.residuals[: len(allowed)] <= allowed[: len(found.residuals)]))
 
-    def is_finished(self, found: Approximation) -> bool:
-        """Say whether an iteration has met its targets, or is acceptable and gains no more."""
-        targets = self.targets(found.values)[: len(found.residuals)]
-        before = self._shortfall
-        self._shortfall = np.max(found.residuals[: len(targets)] / np.maximum(targets, 1e-300))
-        return self._shortfall <= 1 or (
-            self._shortfall > 0.7 * before and self.is_acceptable(found)
-        )
+    def run(self, iteration: Iterable[Approximation]) -> Approximation:
+        """Follow an iteration until it meets its targets, or is acceptable and gains no more."""
+        shortfall = np.inf
+        for found in iteration:
+            targets, before = self.targets(found.values)[: len(found.residuals)], shortfall
+            shortfall = np.max(found.residuals[: len(targets)] / np.maximum(targets, 1e-300))
+            if shortfall <= 1 or (shortfall > 0.7 * before and self.is_acceptable(found)):
+                break
+        return found

@@ -1,7 +1,5 @@
 """Residuals of approximate eigenpairs, measured on some true float64 rows of a lazy matrix."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from ...backends import Array, to_host
@@ -15,9 +13,8 @@ def sampled_residuals(
     backend, xp = matrix.backend, matrix.backend.xp
     # An axis may live on few rows, so rows are probed more often the more of it they hold.
     squares = vectors * vectors
-    shares = xp.sum(
-        squares / xp.where(xp.sum(squares, axis=0) > 0, xp.sum(squares, axis=0), 1.0), axis=1
-    )
+    totals = xp.sum(squares, axis=0)
+    shares = xp.sum(squares / xp.where(totals > 0, totals, 1.0), axis=1)
     chances = shares / xp.sum(shares) / 2 + 0.5 / len(vectors)
     order = xp.argsort(chances)
     marks = backend.asarray((np.arange(n_probes) + 0.5) / n_probes)
@@ -30,7 +27,5 @@ def sampled_residuals(
     if deflation is not None:
         along = deflation[probes]
         mass = xp.sum(weights * along * along)
-        residuals -= (
-            along[:, None] * ((weights * along) @ residuals) / xp.where(mass > 0, mass, 1.0)
-        )
+        residuals -= along[:, None] * (weights * along @ residuals) / xp.where(mass > 0, mass, 1.0)
     return np.sqrt(to_host(weights @ (residuals * residuals)))

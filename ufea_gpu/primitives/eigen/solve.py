@@ -1,20 +1,15 @@
 """Running the eigensolver that the plan chooses, and the checks on what it returns."""
 
-from __future__ import annotations
-
-import warnings
-from collections.abc import Iterable
 from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
-from sklearn.exceptions import ConvergenceWarning
 
 from ...backends import Array, to_host
-from ...progress import stage
+from ...progress import stage, warn
 from ..operators import Centered, Operator, PackedSymmetric
 from .dense import dense_bytes, solve_dense
-from .lanczos import block_lanczos, block_width
+from .lanczos import lanczos
 from .orientation import axis_signs, settle_eigenspaces
 from .problem import Approximation, Problem
 from .sampled import sampled_residuals
@@ -55,16 +50,14 @@ def solve(operator: Operator, k: int, top: bool, deflation: Array | None) -> Eig
                     return _oriented(narrow, found, "krylov")
         operator.store("float64")
     with stage("eigenpairs"):
-        return _oriented(wide := problem(), *_in_float64(wide))
+        wide = problem()
+        return _oriented(wide, *_in_float64(wide))
 
 
 def _oriented(problem: Problem, found: Approximation, solver: str) -> Eigenpairs:
     backend, k, priority = problem.backend, problem.k, problem.operator.priority
-    eigenspaces, values, residuals = (
-        problem.eigenspaces(found.values),
-        found.values[:k],
-        found.residuals[:k],
-    )
+    eigenspaces, values = problem.eigenspaces(found.values), found.values[:k]
+    residuals = found.residuals[:k]
     vectors = settle_eigenspaces(backend, found.vectors, eigenspaces, k, priority)
     vectors *= axis_signs(backend, vectors, priority)
     if len(eigenspaces) < eigenspaces[-1].stop:  # some vectors were mixed, and their residuals too
@@ -74,11 +67,8 @@ def _oriented(problem: Problem, found: Approximation, solver: str) -> Eigenpairs
 
 def _certified_in_float32(problem: Problem, operator: PackedSymmetric) -> Approximation | None:
     """Iterate on a float32 matrix. Give None unless its true rows show that this was enough."""
-    found, k, xp = (
-        _until_finished(problem, block_lanczos(problem, _max_steps(problem))),
-        problem.k,
-        problem.xp,
-    )
+    found, k = lanczos(problem, _max_steps(problem)), problem.k
+    xp = problem.xp
     values, vectors = found.values[:k], found.vectors[:, :k]
     deflation = None if problem.deflation is None else problem.deflation[:, 0]
     residuals = sampled_residuals(operator.matrix, vectors, values, deflation, FLOAT32_PROBES)
@@ -96,48 +86,34 @@ def _certified_in_float32(problem: Problem, operator: PackedSymmetric) -> Approx
 def _in_float64(problem: Problem) -> tuple[Approximation, str]:
     operator, backend, plan = problem.operator, problem.backend, problem.backend.plan
     # Polynomials and inverses keep clear of a deflation vector only if it is a null vector.
-    is_sparse_bottom = (
-        bool(operator.factors)
-        and not problem.top
-        and problem.norm <= 1e-9 * operator.largest_entry()
-    )
-    solver = plan.eigensolver(operator.size, problem.k, is_sparse_bottom)
+    is_null = bool(operator.factors) and problem.norm <= 1e-9 * operator.largest_entry()
+    solver = plan.eigensolver(operator.size, problem.k, is_null and not problem.top)
     if solver == "dense":
         found = solve_dense(problem)
     else:
-        can_rescue = operator.size <= plan.dense_rescue_size and backend.has_room(
-            dense_bytes(operator.size)
-        )
+        size = operator.size
+        can_rescue = size <= plan.dense_rescue_size and backend.has_room(dense_bytes(size))
         if solver == "chebyshev":
             seconds = plan.dense_seconds(operator.size) if can_rescue else np.inf
             iteration = SubspaceIteration(problem, seconds)
-            found = _until_finished(problem, islice(iteration, plan.eigensolver_rounds))
+            found = problem.run(islice(iteration, plan.eigensolver_rounds))
             solver = iteration.name
         else:
             max_steps = _max_steps(problem) if can_rescue else 4 * plan.eigensolver_rounds
-            found = _until_finished(problem, block_lanczos(problem, max_steps))
+            found = lanczos(problem, max_steps)
         if can_rescue and not problem.is_acceptable(found):
             found, solver = solve_dense(problem), "dense"
     if not problem.is_acceptable(found):
-        warnings.warn(
+        warn(
             f"The {solver} eigensolver stopped with a residual of "
             f"{found.residuals[: problem.k].max() / problem.norm:.1e} of the operator's norm, so "
             "the axes may be inexact. The eigenvalues are crowded; more neighbours or a wider "
-            "kernel spreads them.",
-            ConvergenceWarning,
-            stacklevel=2,
+            "kernel spreads them."
         )
     return found, solver
 
 
 def _max_steps(problem: Problem) -> int:
     """Count the Lanczos steps that cost as much as a dense solve."""
-    steps = max(30, problem.operator.size // block_width(problem.k))
+    steps = max(30, problem.operator.size // (problem.k + 6))
     return min(steps, problem.backend.plan.eigensolver_rounds)
-
-
-def _until_finished(problem: Problem, steps: Iterable[Approximation]) -> Approximation:
-    for found in steps:
-        if problem.is_finished(found):
-            break
-    return found

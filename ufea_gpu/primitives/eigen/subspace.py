@@ -5,8 +5,6 @@ Thin manifolds have gaps too small for that but factorise cheaply, so the iterat
 the inverse as soon as the products still needed would cost more than the factors.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Iterator
 from itertools import count
@@ -67,7 +65,7 @@ class SubspaceIteration:
             else:
                 max_needed = max(needed, max_needed)
                 if MAX_DEGREE * _rate(found.values[0], cut, upper) < STALLED:
-                    # One repeated eigenvalue fills the block, so filter out what lies well above it.
+                    # One repeated eigenvalue fills the block, so filter out what lies above it.
                     cut += (upper - cut) * (GROWTH / (2 * MAX_DEGREE)) ** 2
                 safe = GROWTH / _rate(operator.lower_bound, cut, upper)
                 degree = math.ceil(min(max(needed, 4), safe, MAX_DEGREE))
@@ -102,10 +100,8 @@ class SubspaceIteration:
         k = self.problem.k
         shortfalls = found.residuals[:k] / self.problem.targets(found.values)[:k]
         gains = np.log(4 * np.clip(shortfalls, 1, 1 / ANGLE["float64"]))
-        return max(
-            gain / _rate(value, cut, upper)
-            for gain, value in zip(gains, found.values, strict=False)
-        )
+        rates = [_rate(value, cut, upper) for value in found.values[:k]]
+        return float(np.max(gains / rates))
 
 
 def _rate(value: float, cut: float, upper: float) -> float:

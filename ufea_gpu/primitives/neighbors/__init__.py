@@ -1,10 +1,8 @@
 """Neighbour graphs."""
 
-from __future__ import annotations
-
 from typing import Any, NamedTuple
 
-from ...backends import sparse_like
+from ...backends.selection import sparse_like
 from ...data.inputs import Request, read_rows
 from ...data.parameters import check_count, check_option
 from ...plan import Plan
@@ -14,8 +12,6 @@ from ..pairwise import Metric, Pairwise, StoredDistances, check_square
 from .approximate import approximately_nearest, can_approximate, should_approximate
 from .cells import nearest_by_cells
 from .exact import TIE_RTOL, nearest, within_radius
-
-__all__ = ["TIE_RTOL", "NeighborGraph", "Search", "first_neighbors", "knn_graph"]
 
 
 class Search(NamedTuple):
@@ -74,10 +70,8 @@ def knn_graph(
     if isinstance(n_neighbors, Search):
         return _search(X, n_neighbors)
     with Request(backend, device, plan).open(X) as rows:
-        measure, own = (
-            Metric.fit(metric, metric_params, rows, sparse_is_graph=True),
-            queries is None,
-        )
+        measure = Metric.fit(metric, metric_params, rows, sparse_is_graph=True)
+        own = queries is None
         k = check_count("n_neighbors", n_neighbors, 1, len(rows) - own, f"X has {len(rows)} rows")
         new = rows if own else read_rows(queries, rows.backend, "queries")
         if new.shape[1] != rows.shape[1]:
@@ -98,9 +92,8 @@ def first_neighbors(distances: Pairwise, k: int) -> Graph:
         )
     rows = graph.rows
     last = graph.data[graph.indptr[:-1] + k - 1][rows]
-    order = backend.lexsort(
-        graph.indices, xp.where(graph.data >= last * (1 - TIE_RTOL), last, graph.data), rows
-    )
+    lengths = xp.where(graph.data >= last * (1 - TIE_RTOL), last, graph.data)
+    order = backend.lexsort(graph.indices, lengths, rows)
     ranked = Graph(backend, graph.indptr, graph.indices[order], graph.data[order], graph.shape)
     return ranked.select(backend.arange(0, graph.nnz) - graph.indptr[rows] < k)
 
@@ -118,6 +111,7 @@ def _search(distances: Pairwise, search: Search) -> NeighborGraph:
     if isinstance(distances, StoredDistances) and distances.symmetric:
         distances = distances.with_diagonal()
     k = (search.n_neighbors or 1) + distances.symmetric
+    graph: Graph | None
     if search.radius is not None:
         graph = within_radius(distances, search.radius)
     elif is_forced or (graph := nearest_by_cells(distances, k)) is None:

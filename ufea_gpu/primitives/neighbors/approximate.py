@@ -1,11 +1,8 @@
 """Approximate neighbours by pynndescent, on the host, with their recall measured."""
 
-from __future__ import annotations
-
 import os
 import threading
 import warnings
-from functools import partial
 
 import numpy as np
 
@@ -31,15 +28,11 @@ def can_approximate(distances: Pairwise) -> bool:
 def should_approximate(distances: Pairwise) -> bool:
     if not can_approximate(distances) or "tree" in shortcuts(distances):
         return False
-    is_slow = partial(
-        distances.backend.plan.approximates,
-        distances.shape[0],
-        by_products=isinstance(distances, Euclidean),
-    )
-    if not is_slow(distances.depth):
+    plan, by_products = distances.backend.plan, isinstance(distances, Euclidean)
+    if not plan.approximates(distances.shape[0], distances.depth, by_products):
         return False
     basis = leading_directions(distances)
-    return basis is None or is_slow(basis.shape[1])
+    return basis is None or plan.approximates(distances.shape[0], basis.shape[1], by_products)
 
 
 def approximately_nearest(distances: Pairwise, k: int) -> tuple[Graph, float] | None:
@@ -58,10 +51,8 @@ def approximately_nearest(distances: Pairwise, k: int) -> tuple[Graph, float] | 
         columns, lengths = (xp.take_along_axis(part, best, axis=1) for part in (columns, lengths))
         recall = int(xp.count_nonzero(lengths[sample] <= true_reach)) / (k * len(sample))
         if recall >= LEAST_RECALL and bool(xp.all(xp.isfinite(lengths))):
-            entries = (xp.reshape(part, (-1,)) for part in (columns, lengths))
-            return Graph(
-                backend, backend.arange(0, size + 1) * k, *entries, shape=distances.shape
-            ), recall
+            indptr = backend.arange(0, size + 1) * k
+            return Graph(backend, indptr, columns.ravel(), lengths.ravel(), distances.shape), recall
     return None
 
 

@@ -1,7 +1,5 @@
 """Candidates for each query's nearest rows, from one pass over tiles."""
 
-from __future__ import annotations
-
 import math
 from typing import NamedTuple
 
@@ -28,16 +26,14 @@ def shortcuts(distances: Pairwise) -> list[str]:
     return distances.backend.plan.shortcuts(*distances.shape, distances.depth)
 
 
-def scanned_search(
-    distances: Pairwise, groups: Array | None, index: Index, count: int
-) -> Candidates:
+def scanned_search(distances: Pairwise, groups: Array, index: Index, count: int) -> Candidates:
     """Keep the least of the distances themselves."""
-    lengths, columns = distances.topk(count, index, groups=groups)
+    lengths, columns = distances.topk(count, index, "float64", groups)
     return Candidates(columns, lengths, distances.backend.xp.max(lengths, axis=1))
 
 
 def filtered_search(
-    distances: Euclidean, dtype: str, groups: Array | None, index: Index, count: int
+    distances: Euclidean, dtype: str, groups: Array, index: Index, count: int
 ) -> Candidates:
     """Keep the least lower bounds from products in a type, and measure those rows directly."""
     xp, bounds = distances.backend.xp, LowerBounds(distances)
@@ -49,6 +45,4 @@ def filtered_search(
 def measured(distances: Euclidean | Manhattan, index: Index, columns: Array) -> Array:
     """Measure listed rows directly. Column -1 is no row, and infinitely far."""
     xp = distances.backend.xp
-    return xp.where(
-        columns < 0, math.inf, distances.listed(index, xp.where(columns < 0, 0, columns))
-    )
+    return xp.where(columns < 0, math.inf, distances.listed(index, columns * (columns > 0)))

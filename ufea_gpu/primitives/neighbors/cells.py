@@ -4,8 +4,6 @@ Each row belongs to the cell of its nearest pivot. The plane halfway between two
 near a query can be to any row of the other cell, so a cell's queries search only a few cells.
 """
 
-from __future__ import annotations
-
 import math
 
 import numpy as np
@@ -32,12 +30,9 @@ def nearest_by_cells(distances: Pairwise, k: int) -> Graph | None:
     if np.mean(trials) > backend.plan.cells_searched_share * n_rows:
         return None
     found = [cells.search(cell) for cell in np.unique(cells.homes)]
-    rows, columns, lengths = (
-        backend.asarray(np.concatenate(part)) for part in zip(*found, strict=True)
-    )
-    return Graph.from_entries(
-        backend, rows, columns, distances.from_sums(lengths**2), distances.shape
-    )
+    rows, columns, lengths = (backend.asarray(np.concatenate(a)) for a in zip(*found, strict=True))
+    entries = rows, columns, distances.from_sums(lengths**2)
+    return Graph.from_entries(backend, entries, distances.shape)
 
 
 class _Cells:
@@ -45,9 +40,8 @@ class _Cells:
 
     def __init__(self, distances: Euclidean, count: int, k: int) -> None:
         host = HOST.planned(distances.backend.plan)
-        self._queries, self._rows = (
-            distances.scaled(r).to(host) for r in (distances.queries, distances.rows)
-        )
+        self._queries = distances.scaled(distances.queries).to(host)
+        self._rows = distances.scaled(distances.rows).to(host)
         self._pivots, self._k = self._rows.take(evenly_spaced(host, len(self._rows), count)), k
         self._centers = self._pivots.copied()
         self._between = Euclidean(self._pivots, self._pivots).dense()

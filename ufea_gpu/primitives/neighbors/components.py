@@ -1,7 +1,5 @@
 """Joining the connected components of a split graph. That is rare, so SciPy does it on the host."""
 
-from __future__ import annotations
-
 import math
 
 import numpy as np
@@ -21,7 +19,7 @@ def join_components(graph: Graph, distances: Pairwise, directed: bool) -> tuple[
     """
     if graph.is_connected(directed):
         return graph, 1
-    backend, concat, send = graph.backend, graph.backend.xp.concat, graph.backend.asarray
+    backend, send = graph.backend, graph.backend.asarray
     labels, is_closed = _components(graph.to_scipy(), directed)
     n_components = int(labels.max()) + 1
     while labels.max() > 0:
@@ -38,10 +36,8 @@ def join_components(graph: Graph, distances: Pairwise, directed: bool) -> tuple[
             )
         shortest = backend.scatter_min(groups[links.rows], links.data, int(labels.max()) + 1)
         links = links.select(links.data <= shortest[groups[links.rows]] * (1 + TIE_RTOL))
-        rows = concat([graph.rows, links.rows, links.columns])
-        columns = concat([graph.columns, links.columns, links.rows])
-        lengths = concat([graph.data, links.data, links.data])
-        graph = Graph.merged(backend, rows, columns, lengths, graph.shape, keep_least=True)
+        entries = graph.joined(links.entries, (links.columns, links.rows, links.data))
+        graph = Graph.merged(backend, entries, graph.shape, least=True)
         labels, is_closed = _components(graph.to_scipy(), directed)
     graph.dtype = distances.dtype
     return graph, n_components

@@ -4,8 +4,6 @@ A quick search proposes candidates and proves how far every other row must be. Q
 leaves uncertified go to a more careful search, and at last to direct differences.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -44,23 +42,20 @@ def nearest(distances: Pairwise, k: int, index: Index = ALL, groups: Array | Non
         for batch in batches:
             queries, (columns, lengths, bound) = everyone[batch], search(batch, count)
             order = backend.lexsort(columns, lengths)
-            columns, lengths = (
-                xp.take_along_axis(part, order, axis=1) for part in (columns, lengths)
-            )
+            columns, lengths = (xp.take_along_axis(a, order, axis=1) for a in (columns, lengths))
             reach = lengths[:, k - 1] * (1 + TIE_RTOL)
             is_last = count == n_rows or step == len(searchers) - 1
             is_certified = (bound > reach) | xp.isinf(bound) | is_last
-            kept = xp.nonzero(
-                is_certified[:, None] & (lengths <= reach[:, None]) & xp.isfinite(lengths)
-            )
+            is_near = (lengths <= reach[:, None]) & xp.isfinite(lengths)
+            kept = xp.nonzero(is_certified[:, None] & is_near)
             found.append((queries[kept[0]], columns[kept], lengths[kept]))
             uncertified.append(queries[~is_certified])
         pending = xp.concat(uncertified)
         batches = [pending[span] for span in spans(len(pending), backend.plan.uncertified_batch)]
         if not batches:
             break
-    rows, columns, lengths = map(xp.concat, zip(*found, strict=True))
-    return Graph.from_entries(backend, rows, columns, lengths, distances.shape)
+    entries = tuple(map(xp.concat, zip(*found, strict=True)))
+    return Graph.from_entries(backend, entries, distances.shape)
 
 
 def within_radius(distances: Pairwise, radius: float) -> Graph:
@@ -71,14 +66,12 @@ def within_radius(distances: Pairwise, radius: float) -> Graph:
         reach = xp.where(reach > radius, reach, radius) * (1 + TIE_RTOL)
         cells = xp.nonzero((tile <= reach) & (tile < math.inf))
         found.append((cells[0] + span.start, cells[1], tile[cells]))
-    rows, columns, lengths = map(xp.concat, zip(*found, strict=True))
-    order = backend.lexsort(lengths, rows)
-    return Graph.from_entries(backend, rows[order], columns[order], lengths[order], distances.shape)
+    entries = tuple(map(xp.concat, zip(*found, strict=True)))
+    order = backend.lexsort(entries[2], entries[0])
+    return Graph.from_entries(backend, tuple(part[order] for part in entries), distances.shape)
 
 
-def _nearest_stored(
-    distances: StoredDistances, k: int, index: Index, groups: Array | None
-) -> Graph:
+def _nearest_stored(distances: StoredDistances, k: int, index: Index, groups: Array) -> Graph:
     backend, xp, stored = distances.backend, distances.backend.xp, distances.graph.astype("float64")
     is_asked = backend.full(stored.shape[0], False, "bool")
     is_asked[index] = True
@@ -91,9 +84,7 @@ def _nearest_stored(
     return graph.select(graph.data <= graph.data[last] * (1 + TIE_RTOL))
 
 
-def _searchers(
-    distances: Pairwise, k: int, groups: Array | None, is_whole: bool
-) -> Iterator[Searcher]:
+def _searchers(distances: Pairwise, k: int, groups: Array, is_whole: bool) -> Iterator[Searcher]:
     """List the searches from quickest to surest. The first runs with few spare candidates."""
     if not isinstance(distances, Euclidean):
         yield from [partial(scanned_search, distances, groups)] * 2

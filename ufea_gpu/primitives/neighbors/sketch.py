@@ -1,7 +1,5 @@
 """Candidates from a few leading directions of wide rows, where distances are lower bounds."""
 
-from __future__ import annotations
-
 import math
 from itertools import pairwise
 
@@ -41,21 +39,17 @@ def sketched_search(
     distances: Euclidean, basis: Array, k: int, index: Index, count: int
 ) -> Candidates:
     """List many candidates by their bounds, and measure them only while one could be nearer."""
-    backend, xp, n_listed = distances.backend, distances.backend.xp, MORE_CANDIDATES * count
-    bounds, columns = _lowest_bounds(
-        distances, basis, n_listed := min(n_listed, distances.shape[1])
-    )
-    lengths, reach = (
-        backend.full(tuple(bounds.shape), math.inf),
-        backend.full(len(bounds), math.inf),
-    )
+    backend, xp = distances.backend, distances.backend.xp
+    n_listed = min(MORE_CANDIDATES * count, distances.shape[1])
+    bounds, columns = _lowest_bounds(distances, basis, n_listed)
+    lengths = backend.full(tuple(bounds.shape), math.inf)
+    reach = backend.full(len(bounds), math.inf)
     open_rows = backend.arange(0, len(bounds))
     for start, stop in pairwise([0, *range(count, n_listed, count // 2), n_listed]):
         if not len(open_rows := open_rows[bounds[open_rows, start] <= reach]):
             break
-        lengths[open_rows, start:stop] = measured(
-            distances, open_rows, columns[open_rows, start:stop]
-        )
+        listed = columns[open_rows, start:stop]
+        lengths[open_rows, start:stop] = measured(distances, open_rows, listed)
         reach = xp.sort(lengths[open_rows, :stop], axis=1, stable=False)[:, k - 1] * (1 + TIE_RTOL)
     best = xp.argsort(lengths, axis=1, stable=False)[:, :count]
     columns, lengths = (xp.take_along_axis(part, best, axis=1) for part in (columns, lengths))
@@ -64,23 +58,17 @@ def sketched_search(
 
 def _lowest_bounds(distances: Euclidean, basis: Array, count: int) -> tuple[Array, Array]:
     """Give each query's lowest bounds in rising order, and the rows that they are of."""
-    xp, (queries, rows) = (
-        distances.backend.xp,
-        map(distances.scaled, (distances.queries, distances.rows)),
-    )
+    xp = distances.backend.xp
+    queries, rows = map(distances.scaled, (distances.queries, distances.rows))
     sketch = _projected(rows, rows.origin, basis)
-    narrow = Euclidean(
-        sketch if distances.symmetric else _projected(queries, rows.origin, basis), sketch
-    )
+    others = sketch if distances.symmetric else _projected(queries, rows.origin, basis)
+    narrow = Euclidean(others, sketch)
     bounds, dtype = LowerBounds(narrow), narrow.product_dtype("float32")
     # A guess at each list's last entry, from a sample of the rows, spares most changes to it.
-    sample = evenly_spaced(
-        rows.backend, len(rows), len(rows) // max(1, 3 * count // (2 * GUESS_RANK))
-    )
-    guesses = bounds.take(ALL, sample).topk(GUESS_RANK, dtype=dtype)[0]
-    lowest, columns = bounds.topk(
-        count, dtype=dtype, ceilings=xp.max(guesses, axis=1, keepdims=True)
-    )
+    stride = max(1, 3 * count // (2 * GUESS_RANK))
+    sample = evenly_spaced(rows.backend, len(rows), len(rows) // stride)
+    guesses = xp.max(bounds.take(ALL, sample).topk(GUESS_RANK, ALL, dtype)[0], axis=1)
+    lowest, columns = bounds.topk(count, ALL, dtype, ceilings=guesses[:, None])
 
     rounding = 1e-12 * rows.shape[1] * max(rows.magnitude, queries.magnitude)
     least = bounds.least_distance(lowest, dtype) - rounding

@@ -5,19 +5,3 @@ from .distances import Euclidean, Manhattan
 from .kernels import KERNELS, Kernel, kernel_matrix
 from .metric import Metric, Reference
 from .precomputed import StoredDistances, Table, check_not_negative, check_square, check_symmetric
-
-__all__ = [
-    "KERNELS",
-    "Euclidean",
-    "Kernel",
-    "Manhattan",
-    "Metric",
-    "Pairwise",
-    "Reference",
-    "StoredDistances",
-    "Table",
-    "check_not_negative",
-    "check_square",
-    "check_symmetric",
-    "kernel_matrix",
-]

@@ -88,11 +88,8 @@ class Pairwise(ABC):
     def whole_rows(self, span: slice) -> Array:
         """Compute a range of rows, however many values each is made from."""
         height = max(16, 8 * self.backend.plan.tile_entries // self.depth)
-        starts = range(span.start, span.stop, height)
-        parts = [
-            self.tile(slice(at, min(at + height, span.stop)), slice(0, self.shape[1]))
-            for at in starts
-        ]
+        rows, columns = self.backend.arange(span.start, span.stop), slice(0, self.shape[1])
+        parts = [self.tile(rows[part], columns) for part in spans(len(rows), height)]
         return parts[0] if len(parts) == 1 else self.backend.xp.concat(parts)
 
     def chunks(self, result_width: int) -> Iterable[slice]:
@@ -136,12 +133,7 @@ class Pairwise(ABC):
         return self.check_finite(result)
 
     def topk(
-        self,
-        count: int,
-        index: Index = ALL,
-        dtype: str = "float64",
-        groups: Array | None = None,
-        ceilings: Array | float = math.inf,
+        self, count: int, index: Array, dtype: str, groups: Array = None, ceilings: Array = math.inf
     ) -> tuple[Array, Array]:
         """Find the smallest entries of some rows and their columns, in no stated order.
 
@@ -150,10 +142,8 @@ class Pairwise(ABC):
         """
         backend, ops, n_columns = self.backend, self.ops(), self.shape[1]
         n_rows = self.shape[0] if index is ALL else len(index)
-        values, columns = (
-            backend.empty((n_rows, count), dtype),
-            backend.full((n_rows, count), -1, "int64"),
-        )
+        values = backend.empty((n_rows, count), dtype)
+        columns = backend.full((n_rows, count), -1, "int64")
         values[...] = ceilings
         height = backend.plan.panel_height(n_columns, self.depth)
         width = max(height, backend.plan.tile_entries // height)
@@ -239,11 +229,8 @@ class _Mapped(Derived):
         return [self._apply(panel) for panel in self._inner.store(dtype)]
 
     def take(self, rows: Index, columns: Index) -> Pairwise:
-        return reduce(
-            lambda part, function: part.map(function),
-            self._functions,
-            self._inner.take(rows, columns),
-        )
+        taken = self._inner.take(rows, columns)
+        return reduce(lambda part, function: part.map(function), self._functions, taken)
 
     def map(self, function: Callable[[Array], Any]) -> Pairwise:
         return _Mapped(self._inner, (*self._functions, function))

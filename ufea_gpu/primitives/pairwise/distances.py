@@ -1,7 +1,5 @@
 """Euclidean, cosine and Manhattan distances, on every backend."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 from functools import cached_property, partial
@@ -57,9 +55,8 @@ class _PowerSums(RowPairs):
 
     def _direct(self, index: Index, listed: Array, pairs_per_query: int) -> Array:
         queries, ops = self.scaled(self.queries).take(index), self._ops(pairs_per_query)
-        return self.from_sums(
-            self.scaled(self.rows).difference_sums(ops, queries, listed, self.power)
-        )
+        sums = self.scaled(self.rows).difference_sums(ops, queries, listed, self.power)
+        return self.from_sums(sums)
 
     def _ops(self, pairs_per_query: int) -> Ops:
         work = self.shape[0] * (pairs_per_query * self.depth + 3 * self.shape[1]) * self.n_alike
@@ -96,9 +93,7 @@ class Euclidean(_PowerSums):
         is_near = self.symmetric or self.scaled(self.queries).magnitude < 2.0**40
         return self.backend.narrowest_float if is_near else "float64"
 
-    def _products(
-        self, queries: Rows, dtype: str, factor: float
-    ) -> tuple[Callable[[slice], Array], Rows]:
+    def _products(self, queries: Rows, dtype: str, factor: float) -> tuple[Callable, Rows]:
         rows = self.scaled(self.rows)
         right = rows.prepared(("augmented", dtype), partial(rows.augmented, rows.origin, dtype))
         left = queries.augmented(rows.origin, dtype, factor)

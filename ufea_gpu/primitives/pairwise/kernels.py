@@ -1,11 +1,9 @@
 """Kernel matrices."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, Self
 
 from ...backends import Array, backend_of
 from ...data import DenseRows, Index, Record, Rows
@@ -15,6 +13,7 @@ from ...data.results import allocate_like, write_like
 from ...plan import Plan
 from .base import Pairwise, RowPairs
 from .distances import Euclidean
+from .precomputed import Table
 
 KERNELS = ("linear", "poly", "polynomial", "rbf", "sigmoid", "cosine")
 
@@ -29,13 +28,13 @@ class Kernel(Record, kind="kernel"):
     up_to_constant: bool = False  # without its 1, which centring removes, a wide rbf keeps digits
 
     @classmethod
-    def checked(cls, name: str, gamma: Any, degree: Any, coef0: Any, n_columns: int) -> Kernel:
+    def checked(cls, name: str, gamma: Any, degree: Any, coef0: Any, n_columns: int) -> Self:
         gamma = 1 / n_columns if gamma is None else check_number("gamma", gamma, 0, above=True)
         degree = check_number("degree", degree, 0, above=True)
         return cls(name, gamma, degree, check_number("coef0", coef0))
 
     @property
-    def for_centering(self) -> Kernel:
+    def for_centering(self) -> Self:
         """The kernel, less any constant that costs digits."""
         return replace(self, up_to_constant=True)
 
@@ -63,9 +62,8 @@ class _KernelMatrix(RowPairs):
         if kernel.name not in ("linear", "cosine"):
             tile *= kernel.gamma
             tile += kernel.coef0
-            tile = (
-                self.ops().tanh(tile) if kernel.name == "sigmoid" else _power(tile, kernel.degree)
-            )
+            is_sigmoid = kernel.name == "sigmoid"
+            tile = self.ops().tanh(tile) if is_sigmoid else _power(tile, kernel.degree)
         return self.backend.asarray(tile, dtype)
 
     def _gaussian(self, squares: Array) -> Array:
@@ -153,6 +151,8 @@ def kernel_matrix(
     array([[1.   , 0.368],
            [0.368, 1.   ]])
     """
+    if isinstance(kernel, Kernel) and kernel.name == "precomputed":
+        return Table(X, symmetric=True)
     if isinstance(kernel, Kernel):
         return _KernelMatrix(X, X if Y is None else Y, kernel)
     check_option("kernel", kernel, KERNELS)
@@ -162,9 +162,7 @@ def kernel_matrix(
             raise ValueError(f"Y has {rows.shape[1]} columns, but X has {queries.shape[1]}.")
         function = Kernel.checked(kernel, gamma, degree, coef0, rows.shape[1])
         matrix = _KernelMatrix(queries, rows, function)
-        result = allocate_like(
-            X, matrix.shape, queries.dtype, "A kernel matrix of {}", queries.backend.plan
-        )
+        result = allocate_like(X, matrix.shape, queries.dtype, "A kernel matrix of {}", plan)
         matrix.write(partial(write_like, result, dtype=queries.dtype))
     with backend_of(result).activate():
         return result if kernel in ("rbf", "cosine") else matrix.check_finite(result)

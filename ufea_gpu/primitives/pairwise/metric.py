@@ -1,8 +1,6 @@
 """A user's metric, and what a fitted model keeps to measure new rows by it."""
 
-from __future__ import annotations
-
-from typing import Any
+from typing import Any, Self
 
 from ...backends import Array
 from ...data import ALL, Record, Rows
@@ -25,7 +23,7 @@ class Metric(Record, kind="metric"):
     @classmethod
     def fit(
         cls, name: Any, parameters: dict | None, rows: Rows, sparse_is_graph: bool = False
-    ) -> Metric:
+    ) -> Self:
         if not isinstance(parameters, dict | None):
             raise ValueError(f"metric_params must be a dict or None, not {parameters!r}.")
         parameters = dict(parameters or {})
@@ -67,7 +65,7 @@ class Reference(Record, kind="reference"):
     columns: Array | None  # if it is, their columns in it; None for all
 
     @classmethod
-    def of(cls, rows: Rows, index: Array | None, is_precomputed: bool) -> Reference:
+    def of(cls, rows: Rows, index: Array | None, is_precomputed: bool) -> Self:
         """Keep the listed rows, or with None all, safe from later changes to the input."""
         if is_precomputed:
             return cls(None, index)

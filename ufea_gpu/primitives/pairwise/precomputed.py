@@ -9,7 +9,6 @@ from collections.abc import Iterable
 from ...backends import Array, Csr, spans
 from ...data import ALL, Index, Rows, SparseRows
 from ...data.distinct import sort_keys
-from ...data.inputs import first_cell
 from .base import Pairwise
 
 ROUNDING_RTOL = 1e-5  # a defect this small, beside the table's largest entry, is rounding
@@ -55,7 +54,7 @@ class Table(Pairwise):
 
 
 class StoredDistances(Pairwise):
-    """The distances that a sparse graph stores, which may differ by direction. Others are unknown."""
+    """The distances that a graph stores, which may differ by direction. Others are unknown."""
 
     def __init__(self, graph: Csr, symmetric: bool, numbers: Array) -> None:
         dtype = f"float{8 * graph.data.dtype.itemsize}"
@@ -64,16 +63,10 @@ class StoredDistances(Pairwise):
 
     def with_diagonal(self) -> StoredDistances:
         """Store each point's distance of zero from itself, as other distances have it."""
-        backend, others = self.backend, self.graph.select(self.graph.rows != self.graph.indices)
-        own = backend.arange(0, self.shape[0])
-        entries = (
-            (others.rows, own),
-            (others.columns, own),
-            (others.astype("float64").data, backend.full(len(own), 0.0)),
-        )
-        graph = Csr.from_entries(backend, *map(backend.xp.concat, entries), shape=self.shape)
+        others = self.graph.select(self.graph.rows != self.graph.indices).astype("float64")
+        entries = others.joined((Csr.identity(self.backend, self.shape[0]) * 0.0).entries)
         complete = copy.copy(self)
-        complete.graph = graph
+        complete.graph = Csr.from_entries(self.backend, entries, self.shape)
         return complete
 
     def tile(self, rows: Index, columns: slice, dtype: str = "float64") -> Array:
@@ -100,9 +93,8 @@ def distance_table(table: Rows, is_training: bool, sparse_is_graph: bool) -> Pai
                 f"{float(diagonal[row]):g}. Turn similarities into distances first."
             )
     if sparse_is_graph and isinstance(table, SparseRows):
-        return StoredDistances(
-            table.values.with_data(abs(table.values.data)), is_training, table.numbers
-        )
+        graph = table.values.with_data(abs(table.values.data))
+        return StoredDistances(graph, is_training, table.numbers)
     if is_training:
         check_symmetric(table, "distances")
     return Table(table, is_training, of_distances=True)
@@ -121,14 +113,11 @@ def check_not_negative(table: Rows, what: str) -> None:
     values = table.values.data if isinstance(table, SparseRows) else table.values
     if not len(values) or float(values.min()) >= limit:  # not so if there are NaNs
         return
-    for span in table.backend.row_spans(*table.shape):
-        block = table.dense(span)
-        if bool(table.backend.xp.any(block < limit)):
-            row, column = first_cell(table.backend, block < limit)
-            raise ValueError(
-                f"Negative values in data: no {what} can be negative, but row "
-                f"{int(table.numbers[span][row])}, column {column} is {float(block[row, column]):g}."
-            )
+    if cell := table.first_cell(lambda block: block < limit):
+        raise ValueError(
+            f"Negative values in data: no {what} can be negative, but row {cell[0]}, column "
+            f"{cell[1]} is {cell[2]:g}."
+        )
 
 
 def check_symmetric(table: Rows, what: str) -> None:
@@ -155,12 +144,10 @@ def _asymmetric_cell(table: Rows, limit: float) -> tuple[int, int] | None:
         return (xp.abs(here - there) > limit) | (xp.isnan(here) != xp.isnan(there))
 
     side = math.isqrt(backend.plan.tile_entries) // 4
-    tiles = [
-        (rows, columns) for rows in spans(len(table), side) for columns in spans(rows.stop, side)
-    ]
+    tiles = [(span, part) for span in spans(len(table), side) for part in spans(span.stop, side)]
     wrong = backend.flatnonzero(xp.stack([xp.any(is_wrong(*tile)) for tile in tiles]))
     if not len(wrong):
         return None
     rows, columns = tiles[int(wrong[0])]
-    row, column = first_cell(backend, is_wrong(rows, columns))
+    row, column = (int(axis[0]) for axis in xp.nonzero(is_wrong(rows, columns)))
     return rows.start + row, columns.start + column

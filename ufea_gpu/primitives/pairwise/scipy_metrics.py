@@ -1,7 +1,5 @@
 """SciPy's other metrics, and functions of two rows, computed on the host."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np
@@ -50,9 +48,8 @@ class ScipyMetric(RowPairs):
         queries, rows = self._operand(self.queries, index), self.rows.take(columns)
         tile = np.empty((len(queries), len(rows)))
         for span in HOST.row_spans(*rows.shape):
-            tile[:, span] = cdist(
-                queries, self._operand(rows, span), self._name, **self._parameters
-            )
+            others = self._operand(rows, span)
+            tile[:, span] = cdist(queries, others, self._name, **self._parameters)
         if self.symmetric:
             own = to_host(self.backend.arange(0, self.shape[0])[index])
             tile[own[:, None] == np.arange(columns.start, columns.stop)] = 0.0

@@ -1,7 +1,5 @@
 """A trained autoencoder as plain arrays, which run on any backend and need no torch."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -35,6 +33,7 @@ class Settings:
     learning_rate: float
     n_held_out: int
     patience: int
+    generator: Any
 
 
 class Mlp(Record, kind="mlp"):
@@ -76,10 +75,8 @@ class OutputLayer(Record, kind="output-layer"):
         No row is rebuilt beyond such a limit, so the network spends nothing on hitting it exactly.
         """
         xp, limits, tiles = rows.backend.xp, [], list(rows.backend.row_spans(*rows.shape))
-        for of_two, of_tile, unlimited in (
-            (xp.minimum, xp.min, -math.inf),
-            (xp.maximum, xp.max, math.inf),
-        ):
+        ends = (xp.minimum, xp.min, -math.inf), (xp.maximum, xp.max, math.inf)
+        for of_two, of_tile, unlimited in ends:
             extreme = reduce(of_two, (of_tile(rows.dense(span), axis=0) for span in tiles))
             counts = sum(xp.count_nonzero(rows.dense(span) == extreme, axis=0) for span in tiles)
             limits.append(xp.where(10 * counts >= max(100, len(rows)), extreme, unlimited))

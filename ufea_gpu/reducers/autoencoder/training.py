@@ -1,19 +1,18 @@
 """Training the autoencoder, in torch. No global generator is touched."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import partial
 from itertools import pairwise
-from typing import NamedTuple
+from typing import Any
 
-import numpy as np
 import torch
 
 from ...backends import Array, Backend, spans
-from ...data import ALL, SparseRows, StreamedRows
+from ...data import ALL, Rows, SparseRows, StreamedRows
 from ...data.centered import CenteredRows
+from ...progress import warn
 from .layers import Mlp, OutputLayer, Settings
 
 PROGRESS = 2e-3  # the share by which the loss must fall to count as progress
@@ -22,32 +21,21 @@ NEGLIGIBLE_LOSS = 1e-5
 FULL_RATE_FAN_IN = 256  # Adam moves every weight alike, so wider layers take shorter steps
 
 
-class Training(NamedTuple):
-    encoder: Mlp
-    decoder: Mlp
-    losses: list[float]
-    converged: bool
-
-
 class _TrainableMlp:
     """A fixed linear map, and a network whose output starts at zero."""
 
-    def __init__(
-        self, backend: Backend, start: Mlp, widths: list[int], generator: np.random.Generator
-    ) -> None:
+    def __init__(self, backend: Backend, start: Mlp, widths: list[int], generator: Any) -> None:
         self._start, self._activation = start, getattr(torch, start.activation)
-        self._linear, self._offset = (
-            backend.asarray(part, "float32") for part in (start.linear, start.offset)
-        )
+        self._linear = backend.asarray(start.linear, "float32")
+        self._offset = backend.asarray(start.offset, "float32")
         sizes = [start.linear.shape[0], *widths, start.linear.shape[1]]
         self.layers = []
         for depth, (fan_in, fan_out) in enumerate(pairwise(sizes)):
             spread = 0.0 if depth == len(widths) else 1.0
             weights = generator.normal(0, spread / math.sqrt(fan_in), (fan_in, fan_out))
             bias = generator.normal(0, spread / 2, fan_out)
-            self.layers.append(
-                [backend.asarray(part, "float32").requires_grad_() for part in (weights, bias)]
-            )
+            layer = backend.asarray(weights, "float32"), backend.asarray(bias, "float32")
+            self.layers.append([part.requires_grad_() for part in layer])
 
     def __call__(self, inputs: Array) -> Array:
         hidden = inputs
@@ -56,26 +44,19 @@ class _TrainableMlp:
         return torch.addmm(hidden + self._offset, inputs, self._linear)
 
     def snapshot(self) -> Mlp:
-        weights, biases = (
-            tuple(part.detach().clone() for part in parts)
-            for parts in zip(*self.layers, strict=True)
-        )
+        copies = ([part.detach().clone() for part in layer] for layer in self.layers)
+        weights, biases = zip(*copies, strict=True)
         return replace(self._start, weights=weights, biases=biases)
 
 
 def train(
-    backend: Backend,
-    centered: CenteredRows,
-    output_layer: OutputLayer,
-    encoder: Mlp,
-    decoder: Mlp,
-    settings: Settings,
-    generator: np.random.Generator,
-) -> Training:
+    backend: Backend, rows: Rows, output_layer: OutputLayer, starts: tuple, settings: Settings
+) -> tuple[Mlp, Mlp, list[float]]:
     """Run Adam, halving its rate on plateaus, and keep the epoch with the lowest judged loss."""
+    generator, centered = settings.generator, CenteredRows(rows, output_layer.centering)
     with torch.inference_mode(False), torch.enable_grad():
-        encode = _TrainableMlp(backend, encoder, settings.widths, generator)
-        decode = _TrainableMlp(backend, decoder, settings.widths[::-1], generator)
+        encode = _TrainableMlp(backend, starts[0], settings.widths, generator)
+        decode = _TrainableMlp(backend, starts[1], settings.widths[::-1], generator)
         compare = _loss_function(backend, output_layer)
         batches = _batch_source(backend, centered, settings.batch_size)
         noise = torch.Generator(backend.device)
@@ -96,17 +77,11 @@ def train(
         @torch.no_grad()
         def judged_loss() -> float:
             noise.manual_seed(0)  # the same noise each time, so that epochs compare
-            return float(sum(loss_of(batch) * len(batch) for batch in batches(judged))) / len(
-                judged
-            )
+            total = sum(loss_of(batch) * len(batch) for batch in batches(judged))
+            return float(total) / len(judged)
 
-        groups = [
-            {
-                "params": layer,
-                "lr": settings.learning_rate * min(1, FULL_RATE_FAN_IN / len(layer[0])),
-            }
-            for layer in encode.layers + decode.layers
-        ]
+        layers, rate = encode.layers + decode.layers, settings.learning_rate
+        groups = [{"params": p, "lr": rate * min(1, FULL_RATE_FAN_IN / len(p[0]))} for p in layers]
         optimizer = torch.optim.Adam(groups, fused=True)
         losses = [judged_loss()]
         best, benchmark, stalled = (encode.snapshot(), decode.snapshot()), losses[0], 0
@@ -127,25 +102,23 @@ def train(
             if stalled and stalled % max(1, settings.patience // 3) == 0:
                 for group in optimizer.param_groups:
                     group["lr"] /= 2
-    return Training(*best, losses, stalled >= settings.patience)
+    if stalled < settings.patience:
+        warn(f"The autoencoder did not level off in {len(losses) - 1} epochs. Raise max_epochs.")
+    return *best, losses
 
 
 def _loss_function(backend: Backend, output_layer: OutputLayer) -> Callable[[Array, Array], Array]:
     """Compare the decoder's output with a batch of centred rows."""
     functional, centering = torch.nn.functional, output_layer.centering
+    narrow = partial(backend.asarray, dtype="float32")
     if output_layer.limits is None:
-        mean, scale = (
-            backend.asarray(part, "float32") for part in (centering.mean, centering.scale)
-        )
-        return lambda output, batch: functional.binary_cross_entropy_with_logits(
-            output, batch * scale + mean
-        )
+        mean, scale = narrow(centering.mean), narrow(centering.scale)
+        cross_entropy = functional.binary_cross_entropy_with_logits
+        return lambda output, batch: cross_entropy(output, batch * scale + mean)
     is_limited = abs(output_layer.limits) < math.inf
     if not bool(is_limited.any()):
         return functional.mse_loss
-    floors, ceilings = backend.asarray(
-        (output_layer.limits - centering.mean) / centering.scale, "float32"
-    )
+    floors, ceilings = narrow((output_layer.limits - centering.mean) / centering.scale)
     has_ceilings = bool(is_limited[1].any())
 
     def loss_within_limits(output: Array, batch: Array) -> Array:
@@ -160,7 +133,7 @@ def _loss_function(backend: Backend, output_layer: OutputLayer) -> Callable[[Arr
 
 def _batch_source(
     backend: Backend, centered: CenteredRows, size: int
-) -> Callable[[Array], Iterator[Array]]:
+) -> Callable[[Array], Iterator]:
     """Serve listed rows in batches. They wait on the device, unless they are sparse or too many."""
     rows = centered.rows
     is_large = isinstance(rows, StreamedRows) and math.prod(rows.shape) > backend.plan.kept_entries

@@ -3,33 +3,24 @@
 from __future__ import annotations
 
 import math
-import warnings
-from collections.abc import Callable
-from functools import partial
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
-from sklearn.exceptions import ConvergenceWarning
 
-from ...backends import HOST, Array, Backend, to_host
-from ...data import DenseRows, Record, Rows, StreamedRows
+from ...backends import HOST, Array
+from ...data import Rows
 from ...data.blocks import Blocks
 from ...data.centered import CenteredRows, Centering
-from ...data.distinct import sort_keys
 from ...data.inputs import read_rows
 from ...data.parameters import check_count, check_number, check_option, random_generator
-from ...plan import Plan
-from ...primitives.eigen.orientation import axis_signs, deciding_rows
-from ...primitives.svd import full_rank_axes
-from ...primitives.tsqr import TsqrFactor
-from ...progress import stage
-from ..base import InvertibleReducer, varied
+from ...progress import stage, warn
+from ..base import InvertibleReducer, varied, with_init
 from ..state import Fit, Fitted, State
-from .unmixing import CONTRASTS, FixedPoint, summed_update
+from .unmixing import CONTRASTS, FixedPoint
+from .whitening import Whitening, WhiteRows
 
-OverParts: TypeAlias = Callable[[Callable[[Rows], Array]], list[Array]]  # maps over the white rows
 
-
+@with_init
 class FastICA(InvertibleReducer):
     """Unmix the columns into sources that are as independent as can be.
 
@@ -69,127 +60,60 @@ class FastICA(InvertibleReducer):
            [0., 1.]])
     """
 
+    n_components: int | None = None
+    algorithm: str = "parallel"
+    whiten: str | bool = "unit-variance"
+    fun: str = "logcosh"
+    max_iter: int = 200
+    tol: float = 1e-4
+    w_init: Any = None
+
     components_ = Fitted("components", like_input=True)
     mixing_ = Fitted("mixing_columns", like_input=True)
     whitening_ = Fitted("if_whitened.whitening", like_input=True)
     mean_ = Fitted("if_whitened.centering.mean", like_input=True)
     n_iter_ = Fitted("n_iter")
+    _work = "linear"
 
-    def __init__(
-        self,
-        n_components: int | None = None,
-        *,
-        algorithm: str = "parallel",
-        whiten: str | bool = "unit-variance",
-        fun: str = "logcosh",
-        max_iter: int = 200,
-        tol: float = 1e-4,
-        w_init: Any = None,
-        backend: str = "auto",
-        device: Any = None,
-        plan: Plan | None = None,
-        random_state: Any = None,
-        verbose: bool = False,
-    ) -> None:
-        super().__init__(n_components, backend, device, plan, random_state, verbose)
-        self.algorithm = algorithm
-        self.whiten = whiten
-        self.fun = fun
-        self.max_iter = max_iter
-        self.tol = tol
-        self.w_init = w_init
+    def _fit(self, rows: Rows | Blocks) -> tuple[IcaFit, Array | None]:
+        self._check_parameters()
+        whitening = self._whitening(rows)
+        white = WhiteRows(rows, whitening, self.plan_)
 
-    @property
-    def _work(self) -> str:
-        return "linear"
+        iteration = FixedPoint(white, self.fun, self.max_iter, self.tol)
+        unmix = iteration.parallel if self.algorithm == "parallel" else iteration.deflation
+        with stage("unmixing"):
+            rotation, n_iter, converged = unmix(self._start(len(whitening.matrix)))
+        if not converged:
+            warn(
+                f"FastICA did not converge in {self.max_iter} iterations. Raise max_iter or tol, "
+                "or ask for fewer components: nearly Gaussian sources cannot be told apart."
+            )
+        rotation = white.signed(whitening.by_variance(rotation) if self.whiten else rotation)
 
-    def _fit(self, rows: Rows) -> tuple[IcaFit, Array | None]:
-        backend, whitening = rows.backend, self._whitening(rows.backend, rows)
-        if (
-            isinstance(rows, StreamedRows)
-            and len(rows) * len(whitening.matrix) > backend.plan.kept_entries
-        ):
-            parts = partial(_over_chunks, rows, whitening)
-            return self._unmixed(backend, parts, whitening)[0], None
-        white = whitening.apply(rows)
-        fit, rotation = self._unmixed(backend, lambda function: [function(white)], whitening)
-        return fit, white @ rotation.T
+        length = math.sqrt(len(rows)) if self.whiten == "arbitrary-variance" else 1.0
+        maps = rotation @ whitening.matrix / length, rotation @ whitening.inverse * length
+        fit = IcaFit(whitening.centering, *maps, whitening.reported, n_iter)
+        return fit, None if white.held is None else white.held @ (rotation.T / length)
 
     def _fit_blocks(self, blocks: Blocks, **options: Any) -> None:
-        whitening = self._whitening(HOST, varied(self._tsqr_factor(blocks)))
-        is_kept = len(blocks) * len(whitening.matrix) <= self.plan_.kept_entries
+        self._state = State(self._fit(blocks)[0], blocks.dtype)
 
-        def whiten(rows: Rows) -> Rows:
-            return whitening.to(rows.backend).apply(rows)
-
-        parts = (
-            blocks.persisted(lambda rows: whiten(rows).values, len(whitening.matrix))
-            if is_kept
-            else blocks
-        )
-
-        def over_white(function: Callable[[Rows], Array]) -> list[Array]:
-            return parts.map(lambda rows: to_host(function(rows if is_kept else whiten(rows))))
-
-        fit, _ = self._unmixed(HOST, over_white, whitening)
-        self._state = State(fit, blocks.dtype)
-
-    def _unmixed(
-        self, backend: Backend, over_white: OverParts, whitening: Whitening
-    ) -> tuple[IcaFit, Array]:
-        """Give the record, and the map from white rows to sources."""
-        xp, n_rows = backend.xp, self.n_samples_
-
-        def mean_update(unmixing: Array) -> Array:
-            return sum(over_white(partial(summed_update, self.fun, unmixing))) / n_rows
-
-        iteration = FixedPoint(backend, mean_update, self.max_iter, self.tol)
-        with stage("unmixing"):
-            unmix = iteration.parallel if self.algorithm == "parallel" else iteration.deflation
-            rotation, n_iter, converged = unmix(backend.asarray(self._start(len(whitening.matrix))))
-        if not converged:
-            warnings.warn(
-                f"FastICA did not converge in {self.max_iter} iterations. Raise max_iter or tol, "
-                "or ask for fewer components: nearly Gaussian sources cannot be told apart.",
-                ConvergenceWarning,
-                stacklevel=2,
-            )
-        if self.whiten:
-            explained = xp.sum((rotation @ whitening.inverse) ** 2, axis=1)
-            rotation = rotation[xp.argsort(-explained, stable=True)]
-
-        extremes = DenseRows(backend, xp.concat(over_white(partial(_extreme_rows, rotation))))
-        signs = axis_signs(backend, extremes @ rotation.T, partial(sort_keys, extremes))[:, None]
-        length = math.sqrt(n_rows) if self.whiten == "arbitrary-variance" else 1.0
-        rotation, matrix = signs * rotation, whitening.matrix
-        unmixing, mixing = rotation @ matrix / length, rotation @ whitening.inverse * length
-        reported = matrix / whitening.centering.scale / math.sqrt(n_rows) if self.whiten else None
-        return IcaFit(whitening.centering, unmixing, mixing, reported, n_iter), rotation / length
-
-    def _whitening(self, backend: Backend, rows: Rows | TsqrFactor) -> Whitening:
+    def _check_parameters(self) -> None:
         check_option("algorithm", self.algorithm, ("parallel", "deflation"))
         check_option("whiten", self.whiten, ("unit-variance", "arbitrary-variance", False))
         check_option("fun", self.fun, CONTRASTS)
         check_count("max_iter", self.max_iter)
         check_number("tol", self.tol, 0)
-        wanted, (n_rows, n_columns) = self.n_components, rows.shape
+
+    def _whitening(self, rows: Rows | Blocks) -> Whitening:
+        table = varied(self._tsqr_factor(rows)) if isinstance(rows, Blocks) else rows
         if self.whiten:
-            axes, count = full_rank_axes(rows, wanted)
-            components, deviations = (
-                axes.components[:count],
-                axes.singular_values[:count, None] / math.sqrt(n_rows),
-            )
-            return Whitening(axes.centering, components / deviations, components * deviations)
-        if wanted is not None:
-            check_count(
-                "n_components", wanted, n_columns, n_columns, "whiten=False keeps every column"
-            )
-        zeros, ones, identity = (
-            backend.full(n_columns, 0.0),
-            backend.full(n_columns, 1.0),
-            backend.eye(n_columns),
-        )
-        return Whitening(Centering(zeros, ones, ones), identity, identity)
+            return Whitening.fit(table, self.n_components)
+        width, why = rows.shape[1], "whiten=False keeps every column"
+        if self.n_components is not None:
+            check_count("n_components", self.n_components, width, width, why)
+        return Whitening.none(rows.backend if isinstance(rows, Rows) else HOST, width)
 
     def _start(self, count: int) -> np.ndarray:
         if self.w_init is None:
@@ -201,17 +125,6 @@ class FastICA(InvertibleReducer):
                 f"shape {(count, count)}."
             )
         return start
-
-
-class Whitening(Record):
-    """The map from centred rows to white coordinates, and the map back; each as rows."""
-
-    centering: Centering
-    matrix: Array
-    inverse: Array
-
-    def apply(self, rows: Rows) -> Rows:
-        return DenseRows(rows.backend, CenteredRows(rows, self.centering) @ self.matrix.T)
 
 
 class IcaFit(Fit, kind="ica-fit"):
@@ -242,15 +155,3 @@ class IcaFit(Fit, kind="ica-fit"):
 
     def inverse_transform(self, coordinates: Rows) -> Array:
         return self.centering.restore(coordinates, self.mixing)
-
-
-def _over_chunks(
-    rows: Rows, whitening: Whitening, function: Callable[[Rows], Array]
-) -> list[Array]:
-    return [function(whitening.apply(rows.take(span))) for span in rows.chunks()]
-
-
-def _extreme_rows(rotation: Array, white: Rows) -> Array:
-    """Pick the rows of a part that can decide the sources' signs."""
-    sources = white @ white.backend.asarray(rotation).T
-    return white.dense(deciding_rows(white.backend, sources, partial(sort_keys, white)))

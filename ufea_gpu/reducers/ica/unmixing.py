@@ -1,14 +1,14 @@
 """FastICA's fixed-point iteration on white data."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
+from functools import partial
 from itertools import islice
 from typing import NamedTuple
 
-from ...backends import Array, Backend, Ops, ops_for
+from ...backends import Array, Ops, ops_for
 from ...data import Rows
+from .whitening import WhiteRows
 
 STALL = 8  # iterations without a new smallest change, after which the step is halved
 SHORTEST_STEP = 1 / 8
@@ -34,8 +34,8 @@ def _cube(ops: Ops, sources: Array) -> tuple[Array, Array]:
 CONTRASTS = {"logcosh": _logcosh, "exp": _exp, "cube": _cube}
 
 
-def summed_update(fun: str, unmixing: Array, white: Rows) -> Array:
-    """Sum ``x g(w.x) - g'(w.x) w`` over some white rows x, for each row w of the unmixing matrix."""
+def _summed_update(fun: str, unmixing: Array, white: Rows) -> Array:
+    """Sum ``x g(w.x) - g'(w.x) w`` over white rows x, for each row w of the unmixing matrix."""
     backend, directions = white.backend, white.backend.asarray(unmixing)
     ops, update = ops_for(backend, "tanh", len(white), len(white) * len(directions)), 0.0
     for span in backend.row_spans(len(white), 8 * len(directions)):
@@ -51,20 +51,21 @@ class Unmixing(NamedTuple):
 
 
 class FixedPoint(NamedTuple):
-    """``mean_update`` gives the mean over all rows of what ``summed_update`` sums."""
+    """The iteration under a contrast. Each method takes a square start, and finds its rows."""
 
-    backend: Backend
-    mean_update: Callable[[Array], Array]
+    white: WhiteRows
+    fun: str
     max_iter: int
     tol: float
 
     def parallel(self, start: Array) -> Unmixing:
         """Find all directions at once, with a symmetric decorrelation after each step."""
-        return self._iterate(start, ops_for(self.backend).polar)
+        return self._iterate(self.white.backend.asarray(start), ops_for(self.white.backend).polar)
 
     def deflation(self, start: Array) -> Unmixing:
         """Find one direction after another, each orthogonal to those before it."""
-        xp, taken, n_iter, converged = self.backend.xp, start[:0], 0, True
+        xp, start = self.white.backend.xp, self.white.backend.asarray(start)
+        taken, n_iter, converged = start[:0], 0, True
 
         def unit_remainder(row: Array) -> Array:
             for _ in range(2):
@@ -82,16 +83,14 @@ class FixedPoint(NamedTuple):
 
         Every decision is a selection on the backend, so that no step waits for the host.
         """
-        backend, where = self.backend, self.backend.xp.where
+        backend, where = self.white.backend, self.white.backend.xp.where
         rows, step, smallest = constrain(start), backend.full((), 1.0), backend.full((), math.inf)
-        previous, n_iter, stalled = (
-            backend.full((), 0.0),
-            backend.full((), 0.0),
-            backend.full((), 0.0),
-        )
+        previous = n_iter = stalled = backend.full((), 0.0)
         converged = overflowed = backend.full((), False, "bool")
-        for _ in islice(backend.steps(lambda: converged | overflowed), self.max_iter):
-            update = self.mean_update(rows)
+        is_done = backend.copy(converged)
+        for _ in islice(backend.steps(until=is_done), self.max_iter):
+            parts = self.white.map(partial(_summed_update, self.fun, rows))
+            update: Array = sum(parts) / self.white.n_rows
             largest = abs(update).max()
             overflowed = overflowed | ~(largest < math.inf)
             proposal = constrain(where((largest > 1e-14) & ~overflowed, update / largest, rows))
@@ -101,16 +100,15 @@ class FixedPoint(NamedTuple):
             is_new_low = change < 0.9 * smallest
             stalled = where(is_new_low, 0.0, stalled + 1)
             step = where((stalled == STALL) & (step > SHORTEST_STEP), step / 2, step)
-            smallest, stalled = (
-                where(is_new_low | (stalled == STALL), change, smallest),
-                stalled % STALL,
-            )
+            smallest = where(is_new_low | (stalled == STALL), change, smallest)
+            stalled = stalled % STALL
 
             # A small change that grows is the slow start of leaving a saddle.
             is_last = (change < self.tol) & ((change <= previous) | (change <= 1e-15))
             moved = constrain(rows + step * (where(cosines < 0, -proposal, proposal) - rows))
             rows = where(converged, rows, where(is_last, proposal, moved))
             n_iter, previous, converged = n_iter + ~converged, change, converged | is_last
+            is_done |= converged | overflowed
         if bool(overflowed):
             raise ValueError("FastICA overflowed. With whiten=False, X must already be white.")
         return Unmixing(rows, int(n_iter), bool(converged))

@@ -6,24 +6,16 @@ import math
 from typing import Any
 
 from scipy import sparse
-from sklearn.utils.validation import check_is_fitted
 
-from ...backends import HOST, Array
+from ...backends import Array
 from ...data import Rows
-from ...data.parameters import check_number, check_option
-from ...plan import Plan
+from ...data.parameters import check_count, check_number, check_option
 from ...primitives import eigenpairs, knn_graph
 from ...primitives.graph import Graph
 from ...primitives.neighbors import Search
+from ..base import with_init
 from ..landmarks import Landmarks
-from ..neighborhood import (
-    GraphReducer,
-    Neighborhood,
-    StandardizedFit,
-    Vertices,
-    check_components,
-    warn_of_components,
-)
+from ..neighborhood import GraphReducer, Neighborhood, StandardizedFit, Vertices, warn_of_components
 from ..state import Fitted
 from .affinities import HeatKernel, checked_affinities, join_weakly, silverman_width
 
@@ -31,6 +23,7 @@ from .affinities import HeatKernel, checked_affinities, join_weakly, silverman_w
 LEAST_DIVISOR = 0.05
 
 
+@with_init
 class LaplacianEigenmaps(GraphReducer):
     """Find the smoothest functions on a neighbour graph, which keep neighbours close.
 
@@ -71,9 +64,8 @@ class LaplacianEigenmaps(GraphReducer):
     neighbor_search_ : {"exact", "approximate"}
     neighbor_recall_ : float
         The share of the true neighbours that were found, measured on a sample; 1 if exact.
-    n_landmarks_ : int or None
+    n_landmarks_, landmark_indices_ : int, ndarray
         None if the result is exact.
-    landmark_indices_ : ndarray or None
 
     Examples
     --------
@@ -82,33 +74,16 @@ class LaplacianEigenmaps(GraphReducer):
     array([1., 1., 1.])
     """
 
-    eigenvalues_ = Fitted("eigenvalues")
+    n_components: int = 2
+    n_neighbors: int | None = None
+    affinity: str = "heat"
+    sigma: str | float = "auto"
+    metric: Any = "euclidean"
+    metric_params: dict | None = None
+    neighbor_search: str = "auto"
+    n_landmarks: int | str | None = "auto"
 
-    def __init__(
-        self,
-        n_components: int = 2,
-        *,
-        n_neighbors: int | None = None,
-        affinity: str = "heat",
-        sigma: str | float = "auto",
-        metric: Any = "euclidean",
-        metric_params: dict | None = None,
-        neighbor_search: str = "auto",
-        n_landmarks: int | str | None = "auto",
-        backend: str = "auto",
-        device: Any = None,
-        plan: Plan | None = None,
-        random_state: Any = None,
-        verbose: bool = False,
-    ) -> None:
-        super().__init__(n_components, backend, device, plan, random_state, verbose)
-        self.n_neighbors = n_neighbors
-        self.affinity = affinity
-        self.sigma = sigma
-        self.metric = metric
-        self.metric_params = metric_params
-        self.neighbor_search = neighbor_search
-        self.n_landmarks = n_landmarks
+    eigenvalues_ = Fitted("eigenvalues")
 
     @property
     def _is_pairwise(self) -> bool:
@@ -116,49 +91,44 @@ class LaplacianEigenmaps(GraphReducer):
 
     def _fit(self, rows: Rows) -> tuple[LaplacianFit, Array]:
         self._check_parameters()
-        is_given = self.affinity == "precomputed"
-        neighborhood, landmarks, kernel, weights = (
-            self._given_weights(rows) if is_given else self._neighbor_weights(rows)
-        )
-        k = check_components(self.n_components, weights.shape[0], weights.shape[0] - 1)
-
-        laplacian, root_degrees = weights.normalized_laplacian()
-        found = eigenpairs(laplacian, k, "bottom", orthogonal_to=root_degrees)
-        axes, values = found.vectors / root_degrees[:, None], rows.backend.asarray(found.values)
-        return LaplacianFit(neighborhood, landmarks, axes, values, weights, kernel).standardized(
-            rows
-        )
-
-    def _neighbor_weights(self, rows: Rows) -> tuple[Neighborhood, Array, HeatKernel | None, Graph]:
+        if self.affinity == "precomputed":
+            return self._fit_affinities(rows)
         search = Search(self.n_neighbors, method=self.neighbor_search)
         vertices = Vertices.distinct(rows, self.metric, self.metric_params, search)
-        k = check_components(self.n_components, len(vertices), len(vertices) - 1)
-        vertices = vertices.thinned(self.n_landmarks, k)
+        k = vertices.checked_components(self.n_components, len(vertices) - 1)
+        vertices = vertices.thinned(self, k)
 
         neighborhood, graph = vertices.connect(knn_graph(vertices.distances, vertices.search))
-        kernel = HeatKernel.fit(
-            graph, self._width(vertices, neighborhood), isinstance(self.sigma, str)
-        )
-        halves = kernel.weigh(graph) * 0.5
-        return neighborhood, vertices.landmarks, kernel, halves + halves.T
+        kernel = self._kernel(graph, vertices, neighborhood)
+        weights = kernel.weigh(graph) * 0.5
+        weights = weights + weights.T
+        axes, values = _bottom_eigenpairs(weights, k)
 
-    def _width(self, vertices: Vertices, neighborhood: Neighborhood) -> float | None:
-        if self.affinity == "connectivity":
-            return None
-        if self.sigma == "silverman":
-            return silverman_width(vertices.among_rows.take(neighborhood.index, neighborhood.index))
-        return neighborhood.reach if self.sigma == "auto" else float(self.sigma)
+        fit = LaplacianFit(neighborhood, vertices.landmarks, axes, values, weights, kernel)
+        return fit.standardized(rows)
 
-    def _given_weights(self, rows: Rows) -> tuple[Neighborhood, Array, HeatKernel | None, Graph]:
-        k = check_components(self.n_components, len(rows), len(rows) - 1)
-        if Landmarks.planned(self.n_landmarks, "sparse", rows, k).only_if_asked().count:
-            raise ValueError(
-                "Affinities lack the distances that landmarks need. Pass n_landmarks=None."
-            )
+    def _fit_affinities(self, rows: Rows) -> tuple[LaplacianFit, Array]:
+        why = f"X has {len(rows)} rows"
+        k = check_count("n_components", self.n_components, 1, len(rows) - 1, why)
+        if Landmarks.planned(self, "sparse", rows, k).only_if_asked().count:
+            raise ValueError("Affinities lack the distances for landmarks. Pass n_landmarks=None.")
         weights, n_pieces = join_weakly(checked_affinities(rows, is_training=True))
         warn_of_components(n_pieces, "weak links", "the affinities between them")
+        axes, values = _bottom_eigenpairs(weights, k)
         everyone = rows.backend.arange(0, len(rows))
-        return Neighborhood(everyone, everyone, n_pieces), None, None, weights
+        neighborhood = Neighborhood(everyone, everyone, n_pieces)
+        fit = LaplacianFit(neighborhood, None, axes, values, weights, None)
+        return fit.standardized(rows)
+
+    def _kernel(self, graph: Graph, vertices: Vertices, neighborhood: Neighborhood) -> HeatKernel:
+        if self.affinity == "connectivity":
+            return HeatKernel(None, 0.0)
+        if not isinstance(self.sigma, str):
+            return HeatKernel.fit(graph, float(self.sigma), by_rule=False)
+        if self.sigma == "auto":
+            return HeatKernel.fit(graph, neighborhood.reach, by_rule=True)
+        distances = vertices.among_rows.take(neighborhood.index, neighborhood.index)
+        return HeatKernel.fit(graph, silverman_width(distances), by_rule=True)
 
     def _check_parameters(self) -> None:
         check_option("affinity", self.affinity, ("heat", "connectivity", "precomputed"))
@@ -174,9 +144,15 @@ class LaplacianEigenmaps(GraphReducer):
     @property
     def affinity_matrix_(self) -> sparse.csr_array:
         """The matrix W, in the order of the training rows or landmarks. Copies repeat weights."""
-        check_is_fitted(self)
-        fit = self._state.on(HOST)
+        fit = self._on_host()
         return fit.weights.to_scipy()[fit.neighborhood.inverse][:, fit.neighborhood.inverse]
+
+
+def _bottom_eigenpairs(weights: Graph, k: int) -> tuple[Array, Array]:
+    """Solve ``(D - W) y = value * D y``, by way of the normalised Laplacian."""
+    laplacian, root_degrees = weights.normalized_laplacian()
+    found = eigenpairs(laplacian, k, "bottom", orthogonal_to=root_degrees)
+    return found.vectors / root_degrees[:, None], weights.backend.asarray(found.values)
 
 
 class LaplacianFit(StandardizedFit, kind="laplacian-fit"):
@@ -194,11 +170,7 @@ class LaplacianFit(StandardizedFit, kind="laplacian-fit"):
     def _nystrom(self, weights: Graph, least_divisor: float) -> Array:
         """Place each row at its neighbours' weighted mean, over one minus the eigenvalue."""
         xp, totals, divisors = weights.backend.xp, weights.row_sums(), 1 - self.eigenvalues
-        shares = weights.with_data(
-            weights.data / xp.where(totals > 0, totals, math.inf)[weights.rows]
-        )
-        divisors = xp.copysign(
-            xp.where(abs(divisors) > least_divisor, divisors, least_divisor), divisors
-        )
-        means = shares @ self.coordinates + self.offset * (totals > 0)[:, None]
-        return means / divisors - self.offset
+        floored = xp.where(abs(divisors) > least_divisor, divisors, least_divisor)
+        means = weights @ self.coordinates / xp.where(totals > 0, totals, math.inf)[:, None]
+        means += self.offset * (totals > 0)[:, None]
+        return means / xp.copysign(floored, divisors) - self.offset

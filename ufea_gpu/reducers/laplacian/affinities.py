@@ -1,8 +1,7 @@
 """Edge weights for Laplacian eigenmaps."""
 
-from __future__ import annotations
-
 import math
+from typing import Self
 
 import numpy as np
 from scipy.sparse import csgraph
@@ -26,16 +25,14 @@ class HeatKernel(Record, kind="heat-kernel"):
     floor: float
 
     @classmethod
-    def fit(cls, graph: Graph, width: float | None, by_rule: bool) -> HeatKernel:
-        if width is None:
-            return cls(None, 0.0)
+    def fit(cls, graph: Graph, width: float, by_rule: bool) -> Self:
         heaviest = float(cls(width, 0.0).weigh(graph).data.max()) if width else 0.0
         floor = (LIGHTEST_BY_RULE if by_rule else LIGHTEST) * heaviest
         if not floor > 1e-300:
             raise ValueError(
                 f"sigma={width:g} is so small beside the distances between neighbours (median "
-                f"{graph.backend.median(graph.data):g}) that every weight is zero. Raise it, or use "
-                "affinity='connectivity'."
+                f"{graph.backend.median(graph.data):g}) that every weight is zero. Raise it, or "
+                "use affinity='connectivity'."
             )
         return cls(width, floor)
 
@@ -49,15 +46,11 @@ def silverman_width(distances: Pairwise) -> float:
     """Apply Silverman's rule to a spread that outliers do not move: median distance / sqrt 2."""
     backend, xp, size = distances.backend, distances.backend.xp, distances.shape[0]
     sample = backend.arange(0, size)[:: -(-size // SPREAD_SAMPLE)]
-    medians = [
-        backend.copy(
-            xp.sort(distances.tile(sample[span], slice(0, size)), axis=1, stable=False)[
-                :, size // 2
-            ]
-        )
-        for span in spans(len(sample), backend.plan.panel_height(size, distances.depth))
-    ]
-    width = 1.06 * size**-0.2 * backend.median(xp.concat(medians)) / math.sqrt(2)
+    medians = backend.empty(len(sample))
+    for span in spans(len(sample), backend.plan.panel_height(size, distances.depth)):
+        tile = distances.tile(sample[span], slice(0, size))
+        medians[span] = xp.sort(tile, axis=1, stable=False)[:, size // 2]
+    width = 1.06 * size**-0.2 * backend.median(medians) / math.sqrt(2)
     if not math.isfinite(width):
         raise ValueError("sigma='silverman' needs every distance, not a sparse graph. Use 'auto'.")
     return width
@@ -71,9 +64,7 @@ def checked_affinities(rows: Rows, is_training: bool) -> Graph:
         weights = Graph.of(rows.backend, rows.values.select(rows.values.data > 0))
     else:
         cells = rows.backend.xp.nonzero(rows.values > 0)
-        weights = Graph.from_entries(
-            rows.backend, cells[0], cells[1], rows.values[cells], rows.shape
-        )
+        weights = Graph.from_entries(rows.backend, (*cells, rows.values[cells]), rows.shape)
     weights = weights.astype("float64")
     return (weights + weights.T) * 0.5 if is_training else weights
 
@@ -89,5 +80,5 @@ def join_weakly(weights: Graph) -> tuple[Graph, int]:
     center = hubs[np.bincount(labels).argmax()]
     others = backend.asarray(hubs[hubs != center])
     light = backend.full(len(others), LIGHTEST_BY_RULE * float(weights.data.max()))
-    links = Csr.from_entries(backend, others, others * 0 + int(center), light, weights.shape)
+    links = Csr.from_entries(backend, (others, others * 0 + int(center), light), weights.shape)
     return weights + links + links.T, n_components

@@ -3,19 +3,18 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
 from ...backends import Array, Csr
 from ...data import Rows
 from ...data.parameters import check_number, check_option
-from ...plan import Plan
 from ...primitives import Eigenpairs, eigenpairs, knn_graph
 from ...primitives.neighbors import Search
 from ...primitives.operators import Normal, Operator, SparseSymmetric
 from ...progress import stage
-from ..neighborhood import GraphReducer, StandardizedFit, Vertices, check_components
+from ..base import with_init
+from ..neighborhood import GraphReducer, StandardizedFit, Vertices
 from ..state import Fitted
 from .patches import Patches
 
@@ -31,6 +30,7 @@ COLLAPSE_RTOL = 0.005
 LTSA_SHARE = 0.01
 
 
+@with_init
 class LocallyLinearEmbedding(GraphReducer):
     """Find coordinates that keep the linear structure of each row's neighbourhood.
 
@@ -69,9 +69,8 @@ class LocallyLinearEmbedding(GraphReducer):
     neighbor_search_ : {"exact", "approximate"}
     neighbor_recall_ : float
         The share of the true neighbours that were found, measured on a sample; 1 if exact.
-    n_landmarks_ : int or None
+    n_landmarks_, landmark_indices_ : int, ndarray
         None if the result is exact.
-    landmark_indices_ : ndarray or None
 
     Examples
     --------
@@ -82,30 +81,15 @@ class LocallyLinearEmbedding(GraphReducer):
     True
     """
 
+    n_components: int = 2
+    n_neighbors: int | None = None
+    reg: float = 1e-3
+    method: str = "standard"
+    neighbor_search: str = "auto"
+    n_landmarks: int | str | None = "auto"
+
     reconstruction_error_ = Fitted("reconstruction_error")
     ltsa_share_ = Fitted("ltsa_share")
-
-    def __init__(
-        self,
-        n_components: int = 2,
-        *,
-        n_neighbors: int | None = None,
-        reg: float = 1e-3,
-        method: str = "standard",
-        neighbor_search: str = "auto",
-        n_landmarks: int | str | None = "auto",
-        backend: str = "auto",
-        device: Any = None,
-        plan: Plan | None = None,
-        random_state: Any = None,
-        verbose: bool = False,
-    ) -> None:
-        super().__init__(n_components, backend, device, plan, random_state, verbose)
-        self.n_neighbors = n_neighbors
-        self.reg = reg
-        self.method = method
-        self.neighbor_search = neighbor_search
-        self.n_landmarks = n_landmarks
 
     def _fit(self, rows: Rows) -> tuple[LleFit, Array]:
         vertices, k, reg = self._checked_vertices(rows)
@@ -136,8 +120,8 @@ class LocallyLinearEmbedding(GraphReducer):
                 f"method={self.method!r} needs at least {fewest(1) + 1} distinct rows, not {size}."
             )
         why = f" and {rows.shape[1]} columns, and method={self.method!r}"
-        k = check_components(self.n_components, size, most, why)
-        return replace(vertices, fewest_neighbors=fewest(k)).thinned(self.n_landmarks, k), k, reg
+        k = vertices.checked_components(self.n_components, most, why)
+        return replace(vertices, fewest_neighbors=fewest(k)).thinned(self, k), k, reg
 
 
 @stage("local problems")
@@ -171,6 +155,5 @@ class LleFit(StandardizedFit, kind="lle-fit"):
     def transform(self, rows: Rows) -> Array:
         links = self.neighborhood.links(rows)
         weights = Patches(links, rows, self.neighborhood.rows).reconstruction_weights(self.reg)
-        return self.neighborhood.with_training_rows_fixed(
-            links, weights @ self.coordinates, self.coordinates
-        )
+        placed = weights @ self.coordinates
+        return self.neighborhood.with_training_rows_fixed(links, placed, self.coordinates)

@@ -4,8 +4,6 @@ A patch is a row and its neighbours. Each problem needs only the Gram matrix of 
 offsets from the row, scaled here to a trace of 1.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import NamedTuple
@@ -36,18 +34,13 @@ class Patches:
         self._centers = self._rows if centers is rows else centers.divided(unit)
 
     def __iter__(self) -> Iterator[Batch]:
-        backend, xp, plan, degrees = (
-            self.backend,
-            self.backend.xp,
-            self.backend.plan,
-            self.graph.degrees,
-        )
+        backend, xp, plan = self.backend, self.backend.xp, self.backend.plan
+        degrees = self.graph.degrees
         ranked = xp.sort(degrees, stable=False)
         for degree in to_host(ranked[backend.run_starts(ranked)]).tolist():
             alike = backend.flatnonzero(degrees == degree)
-            for span in spans(
-                len(alike), min(plan.patch_batch, max(1, plan.chunk_entries // (16 * degree**2)))
-            ):
+            affordable = max(1, plan.chunk_entries // (16 * degree**2))
+            for span in spans(len(alike), min(plan.patch_batch, affordable)):
                 edges = self.graph.indptr[alike[span], None] + backend.arange(0, degree)
                 neighbors = backend.asarray(self.graph.indices[edges], "int64")
                 points = xp.concat([alike[span, None], neighbors], axis=1)
@@ -57,9 +50,8 @@ class Patches:
         backend, xp, size = self.backend, self.backend.xp, neighbors.shape[1]
 
         def grams(span: slice) -> Array:
-            return _outer(
-                backend, self._rows.offsets(self._centers.take(centers[span]), neighbors[span])
-            )
+            offsets = self._rows.offsets(self._centers.take(centers[span]), neighbors[span])
+            return _outer(backend, offsets)
 
         entries = 8 * size * self._rows.row_entries
         stack = xp.concat(backend.map_rows(grams, len(centers), entries))
@@ -81,21 +73,16 @@ class Patches:
             penalty = partial(_modified_penalty, reg=reg, usual=self._usual_flatness(dimension))
         else:
             # On a curve, one quadratic direction a patch leaves most functions unpenalised.
-            penalty = (
-                _hessian_penalty if method == "hessian" and dimension > 1 else _tangent_penalty
-            )
+            is_hessian = method == "hessian" and dimension > 1
+            penalty = _hessian_penalty if is_hessian else _tangent_penalty
         xp, parts = self.backend.xp, []
         for batch in self:
-            blocks, points = (
-                penalty(self.backend, batch.grams, dimension),
-                self.backend.asarray(batch.points, "int32"),
-            )
-            entries = points[:, :, None], points[:, None, :], blocks
-            parts.append(
-                [xp.reshape(xp.broadcast_to(part, blocks.shape), (-1,)) for part in entries]
-            )
-        rows, columns, values = map(xp.concat, zip(*parts, strict=True))
-        return Csr.merged(self.backend, rows, columns, values, self.graph.shape)
+            blocks = penalty(self.backend, batch.grams, dimension)
+            points = self.backend.asarray(batch.points, "int32")
+            cells = points[:, :, None], points[:, None, :], blocks
+            parts.append([xp.broadcast_to(part, blocks.shape).ravel() for part in cells])
+        entries = tuple(map(xp.concat, zip(*parts, strict=True)))
+        return Csr.merged(self.backend, entries, self.graph.shape)
 
     def roughness(self, functions: Array, dimension: int) -> np.ndarray:
         """Measure LTSA's penalty on each column, without assembling its matrix."""
@@ -108,10 +95,8 @@ class Patches:
     def _usual_flatness(self, dimension: int) -> float:
         """The median ratio of a patch's variance off its tangent space to that in it."""
         backend = self.backend
-        ratios = [
-            _tail_ratios(backend, _spectra(backend, batch.grams)[0])[:, -dimension]
-            for batch in self
-        ]
+        spectra = (_spectra(backend, batch.grams)[0] for batch in self)
+        ratios = [_tail_ratios(backend, values)[:, -dimension] for values in spectra]
         return backend.median(backend.xp.concat(ratios))
 
 

@@ -3,32 +3,30 @@
 from __future__ import annotations
 
 import math
-import warnings
 from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any, Self
 
-from sklearn.exceptions import ConvergenceWarning
-
-from ...backends import Array, backend_of, ops_for, spans
+from ...backends import Array, ops_for, spans
 from ...data import Rows
 from ...data.blocks import Blocks
 from ...data.distinct import sort_keys
 from ...data.parameters import check_count, check_flag, check_number, check_option
-from ...plan import Plan
 from ...primitives.eigen.orientation import axis_signs
 from ...primitives.pairwise import Metric, Pairwise
-from ...progress import stage
+from ...progress import stage, warn
+from ..base import with_init
 from ..dissimilarities import Dissimilarities, DistanceReducer
-from ..landmarks import Landmarks, frequent_landmarks
+from ..landmarks import Landmarks
 from ..state import Fit, Fitted
-from .lbfgs import Objective, Solution, minimize_stress, rescaled
+from .lbfgs import Solution, minimize_stress
 from .ordinal import MonotoneMap, OrdinalStress
 from .placement import OutOfSampleMap
-from .starts import Starts, checked_pair_weights, has_missing
+from .starts import Starts, checked_pair_weights
 from .stress import Stress
 
 
+@with_init
 class MDS(DistanceReducer):
     """Find points whose distances match the dissimilarities, or only their order.
 
@@ -74,9 +72,8 @@ class MDS(DistanceReducer):
         Sammon's stress, which is that sum over the sum of the dissimilarities. With landmarks, it
         is estimated from 3,000 rows.
     n_iter_ : int
-    n_landmarks_ : int or None
+    n_landmarks_, landmark_indices_ : int, ndarray
         None if the result is exact.
-    landmark_indices_ : ndarray or None
 
     Examples
     --------
@@ -85,48 +82,25 @@ class MDS(DistanceReducer):
     0.033
     """
 
+    n_components: int = 2
+    metric_mds: bool = True
+    metric: Any = "euclidean"
+    metric_params: dict | None = None
+    weights: Any = None
+    init: Any = "classical_mds"
+    n_init: int = 1
+    max_iter: int = 1000
+    eps: float = 1e-6
+    normalized_stress: str | bool = "auto"
+    n_landmarks: int | str | None = "auto"
+
     stress_ = Fitted("stress")
     n_iter_ = Fitted("n_iter")
-
-    def __init__(
-        self,
-        n_components: int = 2,
-        *,
-        metric_mds: bool = True,
-        metric: Any = "euclidean",
-        metric_params: dict | None = None,
-        weights: Any = None,
-        init: Any = "classical_mds",
-        n_init: int = 1,
-        max_iter: int = 1000,
-        eps: float = 1e-6,
-        normalized_stress: str | bool = "auto",
-        n_landmarks: int | str | None = "auto",
-        backend: str = "auto",
-        device: Any = None,
-        plan: Plan | None = None,
-        random_state: Any = None,
-        verbose: bool = False,
-    ) -> None:
-        super().__init__(n_components, backend, device, plan, random_state, verbose)
-        self.metric_mds = metric_mds
-        self.metric = metric
-        self.metric_params = metric_params
-        self.weights = weights
-        self.init = init
-        self.n_init = n_init
-        self.max_iter = max_iter
-        self.eps = eps
-        self.normalized_stress = normalized_stress
-        self.n_landmarks = n_landmarks
+    _work = "stress"
 
     @property
     def _allows_nan(self) -> bool:
         return self._is_pairwise
-
-    @property
-    def _work(self) -> str:
-        return "stress"
 
     def fit(self, X: Any, y: Any = None, init: Any = None) -> Self:
         """Fit on the rows of ``X``; an array ``init`` stands in for the parameter of that name."""
@@ -139,44 +113,26 @@ class MDS(DistanceReducer):
 
     def _fit(self, rows: Rows, init: Any = None) -> tuple[MdsFit, Array]:
         k, metric = self._checked_parameters(rows)
-        landmarks = self._choose_landmarks(rows, k)
-        all_distances = metric.among(rows)
+        landmarks, all_distances = self._choose_landmarks(rows, k), metric.among(rows)
         distances = all_distances if landmarks is None else all_distances.take(landmarks, landmarks)
         unit = distances.unit()
 
-        starts = Starts(
-            rows, metric, landmarks, self.init if init is None else init, k, self.random_state
-        )
+        starts = Starts(rows, metric, landmarks, self.init if init is None else init, k)
         stress = self._stress(distances / unit, k, checked_pair_weights(self.weights, rows))
-        configurations = starts.draw(stress, unit, self.n_init)
-        objective = stress if self.metric_mds else OrdinalStress(stress)
-        best = self._best_descent(objective, configurations, starts.is_rough)
+        configurations = starts.draw(stress, unit, self.n_init, self.random_state)
+        stress = stress if self.metric_mds else OrdinalStress(stress)
+        best = self._best_descent(stress, configurations, starts.is_rough)
+        points, monotone = stress.settled(best.points)
 
-        points, monotone = best.points - best.points.mean(axis=0), None
-        if isinstance(objective, OrdinalStress):
-            points = rescaled(objective, points)
-            monotone = objective.fitted_map(points)
-        fit = MdsFit(
-            Dissimilarities.of(rows, metric, landmarks),
-            landmarks,
-            points,
-            unit,
-            self._is_sammon,
-            monotone,
-            self._reported(best.stress, objective, points, unit),
-            best.n_iter,
-        ).oriented(rows)
-        if landmarks is not None:
-            fit = replace(fit, stress=self._sampled_stress(all_distances, fit.embedding, unit))
+        source = Dissimilarities.of(rows, metric, landmarks)
+        outcome = self._reported(best.stress, stress, points, unit), best.n_iter
+        fit = MdsFit(source, landmarks, points, unit, self._is_sammon, monotone, *outcome)
+        fit = self._with_stress_of_all_rows(fit.oriented(rows), all_distances)
         return fit, fit.embedding
 
     def _fit_blocks(self, blocks: Blocks, **options: Any) -> None:
-        if not all(
-            isinstance(value, str | None) for value in (self.init, self.weights, options["init"])
-        ):
-            raise ValueError(
-                "With a Dask array, init and weights cannot be arrays. Pass X.compute()."
-            )
+        if not all(isinstance(v, str | None) for v in (self.init, self.weights, options["init"])):
+            raise ValueError("With a Dask array, init and weights cannot be arrays. Compute X.")
         super()._fit_blocks(blocks)
 
     @property
@@ -197,70 +153,57 @@ class MDS(DistanceReducer):
 
     def _choose_landmarks(self, rows: Rows, k: int) -> Array | None:
         has_weights = not isinstance(self.weights, str | None)
-        problem = "weighted " * (self.weights is not None) + (
-            "stress" if self.metric_mds else "ordinal stress"
-        )
-        landmarks = Landmarks.planned(self.n_landmarks, problem, rows, k)
+        ordinal = "" if self.metric_mds else "ordinal "
+        problem = f"{'' if self.weights is None else 'weighted '}{ordinal}stress"
+        landmarks = Landmarks.planned(self, problem, rows, k)
         # Landmarks would drop the given weights, and could leave a row with no known distance.
-        if landmarks.count and (has_weights or (self._is_pairwise and has_missing(rows))):
-            landmarks = landmarks.only_if_asked()
+        has_gaps = landmarks.count and self._is_pairwise and rows.first_cell(rows.backend.xp.isnan)
+        landmarks = landmarks.only_if_asked() if has_weights or has_gaps else landmarks
         if landmarks.count and has_weights:
             raise ValueError("An array of weights needs all pairs. Pass n_landmarks=None.")
         count = landmarks.within_memory("MDS").count
-        return frequent_landmarks(rows, self._is_pairwise, count) if count else None
+        return landmarks.pick(count) if count else None
 
     @stage("distances")
-    def _stress(self, distances: Pairwise, k: int, weights: Pairwise | None = None) -> Stress:
+    def _stress(self, distances: Pairwise, k: int, weights: Any) -> Stress:
         # Rounding to float32 would make false ties among the ranks of non-metric MDS.
-        dtype = distances.dtype if self.metric_mds else "float64"
-        return Stress.of(
-            distances,
-            k,
-            distances.backend.plan.storage_dtype(dtype, distances.shape[0]),
-            self._is_sammon,
-            weights,
-        )
+        dtype, plan = distances.dtype if self.metric_mds else "float64", distances.backend.plan
+        return Stress(distances, k, plan.storage_dtype(dtype, distances.shape[0]), weights)
 
     @stage("descent")
-    def _best_descent(self, objective: Objective, starts: list[Array], is_rough: bool) -> Solution:
+    def _best_descent(self, objective: Stress, starts: list[Array], is_rough: bool) -> Solution:
         best = minimize_stress(objective, starts[0], self.max_iter, self.eps, is_rough)
         for start in starts[1:]:
             other = minimize_stress(objective, start, self.max_iter, self.eps, is_rough=True)
             best = other if other.stress < best.stress * (1 - 1e-9) else best
         if not best.converged:
-            warnings.warn(
-                f"MDS did not converge in {self.max_iter} iterations. Raise max_iter or eps.",
-                ConvergenceWarning,
-                stacklevel=2,
-            )
+            warn(f"MDS did not converge in {self.max_iter} iterations. Raise max_iter or eps.")
         return best
 
     def _reported(
-        self, value: float, objective: Objective, points: Array, unit: float, more_pairs: float = 1
+        self, value: float, stress: Stress, points: Array, unit: float, more_pairs: float = 1
     ) -> float:
-        """Turn the objective's value into ``stress_``, in the user's units."""
+        """Turn the stress's value into ``stress_``, in the user's units."""
         is_auto = self.normalized_stress == "auto"
         if is_auto and self.metric_mds and self._is_sammon:
-            return value / objective.total
+            return value / stress.total
         if not self.metric_mds if is_auto else self.normalized_stress:
-            return math.sqrt(
-                value / (objective.spread(points) if self.metric_mds else objective.total)
-            )
+            return math.sqrt(value / (stress.spread(points) if self.metric_mds else stress.total))
         return more_pairs * value * unit * (1 if self._is_sammon else unit)
 
-    def _sampled_stress(self, distances: Pairwise, embedding: Array, unit: float) -> float:
-        """Estimate ``stress_`` for all pairs, from the pairs of a random sample."""
-        backend, n_rows = distances.backend, len(embedding)
-        sample = backend.xp.argsort(backend.noise(n_rows, 1)[:, 0])[
-            : backend.plan.stress_sample_rows
-        ]
-        stress, points = (
-            self._stress(distances.take(sample, sample) / unit, embedding.shape[1]),
-            embedding[sample] / unit,
-        )
-        objective = stress if self.metric_mds else OrdinalStress(stress)
+    def _with_stress_of_all_rows(self, fit: MdsFit, distances: Pairwise) -> MdsFit:
+        """After a fit on landmarks, estimate ``stress_`` from the pairs of a random sample."""
+        if fit.landmarks is None:
+            return fit
+        backend, n_rows, unit = distances.backend, len(fit.embedding), fit.unit
+        shuffled = backend.xp.argsort(backend.noise(n_rows, 1)[:, 0])
+        sample = shuffled[: backend.plan.stress_sample_rows]
+        stress = self._stress(distances.take(sample, sample) / unit, fit.n_components, self.weights)
+        stress = stress if self.metric_mds else OrdinalStress(stress)
+        points = fit.embedding[sample] / unit
         more_pairs = math.comb(n_rows, 2) / math.comb(len(sample), 2)
-        return self._reported(float(objective(points)[0]), objective, points, unit, more_pairs)
+        value = self._reported(float(stress(points)[0]), stress, points, unit, more_pairs)
+        return replace(fit, stress=value)
 
 
 class MdsFit(Fit, kind="mds-fit"):
@@ -291,14 +234,13 @@ class MdsFit(Fit, kind="mds-fit"):
 
     @cached_property
     def _map(self) -> OutOfSampleMap:
-        return OutOfSampleMap(backend_of(self.points), self.points, self.is_sammon, self.monotone)
+        return OutOfSampleMap(self.points, self.is_sammon, self.monotone)
 
     def transform(self, rows: Rows) -> Array:
         backend, distances = rows.backend, self.dissimilarities.to_rows(rows) / self.unit
         placed = backend.empty((len(rows), self.n_components))
-        ops = ops_for(
-            backend, "stress", max(distances.shape), math.prod(distances.shape) * self.n_components
-        )
+        work = math.prod(distances.shape) * self.n_components
+        ops = ops_for(backend, "stress", max(distances.shape), work)
         # Each step of a descent has a fixed cost, which tall tiles share out.
         width = max(distances.shape[1], self.n_components**2)
         for span in spans(len(rows), max(16, backend.plan.tile_entries // width)):

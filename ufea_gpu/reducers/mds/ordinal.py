@@ -1,7 +1,5 @@
 """Non-metric stress: only the order of the dissimilarities counts."""
 
-from __future__ import annotations
-
 import math
 from itertools import pairwise
 
@@ -29,26 +27,27 @@ class MonotoneMap(Record, kind="monotone-map"):
         return outputs[knot] + slopes[knot] * (tile - inputs[knot])
 
 
-class OrdinalStress:
+class OrdinalStress(Stress):
     """The square of Kruskal's stress-1, times the total of the squared dissimilarities.
 
     Tied dissimilarities may get different distances at no cost (Kruskal's primary approach).
     Pairs are sorted once and kept as a list. The metric stress gives up its matrices for that.
     """
 
+    is_metric = False
+
     def __init__(self, metric: Stress) -> None:
         self.backend = backend = metric.backend
-        self.row_weights, self.total, self._ops = metric.row_weights, metric.total, metric.ops
+        self.row_weights, self.total, self.ops = metric.row_weights, metric.total, metric.ops
         ranked, self._weights, self._pairs = _ranked_pairs(metric)
-        self._knots = backend.asarray(
-            np.unique(np.linspace(0, len(ranked) - 1, KNOTS).astype(np.int64))
-        )
+        knots = np.unique(np.linspace(0, len(ranked) - 1, KNOTS).astype(np.int64))
+        self._knots = backend.asarray(knots)
         self._knot_inputs, self._ties = to_host(ranked[self._knots]), _tied_runs(backend, ranked)
 
     def __call__(self, points: Array) -> tuple[Array, Array]:
         """Return the stress and its gradient."""
         xp, distances = self.backend.xp, self._distances(points)
-        errors = self._ops.isotonic(distances, self._weights)
+        errors = self.ops.isotonic(distances, self._weights)
         xp.subtract(distances, errors, out=errors)
         spread = self._sum_of_squares(distances)
         share = self._sum_of_squares(errors) / spread
@@ -60,27 +59,27 @@ class OrdinalStress:
                 errors[span] *= self._weights[span]
 
         self.backend.map_rows(to_strengths, len(errors), 16)
-        gradient = self._ops.pair_gradient(points, self._pairs, errors)
+        gradient = self.ops.pair_gradient(points, self._pairs, errors)
         return share * self.total, gradient * (2 * self.total / spread)
 
     def spread(self, points: Array) -> float:
         """Sum the weighted squared distances over pairs."""
         return float(self._sum_of_squares(self._distances(points)))
 
-    def fitted_map(self, points: Array) -> MonotoneMap:
-        """Find the targets at which each point's own metric stress is stationary.
+    def settled(self, points: Array) -> tuple[Array, MonotoneMap]:
+        """Fix the scale, and find the targets at which each point's metric stress is stationary.
 
-        They are the disparities over ``1 - stress^2``: the disparities alone are on a smaller scale.
+        They are the disparities over ``1 - stress^2``, since those alone have shrunk.
         """
-        distances = self._distances(points)
-        disparities = self._ops.isotonic(distances, self._weights)
+        distances = self._distances(points := self.rescaled(points))
+        disparities = self.ops.isotonic(distances, self._weights)
         stretch = self._sum_of_squares(distances) / self._sum_of_squares(disparities)
         inputs, outputs = self._knot_inputs, to_host(disparities[self._knots] * stretch)
         # Tied knots merge, and the curve starts at the origin.
         is_new = np.diff(inputs, prepend=0) > TIE_RTOL * inputs
         group = np.cumsum(is_new)
         means = np.bincount(group, outputs)[1:] / np.bincount(group)[1:]
-        return MonotoneMap(np.r_[0, inputs[is_new]], np.r_[0, means]).to(self.backend)
+        return points, MonotoneMap(np.r_[0, inputs[is_new]], np.r_[0, means]).to(self.backend)
 
     def _sum_of_squares(self, values: Array) -> Array:
         weighted = values if self._weights is None else values * self._weights
@@ -88,7 +87,7 @@ class OrdinalStress:
 
     def _distances(self, points: Array) -> Array:
         """Measure the pairs, and put those whose dissimilarities tie in order of distance."""
-        xp, distances = self.backend.xp, self._ops.pair_lengths(points, self._pairs)
+        xp, distances = self.backend.xp, self.ops.pair_lengths(points, self._pairs)
         widest = 2 * xp.max(distances)
         for places, groups in self._ties:
             moved = places[xp.argsort(distances[places] / widest + groups, stable=True)]
@@ -140,7 +139,6 @@ def _lower_triangle(backend: Backend, matrix: Array) -> Array:
 
 def _cell_of(backend: Backend, places: Array) -> tuple[Array, Array]:
     """Give the row and column of places in a lower triangle that is laid out by rows."""
-    row = backend.asarray(
-        backend.xp.sqrt(2 * backend.asarray(places, "float64") + 0.25) + 0.5, "int64"
-    )
+    roots = backend.xp.sqrt(2 * backend.asarray(places, "float64") + 0.25)
+    row = backend.asarray(roots + 0.5, "int64")
     return row, places - row * (row - 1) // 2

@@ -1,14 +1,11 @@
 """New points against a fixed configuration, each by minimising its own stress."""
 
-from __future__ import annotations
-
-import warnings
 from typing import Any
 
 import numpy as np
-from sklearn.exceptions import ConvergenceWarning
 
-from ...backends import Array, Backend, Ops
+from ...backends import Array, Ops, backend_of
+from ...progress import warn
 from .ordinal import MonotoneMap
 from .stress import pair_weights
 
@@ -22,14 +19,12 @@ SAME_ROW_RTOL = 1e-7
 class OutOfSampleMap:
     """What placing new rows needs of the anchors, prepared once."""
 
-    def __init__(
-        self, backend: Backend, anchors: Array, is_sammon: bool, monotone: MonotoneMap | None
-    ) -> None:
-        offsets = anchors - anchors.mean(axis=0)
+    def __init__(self, anchors: Array, is_sammon: bool, monotone: MonotoneMap | None) -> None:
+        backend, offsets = backend_of(anchors), anchors - anchors.mean(axis=0)
         xp, squares = backend.xp, backend.xp.sum(offsets**2)
         self._anchors, self._is_sammon, self._monotone = anchors, is_sammon, monotone
         self._radius = float(squares / len(anchors)) ** 0.5
-        # Gradients run along the configuration's long axes, so steps along its short ones are longer.
+        # Gradients run along the configuration's long axes, so its short ones get longer steps.
         shape = offsets.T @ offsets / squares + 1e-3 * backend.eye(anchors.shape[1])
         self._first_inverse = xp.linalg.inv(shape)
         self._probes, self._to_probes = _spread_out(xp, anchors)
@@ -46,12 +41,11 @@ class OutOfSampleMap:
         new = xp.nonzero(gaps[:, 0] > SAME_ROW_RTOL * self._radius)[0]
         if new.shape[0]:
             targets = targets[new]
-            weights = pair_weights(backend, targets, self._is_sammon, None)
+            weights = pair_weights(backend, targets, self._is_sammon)
             targets = targets if self._monotone is None else self._monotone(backend, targets)
             first, first_stress = self._descend(ops, targets, weights, placed[new])
-            second, second_stress = self._descend(
-                ops, targets, weights, self._probe(xp, targets, weights)
-            )
+            probes = self._probe(xp, targets, weights)
+            second, second_stress = self._descend(ops, targets, weights, probes)
             is_lower = second_stress < first_stress * (1 - 1e-9)
             placed[new] = xp.where(is_lower[:, None], second, first)
         return placed
@@ -65,9 +59,7 @@ class OutOfSampleMap:
             stress = weights @ lengths**2 - 2 * ((weights * targets) @ lengths)
         return self._probes[xp.argmin(stress, axis=1)]
 
-    def _descend(
-        self, ops: Ops, targets: Array, weights: Array | None, start: Array
-    ) -> tuple[Array, Array]:
+    def _descend(self, ops: Ops, targets: Array, weights: Array | None, start: Array) -> tuple:
         """Run BFGS on every row at once.
 
         Each row has its own step and its own end, so that its batch does not affect it.
@@ -76,20 +68,16 @@ class OutOfSampleMap:
         count = len(start)
         totals = backend.full(count, len(anchors)) if weights is None else xp.sum(weights, axis=1)
         inverse = self._first_inverse / totals[:, None, None]  # of each row's Hessian
-        points, step, active = (
-            backend.copy(start),
-            backend.full(count, 1.0),
-            backend.arange(0, count),
-        )
+        points, step = backend.copy(start), backend.full(count, 1.0)
+        active = backend.arange(0, count)
         stress, gradient = ops.stress_step(targets, weights, points, anchors)
         all_points, all_stress = backend.copy(points), backend.copy(stress)
         for number in range(MAX_STEPS):
             all_points[active], all_stress[active] = points, stress
             move = -step[:, None] * (inverse @ gradient[:, :, None])[:, :, 0]
             is_moving = xp.sum(move * move, axis=1) > (STEP_RTOL * self._radius) ** 2
-            moving = (
-                active if number % backend.plan.steps_per_wait else backend.flatnonzero(is_moving)
-            )
+            is_due = number % backend.plan.steps_per_wait == 0
+            moving = backend.flatnonzero(is_moving) if is_due else active
             if not moving.shape[0]:
                 return all_points, all_stress
             if moving.shape[0] < len(active) // 2:  # a few rows take far longer than the rest
@@ -109,11 +97,9 @@ class OutOfSampleMap:
             points += move * is_kept[:, None]
             stress = xp.where(is_kept, new_stress, stress)
             gradient = xp.where(is_kept[:, None], new_gradient, gradient)
-        warnings.warn(
+        warn(
             f"{moving.shape[0]} new rows were still moving after {MAX_STEPS} steps, so their "
-            "positions may be inexact. Fewer components converge sooner.",
-            ConvergenceWarning,
-            stacklevel=2,
+            "positions may be inexact. Fewer components converge sooner."
         )
         return all_points, all_stress
 

@@ -1,7 +1,5 @@
 """The starting configurations of MDS, and the user's pair weights."""
 
-from __future__ import annotations
-
 import math
 from typing import Any
 
@@ -16,46 +14,30 @@ from ...primitives.neighbors.components import join_components
 from ...primitives.pairwise import Metric, Pairwise, Table, check_not_negative, check_symmetric
 from ...progress import stage
 from ..kernel_embedding import KernelEmbedding, LinearEmbedding
-from .lbfgs import rescaled
 from .stress import Stress
 
 DETOUR_NEIGHBORS = 30
 
 
-def checked_pair_weights(weights: Any, rows: Rows) -> Pairwise | None:
-    """Check an array of pair weights; None if the parameter is no array."""
+def checked_pair_weights(weights: Any, rows: Rows) -> Any:
+    """Check an array of pair weights, and make it a ``Pairwise``. Pass on None and "sammon"."""
     if isinstance(weights, str | None):
-        return None
+        return weights
     table = read_rows(weights, rows.backend, "weights")
-    if table.shape != (len(rows), len(rows)):
-        raise ValueError(
-            f"weights must have the shape {(len(rows), len(rows))}, not {table.shape}."
-        )
+    if table.shape != (shape := (len(rows), len(rows))):
+        raise ValueError(f"weights must have the shape {shape}, not {table.shape}.")
     check_not_negative(table, "weight")
     check_symmetric(table, "weights")
     return Table(table, symmetric=True, of_distances=True)
 
 
-def has_missing(rows: Rows) -> bool:
-    xp, tiles = rows.backend.xp, rows.backend.row_spans(*rows.shape)
-    return bool(xp.any(xp.stack([xp.any(xp.isnan(rows.dense(span))) for span in tiles])))
-
-
 class Starts:
     """Configurations to descend from. Copies of a row start together."""
 
-    def __init__(
-        self,
-        rows: Rows,
-        metric: Metric,
-        landmarks: Array | None,
-        init: Any,
-        k: int,
-        random_state: Any,
-    ) -> None:
+    def __init__(self, rows: Rows, metric: Metric, landmarks: Array, init: Any, k: int) -> None:
         index, self._k = ALL if landmarks is None else landmarks, k
         self._rows = None if metric.is_precomputed else rows.take(index)
-        self._generator, self._given = random_generator(random_state), None
+        self._given = None
         self.is_rough = not (isinstance(init, str) and init == "classical_mds")  # of the first
         if not isinstance(init, str):
             self._given = _checked_start(init, rows, k)[index]
@@ -65,7 +47,7 @@ class Starts:
             self._given = LinearEmbedding.fit(self._rows, k).coordinates
 
     @stage("starts")
-    def draw(self, stress: Stress, unit: float, count: int) -> list[Array]:
+    def draw(self, stress: Stress, unit: float, count: int, random_state: Any) -> list[Array]:
         """Make the start that was asked for and then random ones, in the targets' unit."""
         backend, starts = stress.backend, []
         complete = _complete_distances(stress)  # which also checks that the known pairs connect
@@ -77,11 +59,11 @@ class Starts:
             starts.append(KernelEmbedding.from_top_eigenpairs(gram, self._k, 1.0).coordinates)
         if len(starts) < count:
             # Drawn in the order of the distinct rows, so that a shuffle only shuffles the result.
-            index, inverse = unique_rows(
-                self._rows or DenseRows(backend, stress.targets), not self._rows
-            )
-            draws = self._generator.normal(size=(count - len(starts), len(index), self._k))
-            starts += [rescaled(stress, draw[inverse]) for draw in backend.asarray(draws)]
+            table = self._rows or DenseRows(backend, stress.targets)
+            index, inverse = unique_rows(table, is_pairwise=not self._rows)
+            shape = count - len(starts), len(index), self._k
+            draws = random_generator(random_state).normal(size=shape)
+            starts += [stress.rescaled(draw[inverse]) for draw in backend.asarray(draws)]
         return starts
 
 

@@ -1,6 +1,7 @@
 """Metric stress: the weighted squared error of distances, summed over pairs."""
 
-from __future__ import annotations
+import math
+from typing import Any
 
 from ...backends import Array, Backend, ops_for
 from ...primitives.pairwise import Pairwise
@@ -9,9 +10,7 @@ from ...primitives.pairwise import Pairwise
 SAMMON_FLOOR = 1e-6
 
 
-def pair_weights(
-    backend: Backend, targets: Array, sammon: bool, given: Array | None
-) -> Array | None:
+def pair_weights(backend: Backend, targets: Array, sammon: bool, given: Array = None) -> Array:
     """Weigh each pair, or return None if all weigh 1. Missing targets become 0 and weigh 0."""
     xp = backend.xp
     if given is None and not sammon and not bool(xp.isnan(targets.max())):
@@ -31,32 +30,21 @@ def pair_weights(
 class Stress:
     """``sum w (|y_i - y_j| - target)^2`` over pairs, as a function of the points y."""
 
-    def __init__(
-        self, backend: Backend, targets: Array, weights: Array | None, n_axes: int
-    ) -> None:
-        xp, size = backend.xp, targets.shape[0]
-        self.backend, self.targets, self.weights = backend, targets, weights
-        self.ops = ops_for(backend, "stress", size, size * size * n_axes)
-        if weights is None:
-            self.row_weights = backend.full(size, size)
-        else:
-            weights[backend.arange(0, size), backend.arange(0, size)] = 0.0
-            self.row_weights = xp.concat(
-                [
-                    xp.sum(weights[s], axis=1, dtype=xp.float64)
-                    for s in backend.row_spans(size, size)
-                ]
-            )
-        self.total = float(self(backend.full((size, 1), 0.0))[0])  # of the squared targets
+    is_metric = True
 
-    @classmethod
-    def of(
-        cls, distances: Pairwise, n_axes: int, dtype: str, sammon: bool, weights: Pairwise | None
-    ) -> Stress:
-        """Store the targets and their weights in a type. The sums are float64 all the same."""
-        backend, targets = distances.backend, distances.dense(dtype)
-        given = None if weights is None else weights.dense(dtype)
-        return cls(backend, targets, pair_weights(backend, targets, sammon, given), n_axes)
+    def __init__(self, distances: Pairwise, n_axes: int, dtype: str, weights: Any = None) -> None:
+        """Store the targets in a type, with weights that are None, "sammon" or a ``Pairwise``."""
+        backend, xp, size = distances.backend, distances.backend.xp, distances.shape[0]
+        self.backend, self.targets = backend, distances.dense(dtype)
+        given = weights.dense(dtype) if isinstance(weights, Pairwise) else None
+        self.weights = pair_weights(backend, self.targets, weights == "sammon", given)
+        self.ops = ops_for(backend, "stress", size, size * size * n_axes)
+        self.row_weights = backend.full(size, size)
+        if self.weights is not None:
+            self.weights[backend.arange(0, size), backend.arange(0, size)] = 0.0
+            for span in backend.row_spans(size, size):
+                self.row_weights[span] = xp.sum(self.weights[span], axis=1, dtype=xp.float64)
+        self.total = float(self(backend.full((size, 1), 0.0))[0])  # of the squared targets
 
     def __call__(self, points: Array) -> tuple[Array, Array]:
         """Return the stress and its gradient."""
@@ -66,6 +54,15 @@ class Stress:
         """Sum the weighted squared distances over pairs."""
         backend, points = self.backend, points - points.mean(axis=0)
         laplacian_times = self.row_weights[:, None] * points
-        for span in backend.row_spans(len(points), len(points)) if self.weights is not None else []:
-            laplacian_times[span] -= backend.asarray(self.weights[span], "float64") @ points
+        if self.weights is not None:
+            for span in backend.row_spans(len(points), len(points)):
+                laplacian_times[span] -= backend.asarray(self.weights[span], "float64") @ points
         return float((laplacian_times * points).sum())
+
+    def rescaled(self, points: Array) -> Array:
+        """Centre the points and match their spread to the targets'."""
+        return (points - points.mean(axis=0)) * math.sqrt(self.total / self.spread(points))
+
+    def settled(self, points: Array) -> tuple[Array, Any]:
+        """Fix what the stress leaves open of a solution, and give any map from targets to it."""
+        return points - points.mean(axis=0), None

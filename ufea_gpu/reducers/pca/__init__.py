@@ -14,14 +14,14 @@ from ...backends import HOST, Array
 from ...data import Rows
 from ...data.blocks import Blocks
 from ...data.parameters import check_count_or_share, check_flag
-from ...plan import Plan
 from ...primitives.svd import PrincipalAxes, RankError, full_rank_axes, principal_axes
 from ...primitives.tsqr import TsqrFactor
-from ..base import InvertibleReducer, varied
+from ..base import InvertibleReducer, varied, with_init
 from ..state import Fit, Fitted, State
 from .likelihood import PrincipalGaussian
 
 
+@with_init
 class PCA(InvertibleReducer):
     """Project on the directions of greatest variance, exactly.
 
@@ -56,6 +56,10 @@ class PCA(InvertibleReducer):
     array([0.925, 0.053])
     """
 
+    n_components: int | float | None = None
+    whiten: bool = False
+    standardize: bool = False
+
     components_ = Fitted("components", like_input=True)
     mean_ = Fitted("axes.centering.mean", like_input=True)
     scale_ = Fitted("scale")
@@ -63,26 +67,7 @@ class PCA(InvertibleReducer):
     explained_variance_ = Fitted("variances")
     explained_variance_ratio_ = Fitted("variance_ratios")
     noise_variance_ = Fitted("noise_variance")
-
-    def __init__(
-        self,
-        n_components: int | float | None = None,
-        *,
-        whiten: bool = False,
-        standardize: bool = False,
-        backend: str = "auto",
-        device: Any = None,
-        plan: Plan | None = None,
-        random_state: Any = None,
-        verbose: bool = False,
-    ) -> None:
-        super().__init__(n_components, backend, device, plan, random_state, verbose)
-        self.whiten = whiten
-        self.standardize = standardize
-
-    @property
-    def _work(self) -> str:
-        return "linear"
+    _work = "linear"
 
     def _fit(self, rows: Rows | TsqrFactor) -> tuple[PcaFit, Array | None]:
         wanted = self._wanted(*rows.shape)
@@ -100,9 +85,8 @@ class PCA(InvertibleReducer):
         check_flag("standardize", self.standardize)
         why = f"X has {n_rows} rows and " if n_rows else "X has "
         most = min(n_rows or n_columns, n_columns)
-        return check_count_or_share(
-            "n_components", self.n_components, most, f"{why}{n_columns} columns"
-        )
+        why += f"{n_columns} columns"
+        return check_count_or_share("n_components", self.n_components, most, why)
 
     def _fit_blocks(self, blocks: Blocks, **options: Any) -> None:
         self._wanted(*blocks.shape)
@@ -150,14 +134,12 @@ class PCA(InvertibleReducer):
 
     def get_covariance(self) -> np.ndarray:
         """Return the columns' covariance under probabilistic PCA, in their original units."""
-        check_is_fitted(self)
-        fit = self._state.on(HOST)
+        fit = self._on_host()
         return fit.gaussian.covariance(fit.axes)
 
     def get_precision(self) -> np.ndarray:
         """Return the inverse of ``get_covariance()``."""
-        check_is_fitted(self)
-        fit = self._state.on(HOST)
+        fit = self._on_host()
         return fit.gaussian.precision(fit.axes)
 
     def score_samples(self, X: Any) -> Array:

@@ -1,8 +1,7 @@
 """The Gaussian that probabilistic PCA fits (Tipping and Bishop, 1999)."""
 
-from __future__ import annotations
-
 import math
+from typing import Self
 
 import numpy as np
 
@@ -24,13 +23,11 @@ class PrincipalGaussian(Record, kind="principal-gaussian"):
     is_singular: bool
 
     @classmethod
-    def fit(cls, axes: PrincipalAxes, count: int, rows: Rows | TsqrFactor) -> PrincipalGaussian:
+    def fit(cls, axes: PrincipalAxes, count: int, rows: Rows | TsqrFactor) -> Self:
         """Keep ``count`` axes. As in scikit-learn, the noise is the other axes' mean variance."""
         squares, degrees = axes.singular_values[:count] ** 2, len(rows) - 1
-        left_out, n_left_out = (
-            max(axes.total_squares - float(squares.sum()), 0),
-            min(rows.shape) - count,
-        )
+        left_out = max(axes.total_squares - float(squares.sum()), 0)
+        n_left_out = min(rows.shape) - count
         noise = float(left_out / n_left_out / degrees) if n_left_out else 0.0
         rounding = max(1e-13, float(np.finfo(rows.dtype).eps)) * axes.total_squares
         lacks_noise = count < rows.shape[1] and not (noise and left_out > rounding)
@@ -72,9 +69,8 @@ class PrincipalGaussian(Record, kind="principal-gaussian"):
 def _matrix(axes: PrincipalAxes, along: np.ndarray, elsewhere: float) -> np.ndarray:
     """Form the matrix with those eigenvalues along the axes, and one more elsewhere."""
     components, size = axes.components[: len(along)], axes.components.shape[1]
-    HOST.require_memory(
-        24 * size**2, f"A matrix of {size:,} x {size:,}", "Work with components_ instead."
-    )
+    purpose = f"A matrix of {size:,} x {size:,}"
+    HOST.require_memory(24 * size**2, purpose, "Work with components_ instead.")
     matrix = components.T * (along - elsewhere) @ components
     matrix[np.diag_indices(size)] += elsewhere
     return matrix

@@ -1,0 +1,150 @@
+"""On a GPU the rows go up once and the result comes down once, and the host seldom waits."""
+
+import pickle
+from itertools import compress
+
+import numpy as np
+import pytest
+from scipy import sparse
+
+from ufea_gpu import Plan, load, save
+
+from .catalogue import EXACT, assert_close, make, rng
+
+pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+
+WIDTH, SIZES = 9, (260, 780)
+FEW_STEPS = {name: {"max_iter": 3} for name in ["mds", "sammon", "nonmetric", "ica"]}
+NO_FACTORIZATION = {"factorization_cost": 1e9}  # which is on the host, by design
+LARGEST_SMALL = 80  # the side of a Lanczos basis's projected matrix
+KNOTS = 1000  # of the curve that non-metric MDS keeps, beside the origin
+
+
+def rows(n, dtype="float64", seed=0):
+    return (rng(seed).uniform(size=(n, WIDTH)) * np.linspace(3, 1, WIDTH)).astype(dtype)
+
+
+def on_gpu(variant, thresholds=None, **options):
+    plan = Plan(**NO_FACTORIZATION, **thresholds or {})
+    return make(variant, **FEW_STEPS.get(variant, {}) | options).set_params(
+        backend="cupy", plan=plan
+    )
+
+
+def large(shapes):
+    """Keep the shapes that can grow with the rows."""
+    sides = [max(shape, default=0) for shape in shapes]
+    is_large = [side > LARGEST_SMALL and side not in (KNOTS, KNOTS + 1) for side in sides]
+    return list(compress(shapes, is_large))
+
+
+@pytest.mark.parametrize("variant", EXACT)
+def test_a_fit_moves_only_the_rows_and_the_result_and_waits_no_more_for_more_rows(
+    variant, stand_in
+):
+    waits = []
+    for n in SIZES:
+        stand_in.reset()
+        on_gpu(variant).fit_transform(rows(n))
+        assert large(stand_in.shapes_up) == [(n, WIDTH)]
+        assert large(stand_in.shapes_down) == [(n, 2)]
+        waits.append(stand_in.waits)
+    assert max(waits) < 150
+    assert waits[1] < 1.5 * waits[0]
+
+
+@pytest.mark.parametrize("variant", ["pca", "manhattan-mds", "mds", "kernel-pca", "isomap"])
+def test_so_does_a_float32_fit(variant, stand_in):
+    on_gpu(variant).fit_transform(rows(600, "float32"))
+    assert large(stand_in.shapes_up) == [(600, WIDTH)]
+    assert large(stand_in.shapes_down) == [(600, 2)]
+
+
+@pytest.mark.parametrize("variant", ["pca", "mds", "kernel-pca", "isomap", "lle", "laplacian"])
+def test_sparse_rows_on_the_device_stay_there(variant, stand_in):
+    import cupy
+    from cupyx.scipy.sparse import csr_matrix
+
+    X = rows(260) * (rng(1).random((260, WIDTH)) < 0.7)
+    host = sparse.csr_array(X)
+    parts = tuple(map(cupy.asarray, (host.data, host.indices, host.indptr)))
+    table = csr_matrix(parts, shape=X.shape)
+    stand_in.reset()
+    Y = on_gpu(variant).fit_transform(table)
+    assert large(stand_in.shapes_up + stand_in.shapes_down) == []
+    assert_close(Y.get(), on_gpu(variant).set_params(backend="numpy").fit_transform(X), 1e-5)
+
+
+@pytest.mark.parametrize("variant", EXACT)
+def test_waits_do_not_grow_with_tiles(variant, stand_in):
+    waits, X = [], rows(260)
+    for entries in (2**28, 2**11):
+        stand_in.reset()
+        on_gpu(variant, {"gpu_tile_entries": entries, "cpu_tile_entries": 2**10}).fit(X)
+        waits.append(stand_in.waits)
+    assert waits[1] <= waits[0] + 2
+
+
+@pytest.mark.parametrize("variant", FEW_STEPS)
+def test_waits_do_not_grow_with_steps(variant, stand_in):
+    endless, waits, steps = {"tol" if variant == "ica" else "eps": 0}, [], []
+    for max_iter in (2, 12):
+        stand_in.reset()
+        model = on_gpu(variant, max_iter=max_iter, **endless).fit(rows(60))
+        waits.append(stand_in.waits)
+        steps.append(model.n_iter_)
+    assert steps == [2, 12]
+    assert waits[1] <= waits[0] + 1
+
+
+@pytest.mark.parametrize("variant", [*EXACT, "autoencoder"])
+def test_transform_uploads_only_its_input(variant, stand_in):
+    model, new = on_gpu(variant).fit(rows(120)), rows(5, seed=1)
+    model.transform(new)
+    stand_in.reset()
+    model.transform(new)
+    assert stand_in.shapes_up == [new.shape]
+    assert stand_in.bytes_downloaded <= 5 * 2 * 8 + 64
+
+
+@pytest.mark.parametrize("variant", ["pca", "kernel-pca", "isomap"])
+def test_a_loaded_model_goes_to_the_device_once(variant, stand_in, tmp_path):
+    save(on_gpu(variant).fit(rows(120)), tmp_path / "model.ufea")
+    model, new = load(tmp_path / "model.ufea"), rows(5, seed=1)
+    model.transform(new)
+    stand_in.reset()
+    model.transform(new)
+    assert stand_in.shapes_up == [new.shape]
+
+
+def test_the_autoencoder_waits_once_an_epoch_and_moves_no_more_for_more_epochs(stand_in):
+    """Beside the stand-in it trains on torch's CPU, so torch's reads of a number are counted."""
+    from torch.profiler import ProfilerActivity, profile
+
+    def cost(n, epochs):
+        model = on_gpu("autoencoder", max_epochs=epochs, n_iter_no_change=99, batch_size=16)
+        stand_in.reset()
+        with profile(activities=[ProfilerActivity.CPU]) as trace:
+            model.fit(rows(n))
+        reads = [event for event in trace.events() if event.name == "aten::item"]
+        # Fused Adam reads its step counts on a CPU, and not on a GPU.
+        reads = [e for e in reads if not (e.cpu_parent and "adam" in e.cpu_parent.name.lower())]
+        return len(reads), stand_in.uploads, stand_in.waits
+
+    (few, *moves), (more, *same_moves), (larger, *_) = cost(260, 2), cost(260, 5), cost(780, 5)
+    assert (more - few, larger, same_moves) == (3, more, moves)
+
+
+@pytest.mark.parametrize("variant", EXACT)
+def test_the_state_stays_until_it_is_moved(variant, stand_in):
+    n, new = 300, rows(5, seed=1)
+    model = on_gpu(variant).fit(rows(n))
+    expected = model.transform(new)
+    assert 0 < stand_in.pool.used_bytes() < 8 * n * n / 3  # no n x n matrix, even a packed one
+    assert b"gpu_stand_in" not in pickle.dumps(model)
+
+    assert model.to_cpu() is model
+    assert stand_in.pool.used_bytes() == 0
+    stand_in.reset()
+    assert_close(model.transform(new), expected, 1e-7)
+    assert stand_in.bytes_moved == 0

@@ -1,0 +1,89 @@
+"""float32 rows give float32 n x n matrices, unless that is not accurate enough."""
+
+import numpy as np
+import pytest
+from scipy.spatial.distance import cdist
+
+from tests.primitives.samples import peak_bytes
+from ufea_gpu import Plan
+from ufea_gpu.primitives.operators import PackedSymmetric
+
+from .catalogue import angle, assert_close, bend, embed, gauss, make, noisy_roll, rng, sheet
+
+PACKED = ["manhattan-mds", "kernel-pca", "isomap"]
+SIZE = 600
+
+
+@pytest.fixture
+def stored(monkeypatch):
+    """The types in which a fit stores its packed matrix, in turn."""
+    types, store = [], PackedSymmetric._store
+    monkeypatch.setattr(PackedSymmetric, "_store", lambda *a: types.append(a[1]) or store(*a))
+    return types
+
+
+def test_the_sizes_here_are_stored_narrow():
+    assert Plan().storage_dtype("float32", SIZE) == "float32"
+
+
+@pytest.mark.parametrize("variant", PACKED)
+def test_storage_follows_the_input(variant, backend, stored):
+    X = noisy_roll(SIZE).astype("float32")
+    narrow, wide = embed(variant, X, backend), embed(variant, X.astype("float64"), backend)
+    assert stored == ["float32", "float64"]
+    assert narrow.dtype == np.float32
+    assert angle(narrow.astype("float64"), wide) < 1e-4
+    assert_close(narrow, wide, 1e-4)
+
+
+@pytest.mark.parametrize(("variant", "entries"), [("kernel-pca", 1), ("isomap", 1), ("mds", 1.4)])
+def test_memory_is_counted_in_float32_entries(variant, entries):
+    X, model = noisy_roll(3000).astype("float32"), make(variant)
+    assert peak_bytes(lambda: model.fit(X)) < entries * 4 * len(X) ** 2
+
+
+def test_an_axis_below_the_rounding_of_float32_is_solved_in_float64(backend, stored):
+    points = rng().normal(size=(SIZE, 3)) * [1, 0.5, 1e-3]
+    X = points.astype("float32")
+    Y = embed("kernel-pca", X, backend, 3, kernel="poly", degree=1)
+    assert stored == ["float32", "float64"]
+    centered = X - X.mean(axis=0, dtype="float64")
+    assert angle(Y.astype("float64"), centered) < 1e-4
+
+
+def test_repeated_eigenvalues_are_settled_as_in_float64(backend):
+    turns = np.linspace(0, 2 * np.pi, SIZE, endpoint=False)
+    X = np.c_[np.cos(turns), np.sin(turns)].astype("float32")
+    Y = embed("kernel-pca", X, backend)
+    assert_close(Y, embed("kernel-pca", X.astype("float64"), backend), 1e-4)
+
+
+@pytest.mark.parametrize("variant", [*PACKED, "mds"])
+@pytest.mark.parametrize("offset", [0, 1000])
+def test_an_offset_costs_no_digits(variant, offset):
+    X = (gauss(SIZE) + offset).astype("float32")
+    assert_close(embed(variant, X), embed(variant, X.astype("float64") - offset), 1e-3)
+
+
+@pytest.mark.parametrize("variant", ["manhattan-mds", "isomap", "mds"])
+@pytest.mark.parametrize("scale", [1e-30, 1e-5, 1e8, 1e30])
+def test_any_scale(variant, scale):
+    X = bend(sheet(SIZE))
+    assert_close(embed(variant, (X * scale).astype("float32")) / scale, embed(variant, X), 1e-3)
+
+
+@pytest.mark.parametrize("variant", ["kernel-pca", "manhattan-mds"])
+def test_far_clusters(variant):
+    X = (gauss(SIZE) + 2000 * (np.arange(SIZE) % 2)[:, None]).astype("float32")
+    narrow, wide = embed(variant, X, k=3), embed(variant, X.astype("float64"), k=3)
+    for axis in range(3):
+        assert_close(narrow[:, axis], wide[:, axis], 1e-3)
+
+
+@pytest.mark.parametrize("variant", ["mds", "sammon"])
+def test_stress_on_float32_targets_is_the_true_stress(variant, backend):
+    X = gauss(60).astype("float32")
+    model = make(variant, backend, normalized_stress=False, plan=Plan(float32_from_rows=0)).fit(X)
+    targets, lengths = (cdist(A, A)[np.triu_indices(60, 1)] for A in (X, model.embedding_))
+    weights = 1 / targets if variant == "sammon" else 1
+    assert model.stress_ == pytest.approx(np.sum(weights * (lengths - targets) ** 2), rel=1e-5)

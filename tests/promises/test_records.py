@@ -1,0 +1,99 @@
+"""What a fit is made of, and what it leaves behind."""
+
+import dataclasses
+import inspect
+import sys
+
+import numpy as np
+import pytest
+
+from ufea_gpu import MDS, REDUCERS, FastICA, Isomap, KernelPCA, primitives
+from ufea_gpu.primitives import knn_graph
+
+from .catalogue import EVERY, assert_close, embed, gauss, make, noisy_roll
+
+FIVE = {"knn_graph", "shortest_paths", "kernel_matrix", "double_center", "eigenpairs"}
+
+
+@pytest.mark.parametrize(
+    ("variant", "expected"),
+    [
+        ("pca", ["eigenpairs"]),
+        ("ica", ["eigenpairs"]),
+        ("autoencoder", ["eigenpairs"]),
+        ("mds", ["eigenpairs"]),
+        ("manhattan-mds", ["double_center", "eigenpairs"]),
+        ("kernel-pca", ["kernel_matrix", "double_center", "eigenpairs"]),
+        ("isomap", ["knn_graph", "shortest_paths", "double_center", "eigenpairs"]),
+        ("lle", ["knn_graph", "eigenpairs"]),
+        ("laplacian", ["knn_graph", "eigenpairs"]),
+    ],
+)
+def test_a_fit_calls_the_public_primitives(variant, expected):
+    names, called = {getattr(primitives, name).__code__: name for name in FIVE}, []
+    model, X = make(variant).fit(noisy_roll(40)), noisy_roll(40)
+    sys.setprofile(lambda frame, event, _: event == "call" and called.append(frame.f_code))
+    try:
+        model.fit(X)
+    finally:
+        sys.setprofile(None)
+    assert [names[code] for code in called if code in names] == expected
+
+
+@pytest.mark.parametrize("reducer", REDUCERS.values())
+def test_only_the_number_of_components_is_positional(reducer):
+    first, *others = inspect.signature(reducer).parameters.values()
+    assert (first.name, first.kind) == ("n_components", first.POSITIONAL_OR_KEYWORD)
+    assert {parameter.kind for parameter in others} == {first.KEYWORD_ONLY}
+    assert not dataclasses.is_dataclass(reducer)  # Dask would take two fits for one
+
+
+@pytest.mark.parametrize("variant", EVERY)
+def test_a_second_fit_leaves_nothing_of_the_first(variant):
+    model, X = make(variant).fit(noisy_roll(40)), noisy_roll(30, seed=3)
+    model.transform(X)
+    attributes = [name for name in dir(model) if name.endswith("_") and name[0] != "_"]
+    fresh = make(variant).fit(X)
+    assert_close(model.fit(X).transform(X * 1.01), fresh.transform(X * 1.01), 1e-12)
+    for name in attributes:
+        np.testing.assert_equal(*(_plain(getattr(each, name)) for each in (model, fresh)))
+
+
+def _plain(value):
+    return value.toarray() if hasattr(value, "toarray") else value
+
+
+def test_a_second_fit_drops_attributes_that_no_longer_apply():
+    X = gauss(30)
+    kernel = KernelPCA(2, kernel="rbf", fit_inverse_transform=True).fit(X)
+    assert hasattr(kernel, "dual_coef_")
+    assert not hasattr(kernel.set_params(fit_inverse_transform=False).fit(X), "dual_coef_")
+    white = (ica := FastICA()).fit_transform(noisy_roll(200))
+    assert hasattr(ica, "whitening_")
+    assert not hasattr(ica.set_params(whiten=False).fit(white), "whitening_")
+
+
+def test_a_row_beside_a_training_row_lands_beside_it_in_non_metric_mds():
+    X = gauss(150, 12)
+    model = MDS(metric_mds=False, eps=1e-10).fit(X)
+    moved = np.linalg.norm(model.transform(X + 1e-4) - model.embedding_, axis=1)
+    assert np.median(moved) < 0.01 * model.embedding_.std()
+
+
+@pytest.mark.parametrize("variant", ["isomap", "laplacian"])
+def test_a_given_graph_is_used_whole(variant):
+    X = noisy_roll(120)
+    found = embed(variant, knn_graph(X, 25), metric="precomputed")
+    assert_close(found, embed(variant, X, n_neighbors=25), 1e-7)
+
+
+def test_isomap_measures_what_its_landmarks_cost():
+    X = gauss(400, 12)
+    assert Isomap().fit(X).landmark_residual_ is None
+    few, many = (Isomap(n_landmarks=count).fit(X) for count in (5, 200))
+    gram = few.dist_matrix_**2 * -0.5
+    gram = gram - gram.mean(axis=0) - gram.mean(axis=1)[:, None] + gram.mean()
+    for model in (few, many):
+        scaled = model.embedding_ * model.eigenvalues_
+        true = np.linalg.norm(gram @ model.embedding_ - scaled) / np.linalg.norm(scaled)
+        assert model.landmark_residual_ == pytest.approx(true, rel=0.3)

@@ -1,0 +1,81 @@
+"""Whitening, and white rows that are held whole, streamed, or spread over Dask's workers."""
+
+import math
+from collections.abc import Callable
+from functools import partial
+from typing import Any, Self
+
+from ...backends import HOST, Array, Backend, backend_of, to_host
+from ...data import DenseRows, Record, Rows, StreamedRows
+from ...data.blocks import Blocks
+from ...data.centered import CenteredRows, Centering
+from ...data.distinct import sort_keys
+from ...plan import Plan
+from ...primitives.eigen.orientation import axis_signs, deciding_rows
+from ...primitives.svd import full_rank_axes
+from ...primitives.tsqr import TsqrFactor
+
+
+class Whitening(Record):
+    """The map from centred rows to white coordinates, and the map back; each as rows."""
+
+    centering: Centering
+    matrix: Array
+    inverse: Array
+    reported: Array | None  # the first, as scikit-learn's whitening_ has it
+
+    @classmethod
+    def fit(cls, rows: Rows | TsqrFactor, n_components: Any) -> Self:
+        """Divide each principal axis by the rows' standard deviation along it."""
+        axes, count = full_rank_axes(rows, n_components)
+        components, sizes = axes.components[:count], axes.singular_values[:count, None]
+        deviations, reported = sizes / math.sqrt(len(rows)), components / sizes
+        maps = components / deviations, components * deviations
+        return cls(axes.centering, *maps, reported / axes.centering.scale)
+
+    @classmethod
+    def none(cls, backend: Backend, width: int) -> Self:
+        ones, identity = backend.full(width, 1.0), backend.eye(width)
+        return cls(Centering(0 * ones, ones, ones), identity, identity, None)
+
+    def apply(self, rows: Rows) -> Rows:
+        here = self.to(rows.backend)
+        return DenseRows(rows.backend, CenteredRows(rows, here.centering) @ here.matrix.T)
+
+    def by_variance(self, rotation: Array) -> Array:
+        """Order the sources by the variance that they explain."""
+        explained = ((rotation @ self.inverse) ** 2).sum(axis=1)
+        return rotation[backend_of(rotation).xp.argsort(-explained, stable=True)]
+
+
+class WhiteRows:
+    """Whitened rows in parts. They are kept if the plan allows, and else made for every pass."""
+
+    def __init__(self, rows: Rows | Blocks, whitening: Whitening, plan: Plan) -> None:
+        self.n_rows, self._rows, self._whiten = len(rows), rows, whitening.apply
+        self.backend = rows.backend if isinstance(rows, Rows) else HOST
+        self.held: Rows | None = None  # all of them, if they are here
+        is_small = len(rows) * (width := len(whitening.matrix)) <= plan.kept_entries
+        if isinstance(rows, Blocks) and is_small:
+            self._rows = rows.persisted(lambda part: whitening.apply(part).values, width)
+            self._whiten = lambda rows: rows
+        elif isinstance(rows, Rows) and (is_small or not isinstance(rows, StreamedRows)):
+            self.held = whitening.apply(rows)
+
+    def map(self, function: Callable[[Rows], Array]) -> list[Array]:
+        rows, whiten = self._rows, self._whiten
+        if isinstance(rows, Blocks):
+            return rows.map(lambda part: to_host(function(whiten(part))))
+        parts = [self.held] if self.held else map(whiten, map(rows.take, rows.chunks()))
+        return list(map(function, parts))
+
+    def signed(self, rotation: Array) -> Array:
+        """Make the largest value of each source positive."""
+        backend, parts = self.backend, self.map(partial(_extreme_rows, rotation))
+        rows = DenseRows(backend, backend.xp.concat(parts))
+        return rotation * axis_signs(backend, rows @ rotation.T, partial(sort_keys, rows))[:, None]
+
+
+def _extreme_rows(rotation: Array, white: Rows) -> Array:
+    sources = white.inner(white.backend.asarray(rotation)).T
+    return white.dense(deciding_rows(white.backend, sources, partial(sort_keys, white)))

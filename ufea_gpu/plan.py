@@ -1,4 +1,4 @@
-"""Every speed and memory threshold, and the decisions that follow from them."""
+"""The speed and memory thresholds, and the decisions that follow from them."""
 
 from __future__ import annotations
 
@@ -239,9 +239,9 @@ class Plan:
         """List the block widths to try. Narrow ones need fewer products, wide ones fewer passes."""
         return [n_tracked] if self.on_gpu else sorted({-(-n_tracked // 32) * 8, n_tracked})
 
-    def forms_gram(self, shape: tuple[int, int], k: int, stored: int, is_sparse: bool) -> bool:
+    def forms_gram(self, shape: tuple[int, int], k: float, stored: int, is_sparse: bool) -> bool:
         """Say if forming a table's Gram matrix beats iterating on its stored values."""
-        short, long = sorted(shape)
+        (short, long), k = sorted(shape), max(k, 16) if isinstance(k, int) else 200  # or a share
         iterating = 200 * k * (8 if is_sparse else 1) * stored
         return self.eigensolver(short, k) == "dense" or long * short**2 <= iterating
 

@@ -130,7 +130,7 @@ def test_a_map_inside_a_map_does_not_wait_for_a_free_thread(three_cores):
 
 def test_a_map_inside_a_map_takes_only_the_threads_left_over(three_cores):
     def inner_threads(item):
-        return threads._threads_for(MUCH_WORK, 100)
+        return threads.threads_for(MUCH_WORK, 100)
 
     assert parallel_map(inner_threads, range(1), MUCH_WORK) == [3]
     assert parallel_map(inner_threads, range(9), MUCH_WORK) == [1] * 9

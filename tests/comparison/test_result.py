@@ -68,7 +68,7 @@ def test_a_missing_torch_shows_in_its_row(monkeypatch):
     def refuse(name, *_):
         raise ufea_gpu.BackendUnavailableError(f"{name} is not installed.")
 
-    monkeypatch.setattr(sys.modules[ufea_gpu.Autoencoder.__module__], "load_backend", refuse)
+    monkeypatch.setattr(sys.modules[ufea_gpu.Autoencoder.__module__], "torch_beside", refuse)
     result = quick(*two_classes(), methods=["pca", "autoencoder"], n_components=2)
     assert "trains with torch" in result.table.error["autoencoder"]
 

@@ -7,7 +7,7 @@ from ufea_gpu import Plan
 from ufea_gpu.backends import HOST, to_host
 from ufea_gpu.data.inputs import rows_on
 from ufea_gpu.primitives import svd as module
-from ufea_gpu.primitives.svd import full_rank_axes, principal_axes
+from ufea_gpu.primitives.svd import centered_svd, full_rank_axes
 
 from .samples import dense, mostly_zeros
 
@@ -45,7 +45,7 @@ def with_singular_values(rng, shape, sizes):
 def assert_as_svd(backend, X, wanted, count=None, standardize=False, tolerance=1e-9):
     with backend.activate():
         rows = rows_on(backend, X)
-        axes, free_scores = principal_axes(rows, wanted, standardize)
+        axes, free_scores = centered_svd(rows, wanted, standardize)
         scores = to_host(axes.project(rows))
         axes = axes.to(HOST)
         free_scores = scores if free_scores is None else to_host(free_scores)

@@ -10,7 +10,7 @@ import pytest
 from ufea_gpu import MDS, REDUCERS, FastICA, Isomap, KernelPCA, primitives
 from ufea_gpu.primitives import knn_graph
 
-from .catalogue import EVERY, assert_close, embed, gauss, make, noisy_roll
+from .catalogue import EVERY, EXACT, assert_close, embed, gauss, make, noisy_roll
 
 FIVE = {"knn_graph", "shortest_paths", "kernel_matrix", "double_center", "eigenpairs"}
 
@@ -97,3 +97,12 @@ def test_isomap_measures_what_its_landmarks_cost():
         scaled = model.embedding_ * model.eigenvalues_
         true = np.linalg.norm(gram @ model.embedding_ - scaled) / np.linalg.norm(scaled)
         assert model.landmark_residual_ == pytest.approx(true, rel=0.3)
+
+
+@pytest.mark.parametrize("variant", EXACT)
+def test_a_fitted_array_cannot_be_edited_behind_the_models_back(variant):
+    model = make(variant)
+    model.fit_transform(noisy_roll(40))[0] = 0  # the result is the user's own
+    for name in {"components_", "mean_", "embedding_", "X_fit_"} & set(dir(model)):
+        with pytest.raises(ValueError, match="read-only"):
+            getattr(model, name)[0] *= -1

@@ -107,3 +107,10 @@ def test_a_model_with_metadata_requests_can_be_saved(path):
         model = make("mds").set_fit_request(init=True).fit(TRAINING)
     save(model, path)
     assert_close(load(path).transform(NEW), model.transform(NEW), 1e-14)
+
+
+def test_an_attribute_that_the_user_replaced_is_kept(path):
+    model = make("isomap").fit(TRAINING)
+    model.embedding_ = -model.embedding_
+    save(model, path)
+    np.testing.assert_array_equal(load(path).embedding_, model.embedding_)

@@ -1,7 +1,7 @@
 """What differs between NumPy, CuPy and torch, and the choice among them."""
 
 from .base import Array, Backend, BackendUnavailableError, spans, to_host
-from .cpu.threads import thread_count
+from .cpu.threads import thread_count, threads_for
 from .csr import Csr
 from .ops import Ops, Recurrence
 from .selection import BACKEND_NAMES, HOST, backend_of, load_backend, ops_for, select_backend

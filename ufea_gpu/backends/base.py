@@ -130,12 +130,12 @@ class Backend(ABC):
     def has_room(self, n_bytes: float) -> bool:
         return n_bytes <= 8 * self.plan.cpu_tile_entries or n_bytes <= self.free_memory()
 
-    def require_memory(self, n_bytes: float, purpose: str, way_out: str) -> None:
+    def require_memory(self, n_bytes: float, purpose: str, remedy: str) -> None:
         """Refuse a job that cannot fit, before any of it is allocated."""
         if not self.has_room(n_bytes):
             raise MemoryError(
                 f"{purpose} needs {n_bytes / 1e9:,.1f} GB of memory, but {self.label} has "
-                f"{self.free_memory() / 1e9:,.1f} GB free. {way_out}"
+                f"{self.free_memory() / 1e9:,.1f} GB free. {remedy}"
                 + (" The CPU may have room: pass device='cpu'." if self.on_gpu else "")
             )
 

@@ -3,6 +3,7 @@
 import ctypes
 import re
 import sys
+import warnings
 from contextlib import suppress
 from functools import cache
 from typing import Any
@@ -107,6 +108,19 @@ def load_backend(name: str, device: str | None = None, plan: Plan | None = None)
         raise BackendUnavailableError(
             f"The {name} backend cannot be imported ({error}). Install it with: {_INSTALL[name]}"
         ) from error
+
+
+def torch_beside(backend: Backend) -> Backend:
+    """Find torch on a backend's device, to train on; or failing that on the CPU."""
+    try:
+        return load_backend("torch", backend.label, backend.plan)
+    except ImportError as error:
+        try:
+            on_cpu = load_backend("torch", "cpu")
+        except ImportError:
+            raise type(error)(f"The autoencoder trains with torch. {error}") from error
+        warnings.warn(f"Training the autoencoder on the CPU. {error}", stacklevel=2)
+        return on_cpu
 
 
 def select_backend(

@@ -37,12 +37,6 @@ def say_what_was_read(options: Namespace, lines: list[str]) -> None:
 def model_to_save(
     options: Namespace, dataset: Dataset, model: Any, preparation: Any = None
 ) -> TableModel:
-    return TableModel(
-        model,
-        dataset.feature_names,
-        dataset.table.has_names,
-        dataset.table.names,
-        dataset.label_name,
-        bool(options.transpose),
-        preparation,
-    )
+    table, is_turned = dataset.table, bool(options.transpose)
+    names = dataset.feature_names, table.has_names, table.names, dataset.label_name
+    return TableModel(model, *names, is_turned, preparation)

@@ -103,10 +103,7 @@ class Study:
 
     def _fold(self, train: Any = slice(None), held_out: np.ndarray | None = None) -> Fold:
         preparation = Preparation(self.standardize)
-        return Fold(
-            preparation.fit_transform(self.X[train]),
-            None if self.target is None else self.target.values[train],
-            None if held_out is None else preparation.transform(self.X[held_out]),
-            self.backend,
-            self.device,
-        )
+        fitted = preparation.fit_transform(self.X[train])
+        labels = None if self.target is None else self.target.values[train]
+        placed = None if held_out is None else preparation.transform(self.X[held_out])
+        return Fold(fitted, labels, placed, self.backend, self.device)

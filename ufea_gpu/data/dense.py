@@ -126,8 +126,8 @@ class StreamedRows(DenseRows):
     @cached_property
     def values(self) -> Array:
         n_bytes = math.prod(self.shape) * np.dtype(self.dtype).itemsize
-        way_out = "Fit on a sample of the rows and transform the rest."
-        self.backend.require_memory(n_bytes, "This method needs all of X at once, which", way_out)
+        remedy = "Fit on a sample of the rows and transform the rest."
+        self.backend.require_memory(n_bytes, "This method needs all of X at once, which", remedy)
         return self.dense()
 
     def take(self, index: Index) -> Rows:

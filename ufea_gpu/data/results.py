@@ -19,10 +19,10 @@ def like_input(result: Array, data: Any, dtype: str) -> Array:
 
 def allocate_like(data: Any, shape: tuple, dtype: str, what: str, plan: Plan | None) -> Array:
     """Make room for a large result where ``data`` lives, or refuse at once."""
-    way_out = "Compute it for fewer rows or sources at a time."
+    remedy = "Compute it for fewer rows or sources at a time."
     home = backend_of(data).planned(plan)
     purpose = what.format(" x ".join(f"{length:,}" for length in shape))
-    home.require_memory(math.prod(shape) * np.dtype(dtype).itemsize, purpose, way_out)
+    home.require_memory(math.prod(shape) * np.dtype(dtype).itemsize, purpose, remedy)
     with home.activate():
         return home.empty(shape, dtype)
 

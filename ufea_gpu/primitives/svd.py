@@ -40,9 +40,18 @@ class PrincipalAxes(Record, kind="principal-axes"):
     def project(self, rows: Rows, count: int | None = None) -> Array:
         return CenteredRows(rows, self.centering) @ self.components[:count].T
 
+    def count_to_whiten(self, n_components: Any) -> int:
+        """Check that so many axes have variance. None asks for all that have."""
+        count = self.rank if n_components is None else n_components
+        why = "the rank of X once centred; other directions have no variance"
+        try:
+            return check_count("n_components", count, 1, self.rank, why)
+        except ValueError as error:
+            raise RankError(error) from None
+
 
 @stage("principal axes")
-def principal_axes(
+def centered_svd(
     rows: Rows | TsqrFactor, wanted: int | float | None, standardize: bool = False
 ) -> tuple[PrincipalAxes, Array | None]:
     """Find a number of axes, or enough for a share of the variance, or with None all.
@@ -78,20 +87,12 @@ def principal_axes(
     return axes, None if scores is None else scores * signs
 
 
-def full_rank_axes(
-    rows: Rows | TsqrFactor, n_components: Any, standardize: bool = False
-) -> tuple[PrincipalAxes, int]:
-    """Find axes that can be whitened, and count them. None asks for as many as there are."""
+def full_rank_axes(rows: Rows | TsqrFactor, n_components: Any) -> tuple[PrincipalAxes, int]:
+    """Find axes that can be whitened, and count them."""
     is_count = isinstance(n_components, Integral) and int(n_components) >= 1
     wanted = min(int(n_components), *rows.shape) if is_count else None
-    axes = principal_axes(rows, wanted, standardize)[0]
-    if n_components is None:
-        return axes, axes.rank
-    why = "the rank of X once centred; other directions have no variance"
-    try:
-        return axes, check_count("n_components", n_components, 1, axes.rank, why)
-    except ValueError as error:
-        raise RankError(error) from None
+    axes = centered_svd(rows, wanted)[0]
+    return axes, axes.count_to_whiten(n_components)
 
 
 def _is_wide(centered: CenteredRows) -> bool:
@@ -110,8 +111,8 @@ def _tall_blocks(centered: CenteredRows, dtype: str, least: int) -> Iterator[Arr
 def _gram(centered: CenteredRows, wanted: int | float, dtype: str) -> tuple[Operator, float]:
     """Return the Gram matrix, and the size of what was cancelled in centring it."""
     backend, rows, short = centered.backend, centered.rows, min(centered.shape)
-    k, stored = max(wanted, 16) if isinstance(wanted, int) else 200, len(rows) * rows.row_entries
-    if not backend.plan.forms_gram(centered.shape, k, stored, isinstance(rows, SparseRows)):
+    stored, is_sparse = len(rows) * rows.row_entries, isinstance(rows, SparseRows)
+    if not backend.plan.forms_gram(centered.shape, wanted, stored, is_sparse):
         return Normal(centered.T if _is_wide(centered) else centered), 0.0
 
     purpose = f"PCA in {short:,} dimensions"

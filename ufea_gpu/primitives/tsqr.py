@@ -36,8 +36,8 @@ class TsqrFactor(Record, kind="tsqr-factor"):
     @staticmethod
     def require_memory(backend: Backend, n_rows: int, width: int) -> None:
         n_bytes = 8 * width * min(12 * width, 3 * n_rows)
-        way_out = "Call fit on all the rows at once, sparse or memory-mapped."
-        backend.require_memory(n_bytes, f"A summary of {min(n_rows, width):,} x {width:,}", way_out)
+        remedy = "Call fit on all the rows at once, sparse or memory-mapped."
+        backend.require_memory(n_bytes, f"A summary of {min(n_rows, width):,} x {width:,}", remedy)
 
     def __len__(self) -> int:
         return self.n_rows

@@ -248,7 +248,7 @@ def _run(state: State, method: str, shape: tuple[int, ...], like: Any, rows: Row
     return by_chunks(compute, rows, rows.backend.empty(0) if like is None else like, shape)
 
 
-def varied(factor: TsqrFactor) -> TsqrFactor:
+def check_variance(factor: TsqrFactor) -> TsqrFactor:
     if not factor.factor.any():
         raise no_variance(len(factor))
     return factor

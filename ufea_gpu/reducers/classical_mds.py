@@ -75,7 +75,7 @@ class ClassicalMDS(DistanceReducer):
         if metric.is_euclidean:
             scaling = LinearEmbedding.fit(rows, k)
         else:
-            landmarks.within_memory("Classical MDS")
+            landmarks.require_memory("Classical MDS")
             distances = metric.among(rows)
             unit = distances.unit()
             gram = double_center(-0.5 * (distances / unit) ** 2)

@@ -85,7 +85,7 @@ class Isomap(GraphReducer):
         vertices = Vertices.distinct(rows, self.metric, self.metric_params, self._search())
         k = vertices.checked_components(self.n_components, len(vertices))
         landmarks = Landmarks.planned(self, "geodesics", rows, k, len(vertices))
-        landmarks.within_memory("Isomap")
+        landmarks.require_memory("Isomap")
 
         neighborhood, graph = vertices.connect(knn_graph(vertices.distances, vertices.search))
         geodesics = shortest_paths(graph)

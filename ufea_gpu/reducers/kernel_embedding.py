@@ -22,14 +22,15 @@ from ..primitives.eigen.orientation import axis_signs
 from ..primitives.eigen.sampled import sampled_residuals
 from ..primitives.operators import Centered, DenseSymmetric
 from ..primitives.pairwise import Pairwise
-from ..primitives.svd import PrincipalAxes, principal_axes
+from ..primitives.svd import PrincipalAxes, centered_svd
 from ..progress import stage, warn
 from .landmarks import Landmarks
 from .state import Fit
 
 Wanted: TypeAlias = int | float | None  # a number of axes, a share of the trace, or all
 
-MAX_RESIDUAL, RESIDUAL_PROBES = 0.03, 200
+# The Procrustes disparity is about twice the residual's square, where the eigenvalues stand apart.
+MAX_RESIDUAL, RESIDUAL_PROBES = {"kernel": 0.03, "geodesics": 0.05}, 200
 # A landmark feature counts if its eigenvalue is above these shares of the last wanted one's, and
 # of the most negative one's size. Below the second, it is noise that the extension magnifies.
 EIGENVALUE_RTOL, NEGATIVE_RTOL = 1e-3, 0.3
@@ -65,7 +66,7 @@ class KernelEmbedding(Record, kind="kernel-embedding"):
             with stage("landmarks"):
                 embedding = _nystrom(gram.matrix, landmarks.pick(count), wanted, unit)
                 residual = _residual(gram.matrix, embedding)
-            if residual <= MAX_RESIDUAL or not landmarks.is_auto:
+            if residual <= MAX_RESIDUAL[landmarks.problem] or not landmarks.is_auto:
                 break
         else:
             warn(
@@ -104,7 +105,7 @@ def _nystrom(matrix: Pairwise, landmarks: Array, wanted: Wanted, unit: float) ->
     """
     backend, xp, n_rows = matrix.backend, matrix.backend.xp, matrix.shape[0]
     gram = double_center(matrix.take(landmarks, landmarks))
-    # The features of a chunk are held at once, and a chunk of geodesics is all rows.
+    # A chunk's features must fit in memory. Geodesics come in one chunk, so they get fewer.
     tallest = next(iter(matrix.chunks(len(landmarks)))).stop
     limit = backend.plan.chunk_entries // tallest
     most = max(limit, 2 * wanted + 50) if isinstance(wanted, int) else math.inf
@@ -170,7 +171,7 @@ class LinearEmbedding(Record, kind="linear-embedding"):
     def fit(cls, rows: Rows, wanted: Wanted) -> LinearEmbedding:
         backend = rows.backend
         possible = min(wanted, *rows.shape) if isinstance(wanted, int) else wanted
-        axes, scores = principal_axes(rows, possible)
+        axes, scores = centered_svd(rows, possible)
         count = count_with_empty_axes(wanted, axes.rank)
         scores = axes.project(rows, axes.rank) if scores is None else scores[:, : axes.rank]
         factors = axis_signs(backend, scores, partial(sort_keys, rows)) * axes.centering.scale[0]

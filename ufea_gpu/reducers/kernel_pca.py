@@ -92,17 +92,19 @@ class KernelPCA(InvertibleReducer, LandmarkReducer):
         return self.kernel == "precomputed"
 
     def _fit(self, rows: Rows) -> tuple[KernelPcaFit, Array]:
-        kernel, wanted = self._checked_parameters(rows)
-        landmarks = Landmarks.planned(self, "kernel", rows, wanted)
-        scaling: KernelEmbedding | LinearEmbedding
-        if self._is_solved_as_pca(rows, wanted, landmarks):
-            scaling = LinearEmbedding.fit(_features(kernel, rows), wanted)
-        else:
-            matrix = kernel_matrix(rows, kernel=kernel.for_centering)
-            unit = safe_unit(matrix.typical_size() ** 0.5)
-            gram = double_center(matrix / unit / unit)
-            scaling = KernelEmbedding.from_top_eigenpairs(gram, wanted, unit, landmarks)
+        kernel, k = self._checked_parameters(rows)
+        landmarks = Landmarks.planned(self, "kernel", rows, k)
+        if self._is_solved_as_pca(rows, k, landmarks):
+            return self._record(kernel, rows, LinearEmbedding.fit(_features(kernel, rows), k))
 
+        matrix = kernel_matrix(rows, kernel=kernel.for_centering)
+        unit = safe_unit(matrix.typical_size() ** 0.5)
+        gram = double_center(matrix / unit / unit)
+        embedding = KernelEmbedding.from_top_eigenpairs(gram, k, unit, landmarks)
+        return self._record(kernel, rows, embedding)
+
+    def _record(self, kernel: Kernel, rows: Rows, scaling: Any) -> tuple[KernelPcaFit, Array]:
+        """Keep what transform needs, and learn the inverse map if that was asked for."""
         reference, inverse = Reference.of(rows, scaling.landmarks, self._is_pairwise), None
         if self.fit_inverse_transform and reference.rows:
             points = scaling.coordinates[ALL if scaling.landmarks is None else scaling.landmarks]
@@ -140,9 +142,9 @@ class InverseMap(Record, kind="inverse-map"):
     @classmethod
     def fit(cls, kernel: Kernel, points: Array, rows: Rows, alpha: float) -> InverseMap:
         backend, size, centering = rows.backend, len(rows), Centering.of(rows)
-        way_out = "Fit on fewer rows, or pass fit_inverse_transform=False."
+        remedy = "Fit on fewer rows, or pass fit_inverse_transform=False."
         n_bytes = 24 * size * (size + rows.shape[1])
-        backend.require_memory(n_bytes, f"The inverse map of {size:,} rows", way_out)
+        backend.require_memory(n_bytes, f"The inverse map of {size:,} rows", remedy)
         with stage("inverse map"):
             matrix = kernel_matrix(DenseRows(backend, points), kernel=kernel)
             diagonal = backend.arange(0, size)

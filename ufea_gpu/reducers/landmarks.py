@@ -35,16 +35,16 @@ class Landmarks(NamedTuple):
         count = count if count and count < n_rows else None
         return cls(count, is_auto, problem, rows, n_rows, model._is_pairwise)
 
-    def only_if_asked(self) -> Self:
+    def exact_if_auto(self) -> Self:
         """Keep "auto" exact, where landmarks would lose information."""
         return self._replace(count=None) if self.is_auto else self
 
-    def within_memory(self, method: str) -> Self:
+    def require_memory(self, method: str) -> Self:
         """Refuse at once a method whose matrix would not fit."""
         size = self.count or self.n_rows
-        way_out = "Pass n_landmarks='auto', or a number of landmarks."
+        remedy = "Pass n_landmarks='auto', or a number of landmarks."
         n_bytes = self.rows.backend.plan.exact_bytes(self.problem, size, self.rows.dtype)
-        self.rows.backend.require_memory(n_bytes, f"{method} on {size:,} rows", way_out)
+        self.rows.backend.require_memory(n_bytes, f"{method} on {size:,} rows", remedy)
         return self
 
     def attempts(self) -> Iterator[int | None]:

@@ -109,10 +109,10 @@ class Vertices:
         why = f"X has {len(self)} distinct rows{why}"
         return check_count("n_components", n_components, 1, most, why)
 
-    def thinned(self, model: Any, n_components: int) -> Self:
+    def subsampled(self, model: Any, n_components: int) -> Self:
         """Keep only landmarks as vertices, if a sparse eigenproblem on all would be too large."""
         landmarks = Landmarks.planned(model, "sparse", self.rows, n_components, len(self))
-        count = (landmarks.only_if_asked() if self.metric.is_precomputed else landmarks).count
+        count = (landmarks.exact_if_auto() if self.metric.is_precomputed else landmarks).count
         if not count:
             return self
         if isinstance(self.among_rows, StoredDistances):
@@ -123,7 +123,7 @@ class Vertices:
 
     @stage("graph")
     def connect(self, graph: NeighborGraph, directed: bool = False) -> tuple[Neighborhood, Graph]:
-        """Merge coincident vertices, join the components, and number near vertices alike."""
+        """Merge coincident vertices, join the components, and renumber for cache locality."""
         backend, search, index, inverse = graph.backend, self.search, self.index, self.inverse
         if merged := None if self.metric.is_euclidean else self._without_coincident(graph):
             return merged.connect(knn_graph(merged.distances, merged.search), directed)

@@ -10,7 +10,7 @@ import numpy as np
 from array_api_compat import is_array_api_obj
 from sklearn.utils.validation import check_is_fitted
 
-from ..backends import HOST, Array, Backend, Csr, to_host
+from ..backends import HOST, Array, Backend, to_host
 from ..data import Record, Rows
 
 
@@ -23,6 +23,7 @@ class Fit(Record):
 
     def transform(self, rows: Rows) -> Array:
         """Give new rows' coordinates, in float64 on the backend of the rows and this record."""
+        raise NotImplementedError
         raise NotImplementedError
 
     def transform_all(self, rows: Rows) -> Array:
@@ -54,7 +55,7 @@ class State:
 
 
 class Fitted:
-    """A public attribute: NumPy's copy of a part of the record, made when it is first read.
+    """A public attribute: a part of the record as read-only NumPy, made when it is first read.
 
     It is given by its dotted name in the record, or by a function of the reducer. With
     ``like_input`` it has the type of the training rows.
@@ -83,8 +84,9 @@ class Fitted:
 
 
 def _as_numpy(value: Any, dtype: str | None) -> Any:
-    if isinstance(value, Rows):
-        return value.host()
-    if isinstance(value, Csr):
-        return value.to_scipy()
-    return np.array(to_host(value), dtype) if is_array_api_obj(value) and value.ndim else value
+    value = value.host() if isinstance(value, Rows) else value
+    if not (is_array_api_obj(value) and value.ndim):
+        return value
+    array = np.asarray(to_host(value), dtype).view()
+    array.flags.writeable = False  # an edit would reach neither transform nor a file
+    return array

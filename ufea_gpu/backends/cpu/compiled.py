@@ -66,8 +66,8 @@ class CompiledOps(ScipyOps):
 
     def stress_step(self, targets: Array, weights: Array, points: Array, anchors: Array) -> Pair:
         totals, gradient = np.empty(len(points)), np.empty(tuple(points.shape))
-        tables = _view(targets), None if weights is None else _view(weights)
-        args = (*tables, _view(points), lanes.padded_rows(_view(anchors).T), None, totals, gradient)
+        inputs = _view(targets), _view(points), lanes.padded_rows(_view(anchors).T)
+        args = inputs, None if weights is None else _view(weights), None, (totals, gradient)
         in_parallel(stress.stress_step, args, len(points), 4 * gradient.size * len(anchors))
         return self.backend.asarray(totals), self.backend.asarray(gradient)
 
@@ -79,13 +79,10 @@ class CompiledOps(ScipyOps):
         in_parallel(csr_matmul, args, n_rows, matrix.nnz * width)
         return self.backend.asarray(result)
 
-    def expm1(self, tile: Array, factor: float) -> Array:
-        return self._exponentiate(tile, factor, as_tanh=False)
-
     def tanh(self, tile: Array) -> Array:
-        return self._exponentiate(tile, 1.0, as_tanh=True)
+        return self.expm1(tile, 1.0, as_tanh=True)
 
-    def _exponentiate(self, tile: Array, factor: float, as_tanh: bool) -> Array:
+    def expm1(self, tile: Array, factor: float, as_tanh: bool = False) -> Array:
         values = _view(tile).reshape(-1)
         n_whole, n_left = divmod(len(values), lanes.LANES)
         in_parallel(lanes.exponentiate, (values, factor, as_tanh), n_whole, len(values))
@@ -97,12 +94,11 @@ class CompiledOps(ScipyOps):
 
     def pair_stress(self, targets: Array, weights: Array | None, points: Array) -> Pair:
         """Visit each pair once, reading only the lower triangles."""
-        tables = _view(targets), None if weights is None else _view(weights)
-        here = _view(points)
+        here, weights = _view(points), None if weights is None else _view(weights)
         axes = lanes.padded_rows(here.T)
         totals, gradient = np.empty(len(here)), np.empty(here.shape)
         anchor_gradient = lanes.aligned_zeros(BANDS * axes.size).reshape(BANDS, *axes.shape)
-        args = ((*tables, here, axes), anchor_gradient, (totals, gradient))
+        args = ((_view(targets), here, axes), weights), anchor_gradient, (totals, gradient)
         in_parallel(stress.stress_bands, args, BANDS, 2 * here.size * len(here))
         gradient += anchor_gradient.sum(axis=0).T[: len(here)]
         return self.backend.asarray(totals.sum()), self.backend.asarray(2 * gradient)

@@ -10,17 +10,10 @@ from .lanes import LANES, aligned_zeros, inverse_root, load, spread, store
 
 @kernel()
 def stress_step(
-    targets: np.ndarray,
-    weights: np.ndarray | None,
-    points: np.ndarray,
-    anchor_axes: np.ndarray,
-    anchor_gradient: np.ndarray | None,
-    totals: np.ndarray,
-    gradient: np.ndarray,
-    start: int,
-    stop: int,
+    inputs: tuple, weights: Any, anchor_gradient: Any, outputs: tuple, start: int, stop: int
 ) -> None:
     """With ``anchor_gradient``, visit only earlier anchors, and add each pair's share there."""
+    (targets, points, anchor_axes), (totals, gradient) = inputs, outputs
     (n_axes, stride), n_anchors = anchor_axes.shape, targets.shape[1]
     row_gradient, last = aligned_zeros(n_axes * LANES).reshape(n_axes, LANES), np.empty((2, LANES))
     for row in range(start, stop):
@@ -87,9 +80,9 @@ def _planar_run(operands: tuple, anchor_gradient: np.ndarray | None, stop: int) 
 
 
 @kernel()
-def stress_bands(inputs: tuple, by_band: np.ndarray, outputs: tuple, start: int, stop: int) -> None:
+def stress_bands(job: tuple, by_band: np.ndarray, outputs: tuple, start: int, stop: int) -> None:
     """Cut the lower triangle into bands of equal area, each with an anchor gradient of its own."""
     for band in range(start, stop):
-        first = round(len(inputs[0]) * np.sqrt(band / len(by_band)))
-        last = round(len(inputs[0]) * np.sqrt((band + 1) / len(by_band)))
-        stress_step(*(*inputs, by_band[band], *outputs, first, last))
+        first = round(len(outputs[0]) * np.sqrt(band / len(by_band)))
+        last = round(len(outputs[0]) * np.sqrt((band + 1) / len(by_band)))
+        stress_step(job[0], job[1], by_band[band], outputs, first, last)

@@ -38,7 +38,7 @@ def thread_count() -> int:
 
 def in_parallel(kernel: Callable[..., None], args: tuple, n_items: int, work: int) -> None:
     """Call ``kernel(*args, start, stop)`` over ``range(n_items)``, about ``work`` operations."""
-    n_threads = _threads_for(work, n_items)
+    n_threads = threads_for(work, n_items)
     n_chunks = n_threads * (1 + work // (WORK_PER_TASK * n_threads))
     chunks = spans(n_items, max(1, -(-n_items // n_chunks)))
     parallel_map(lambda chunk: kernel(*args, chunk.start, chunk.stop), chunks, work)
@@ -57,7 +57,7 @@ def parallel_map(function: Callable[[Any], Any], items: Iterable[Any], work: int
                 return
             results[place] = function(item)
 
-    n_threads, helpers = _threads_for(work, len(results)), []
+    n_threads, helpers = threads_for(work, len(results)), []
     token = _n_sharing.set(_n_sharing.get() * n_threads)
     try:
         for _ in range(n_threads - 1):  # a copy of the context carries NumPy's error state too
@@ -72,6 +72,6 @@ def parallel_map(function: Callable[[Any], Any], items: Iterable[Any], work: int
     return results
 
 
-def _threads_for(work: int, n_items: int) -> int:
+def threads_for(work: int, n_items: int) -> int:
     wanted = min(work // WORK_PER_THREAD, n_items)
     return max(1, min(wanted, thread_count() // _n_sharing.get())) if wanted > 1 else 1

@@ -78,11 +78,11 @@ class Encoder:
 
 def _refusal(value: Any, where: str) -> str:
     if callable(value):
-        what, way_out = "a function", "Name a built-in option (for a metric, also 'precomputed')"
+        what, remedy = "a function", "Name a built-in option (for a metric, also 'precomputed')"
     else:
         what = f"of the class {type(value).__name__}"
-        way_out = "Leave it out or use the default, save the reducer by itself"
+        remedy = "Leave it out or use the default, save the reducer by itself"
     return (
         f"Cannot save {where}: it is {what}, and a saved model holds only data and classes that "
-        f"ufea_gpu knows. {way_out}, or use pickle if only you will write the file."
+        f"ufea_gpu knows. {remedy}, or use pickle if only you will write the file."
     )

@@ -14,7 +14,7 @@ from sklearn.base import BaseEstimator
 from ...backends import HOST
 from ...data import Record
 from ...reducers import REDUCERS, Reducer
-from ...reducers.state import State
+from ...reducers.state import Fitted, State
 from .consistency import check_consistent
 
 # A kind never changes, wherever its class moves. Each record declares its own.
@@ -80,7 +80,8 @@ def built(kind: str, version: int, fields: dict[str, Any]) -> Any:
         instance._state = State(fields.pop("record"), np.dtype(fields.pop("dtype")).name)
         instance.plan_ = HOST.plan
     for name, value in fields.items():
-        hides_a_method = hasattr(inspect.getattr_static(cls, name, None), "__get__")
+        member = inspect.getattr_static(cls, name, None)
+        hides_a_method = hasattr(member, "__get__") and not isinstance(member, Fitted)
         if hides_a_method or name[0] == "_" or name in UNSTORED:
             raise ValueError(f"{cls.__name__} has no field {name!r}")
         setattr(instance, name, value)

@@ -54,15 +54,8 @@ def table_from_grid(grid: Grid, options: ReadingOptions, doubt_points: bool = Fa
             f"{row_place(int(is_text.argmax()))} holds text, but stands among the samples. Delete "
             "the columns that describe the features, except the first, which names them."
         )
-    return Table(
-        header,
-        numbers.reshape(body.shape),
-        is_word,
-        lambda column: grid.take(body[:, column]),
-        row_place,
-        id_columns,
-        notes=notes,
-    )
+    numbers, text = numbers.reshape(body.shape), lambda column: grid.take(body[:, column])
+    return Table(header, numbers, is_word, text, row_place, id_columns, notes=notes)
 
 
 def _count_name_columns(grid: Grid, is_headed: bool) -> int:

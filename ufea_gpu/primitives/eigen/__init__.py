@@ -82,7 +82,7 @@ def leading_eigenpairs(operator: Operator, wanted: int | float, total: float) ->
     if isinstance(wanted, int):
         return eigenpairs(operator, wanted)
     most, plan = operator.dimension, operator.backend.plan
-    k = most if most <= 1000 else 24
+    k = most if plan.eigensolver(most, 72) == "dense" else 24  # if the second try would be dense
     while True:
         found = eigenpairs(operator, k)
         count = count_for_share(found.values, wanted, total)
@@ -102,9 +102,9 @@ def _stored(rows: Rows) -> Operator:
     if isinstance(rows, SparseRows):
         matrix = rows.values.astype("float64")
         return SparseSymmetric((matrix + matrix.T) * 0.5, semidefinite=False)
-    backend, way_out = rows.backend, "Pass a function that multiplies by the matrix."
+    backend, remedy = rows.backend, "Pass a function that multiplies by the matrix."
     n_bytes = backend.plan.exact_bytes("kernel", len(rows), rows.dtype)
-    backend.require_memory(n_bytes, f"A dense eigenproblem on {len(rows):,} rows", way_out)
+    backend.require_memory(n_bytes, f"A dense eigenproblem on {len(rows):,} rows", remedy)
     operator = PackedSymmetric(Table(rows, symmetric=True))
     operator.priority = None
     return operator

@@ -12,7 +12,7 @@ from typing import TypeAlias
 import numpy as np
 from scipy.spatial import KDTree
 
-from ...backends import Array, spans, thread_count, to_host
+from ...backends import Array, spans, threads_for, to_host
 from ...data import ALL, Index
 from ..graph import Graph
 from ..pairwise import Euclidean, Pairwise, StoredDistances
@@ -103,7 +103,7 @@ def _tree_search(distances: Euclidean, index: Index, count: int) -> Candidates:
     rows, send = distances.scaled(distances.rows), distances.backend.asarray
     tree = rows.prepared("tree", lambda: KDTree(rows.host()))
     points = to_host(distances.scaled(distances.queries).dense(index))
-    workers = thread_count() if len(points) > 1000 else 1
+    workers = threads_for(1000 * len(points), len(points))
     lengths, columns = map(send, tree.query(points, np.arange(1, count + 1), workers=workers))
     lengths = distances.from_sums(lengths**2)
     return Candidates(columns, lengths, lengths[:, -1])

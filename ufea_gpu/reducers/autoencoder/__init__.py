@@ -6,14 +6,14 @@ import math
 from dataclasses import replace
 from functools import partial
 
-from ...backends import Array, Backend, load_backend
+from ...backends import Array
+from ...backends.selection import torch_beside
 from ...data import Rows
 from ...data.centered import CenteredRows, Centering
 from ...data.distinct import sort_keys
 from ...data.parameters import check_count, check_flag, check_number, check_option, random_generator
 from ...primitives.eigen.orientation import axis_signs
 from ...primitives.svd import full_rank_axes
-from ...progress import stage, warn
 from ..base import InvertibleReducer, with_init
 from ..state import Fit, Fitted
 from .layers import ACTIVATIONS, Mlp, OutputLayer, Settings
@@ -83,16 +83,14 @@ class Autoencoder(InvertibleReducer):
     _work = "network"
 
     def _fit(self, rows: Rows) -> tuple[AutoencoderFit, Array]:
-        settings, trainer = self._settings(rows), _training_backend(rows.backend)
+        settings = self._settings(rows)
         from .training import train  # which imports torch
 
         centering, encoder, decoder = self._linear_start(rows, settings)
         output = OutputLayer(centering, None if self.loss == "bce" else OutputLayer.limits_of(rows))
-        with stage("training"), trainer.activate():
-            encoder, decoder, losses = train(trainer, rows, output, (encoder, decoder), settings)
+        encoder, decoder, losses = train(rows, encoder, decoder, output, settings)
 
-        signs = rows.backend.full(len(encoder.offset), 1.0)
-        fit = AutoencoderFit(encoder, decoder, output, signs, losses).to(rows.backend)
+        fit = AutoencoderFit(encoder, decoder, output, 1.0, losses).to(rows.backend)
         codes = fit.transform(rows)
         signs = axis_signs(rows.backend, codes, partial(sort_keys, rows))
         return replace(fit, signs=signs), codes * signs
@@ -122,6 +120,7 @@ class Autoencoder(InvertibleReducer):
             n_held_out=n_held_out if self.early_stopping else 0,
             patience=check_count("n_iter_no_change", self.n_iter_no_change),
             generator=random_generator(self.random_state),
+            backend=torch_beside(rows.backend),
         )
 
     def _linear_start(self, rows: Rows, settings: Settings) -> tuple[Centering, Mlp, Mlp]:
@@ -161,16 +160,3 @@ class AutoencoderFit(Fit, kind="autoencoder-fit"):
         backend, block = coordinates.backend, coordinates.dense
         output = self.decoder.apply(backend, lambda s: block(s) * self.signs, len(coordinates))
         return self.output.rebuild(backend, output)
-
-
-def _training_backend(backend: Backend) -> Backend:
-    """Find torch on the rows' device."""
-    try:
-        return load_backend("torch", backend.label, backend.plan)
-    except ImportError as error:
-        try:
-            on_cpu = load_backend("torch", "cpu")
-        except ImportError:
-            raise type(error)(f"The autoencoder trains with torch. {error}") from error
-        warn(f"Training the autoencoder on the CPU. {error}", UserWarning)
-        return on_cpu

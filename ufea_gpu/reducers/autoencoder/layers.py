@@ -34,6 +34,7 @@ class Settings:
     n_held_out: int
     patience: int
     generator: Any
+    backend: Backend
 
 
 class Mlp(Record, kind="mlp"):

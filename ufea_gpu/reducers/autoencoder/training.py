@@ -12,7 +12,7 @@ import torch
 from ...backends import Array, Backend, spans
 from ...data import ALL, Rows, SparseRows, StreamedRows
 from ...data.centered import CenteredRows
-from ...progress import warn
+from ...progress import stage, warn
 from .layers import Mlp, OutputLayer, Settings
 
 PROGRESS = 2e-3  # the share by which the loss must fall to count as progress
@@ -49,16 +49,15 @@ class _TrainableMlp:
         return replace(self._start, weights=weights, biases=biases)
 
 
-def train(
-    backend: Backend, rows: Rows, output_layer: OutputLayer, starts: tuple, settings: Settings
-) -> tuple[Mlp, Mlp, list[float]]:
+@stage("training")
+def train(rows: Rows, encoder: Mlp, decoder: Mlp, output: OutputLayer, settings: Settings) -> tuple:
     """Run Adam, halving its rate on plateaus, and keep the epoch with the lowest judged loss."""
-    generator, centered = settings.generator, CenteredRows(rows, output_layer.centering)
-    with torch.inference_mode(False), torch.enable_grad():
-        encode = _TrainableMlp(backend, starts[0], settings.widths, generator)
-        decode = _TrainableMlp(backend, starts[1], settings.widths[::-1], generator)
-        compare = _loss_function(backend, output_layer)
-        batches = _batch_source(backend, centered, settings.batch_size)
+    backend, generator = settings.backend, settings.generator
+    with backend.activate(), torch.inference_mode(False), torch.enable_grad():
+        encode = _TrainableMlp(backend, encoder, settings.widths, generator)
+        decode = _TrainableMlp(backend, decoder, settings.widths[::-1], generator)
+        compare = _loss_function(backend, output)
+        batches = _batch_source(backend, CenteredRows(rows, output.centering), settings.batch_size)
         noise = torch.Generator(backend.device)
 
         def loss_of(batch: Array) -> Array:
@@ -70,7 +69,7 @@ def train(
         def permutation(size: int) -> Array:
             return torch.argsort(backend.noise(size, 1, int(generator.integers(2**31)))[:, 0])
 
-        shuffled = permutation(centered.shape[0])
+        shuffled = permutation(len(rows))
         learned = shuffled[settings.n_held_out :]
         judged = shuffled[: settings.n_held_out] if settings.n_held_out else learned[:EPOCH_ROWS]
 

@@ -13,8 +13,7 @@ from ...data.blocks import Blocks
 from ...data.centered import CenteredRows, Centering
 from ...data.inputs import read_rows
 from ...data.parameters import check_count, check_number, check_option, random_generator
-from ...progress import stage, warn
-from ..base import InvertibleReducer, varied, with_init
+from ..base import InvertibleReducer, check_variance, with_init
 from ..state import Fit, Fitted, State
 from .unmixing import CONTRASTS, FixedPoint
 from .whitening import Whitening, WhiteRows
@@ -81,20 +80,14 @@ class FastICA(InvertibleReducer):
         white = WhiteRows(rows, whitening, self.plan_)
 
         iteration = FixedPoint(white, self.fun, self.max_iter, self.tol)
-        unmix = iteration.parallel if self.algorithm == "parallel" else iteration.deflation
-        with stage("unmixing"):
-            rotation, n_iter, converged = unmix(self._start(len(whitening.matrix)))
-        if not converged:
-            warn(
-                f"FastICA did not converge in {self.max_iter} iterations. Raise max_iter or tol, "
-                "or ask for fewer components: nearly Gaussian sources cannot be told apart."
-            )
+        rotation, n_iter = iteration.solve(self.algorithm, self._start(len(whitening.matrix)))
         rotation = white.signed(whitening.by_variance(rotation) if self.whiten else rotation)
 
         length = math.sqrt(len(rows)) if self.whiten == "arbitrary-variance" else 1.0
-        maps = rotation @ whitening.matrix / length, rotation @ whitening.inverse * length
-        fit = IcaFit(whitening.centering, *maps, whitening.reported, n_iter)
-        return fit, None if white.held is None else white.held @ (rotation.T / length)
+        unmixing = rotation @ whitening.matrix / length
+        mixing = rotation @ whitening.inverse * length
+        fit = IcaFit(whitening.centering, unmixing, mixing, whitening.sklearn_whitening, n_iter)
+        return fit, None if white.cached is None else white.cached @ (rotation.T / length)
 
     def _fit_blocks(self, blocks: Blocks, **options: Any) -> None:
         self._state = State(self._fit(blocks)[0], blocks.dtype)
@@ -107,7 +100,7 @@ class FastICA(InvertibleReducer):
         check_number("tol", self.tol, 0)
 
     def _whitening(self, rows: Rows | Blocks) -> Whitening:
-        table = varied(self._tsqr_factor(rows)) if isinstance(rows, Blocks) else rows
+        table = check_variance(self._tsqr_factor(rows)) if isinstance(rows, Blocks) else rows
         if self.whiten:
             return Whitening.fit(table, self.n_components)
         width, why = rows.shape[1], "whiten=False keeps every column"

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from ...backends import Array, Ops, ops_for
 from ...data import Rows
+from ...progress import stage, warn
 from .whitening import WhiteRows
 
 STALL = 8  # iterations without a new smallest change, after which the step is halved
@@ -51,21 +52,29 @@ class Unmixing(NamedTuple):
 
 
 class FixedPoint(NamedTuple):
-    """The iteration under a contrast. Each method takes a square start, and finds its rows."""
+    """The iteration under one of the contrasts."""
 
     white: WhiteRows
     fun: str
     max_iter: int
     tol: float
 
-    def parallel(self, start: Array) -> Unmixing:
-        """Find all directions at once, with a symmetric decorrelation after each step."""
-        return self._iterate(self.white.backend.asarray(start), ops_for(self.white.backend).polar)
+    @stage("unmixing")
+    def solve(self, algorithm: str, start: Array) -> tuple[Array, int]:
+        """Find the directions all at once, by symmetric decorrelation, or by deflation."""
+        start, decorrelate = self.white.backend.asarray(start), ops_for(self.white.backend).polar
+        is_parallel = algorithm == "parallel"
+        found = self._iterate(start, decorrelate) if is_parallel else self._deflation(start)
+        if not found.converged:
+            warn(
+                f"FastICA did not converge in {self.max_iter} iterations. Raise max_iter or tol, "
+                "or ask for fewer components: nearly Gaussian sources cannot be told apart."
+            )
+        return found.rotation, found.n_iter
 
-    def deflation(self, start: Array) -> Unmixing:
+    def _deflation(self, start: Array) -> Unmixing:
         """Find one direction after another, each orthogonal to those before it."""
-        xp, start = self.white.backend.xp, self.white.backend.asarray(start)
-        taken, n_iter, converged = start[:0], 0, True
+        xp, taken, n_iter, converged = self.white.backend.xp, start[:0], 0, True
 
         def unit_remainder(row: Array) -> Array:
             for _ in range(2):

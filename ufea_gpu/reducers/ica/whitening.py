@@ -22,7 +22,7 @@ class Whitening(Record):
     centering: Centering
     matrix: Array
     inverse: Array
-    reported: Array | None  # the first, as scikit-learn's whitening_ has it
+    sklearn_whitening: Array | None  # the first, as scikit-learn's whitening_ has it
 
     @classmethod
     def fit(cls, rows: Rows | TsqrFactor, n_components: Any) -> Self:
@@ -54,19 +54,19 @@ class WhiteRows:
     def __init__(self, rows: Rows | Blocks, whitening: Whitening, plan: Plan) -> None:
         self.n_rows, self._rows, self._whiten = len(rows), rows, whitening.apply
         self.backend = rows.backend if isinstance(rows, Rows) else HOST
-        self.held: Rows | None = None  # all of them, if they are here
+        self.cached: Rows | None = None  # all of them, if they are here
         is_small = len(rows) * (width := len(whitening.matrix)) <= plan.kept_entries
         if isinstance(rows, Blocks) and is_small:
             self._rows = rows.persisted(lambda part: whitening.apply(part).values, width)
             self._whiten = lambda rows: rows
         elif isinstance(rows, Rows) and (is_small or not isinstance(rows, StreamedRows)):
-            self.held = whitening.apply(rows)
+            self.cached = whitening.apply(rows)
 
     def map(self, function: Callable[[Rows], Array]) -> list[Array]:
         rows, whiten = self._rows, self._whiten
         if isinstance(rows, Blocks):
             return rows.map(lambda part: to_host(function(whiten(part))))
-        parts = [self.held] if self.held else map(whiten, map(rows.take, rows.chunks()))
+        parts = [self.cached] if self.cached else map(whiten, map(rows.take, rows.chunks()))
         return list(map(function, parts))
 
     def signed(self, rotation: Array) -> Array:

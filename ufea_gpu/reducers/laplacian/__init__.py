@@ -96,10 +96,10 @@ class LaplacianEigenmaps(GraphReducer):
         search = Search(self.n_neighbors, method=self.neighbor_search)
         vertices = Vertices.distinct(rows, self.metric, self.metric_params, search)
         k = vertices.checked_components(self.n_components, len(vertices) - 1)
-        vertices = vertices.thinned(self, k)
+        vertices = vertices.subsampled(self, k)
 
         neighborhood, graph = vertices.connect(knn_graph(vertices.distances, vertices.search))
-        kernel = self._kernel(graph, vertices, neighborhood)
+        kernel = self._heat_kernel(graph, vertices, neighborhood)
         weights = kernel.weigh(graph) * 0.5
         weights = weights + weights.T
         axes, values = _bottom_eigenpairs(weights, k)
@@ -110,7 +110,7 @@ class LaplacianEigenmaps(GraphReducer):
     def _fit_affinities(self, rows: Rows) -> tuple[LaplacianFit, Array]:
         why = f"X has {len(rows)} rows"
         k = check_count("n_components", self.n_components, 1, len(rows) - 1, why)
-        if Landmarks.planned(self, "sparse", rows, k).only_if_asked().count:
+        if Landmarks.planned(self, "sparse", rows, k).exact_if_auto().count:
             raise ValueError("Affinities lack the distances for landmarks. Pass n_landmarks=None.")
         weights, n_pieces = join_weakly(checked_affinities(rows, is_training=True))
         warn_of_components(n_pieces, "weak links", "the affinities between them")
@@ -120,15 +120,15 @@ class LaplacianEigenmaps(GraphReducer):
         fit = LaplacianFit(neighborhood, None, axes, values, weights, None)
         return fit.standardized(rows)
 
-    def _kernel(self, graph: Graph, vertices: Vertices, neighborhood: Neighborhood) -> HeatKernel:
+    def _heat_kernel(self, graph: Graph, vertices: Vertices, linked: Neighborhood) -> HeatKernel:
         if self.affinity == "connectivity":
             return HeatKernel(None, 0.0)
         if not isinstance(self.sigma, str):
-            return HeatKernel.fit(graph, float(self.sigma), by_rule=False)
+            return HeatKernel.fit(graph, float(self.sigma), is_auto=False)
         if self.sigma == "auto":
-            return HeatKernel.fit(graph, neighborhood.reach, by_rule=True)
-        distances = vertices.among_rows.take(neighborhood.index, neighborhood.index)
-        return HeatKernel.fit(graph, silverman_width(distances), by_rule=True)
+            return HeatKernel.fit(graph, linked.reach, is_auto=True)
+        distances = vertices.among_rows.take(linked.index, linked.index)
+        return HeatKernel.fit(graph, silverman_width(distances), is_auto=True)
 
     def _check_parameters(self) -> None:
         check_option("affinity", self.affinity, ("heat", "connectivity", "precomputed"))

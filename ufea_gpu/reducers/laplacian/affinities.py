@@ -13,7 +13,7 @@ from ...primitives.pairwise import Pairwise, check_not_negative, check_symmetric
 
 # No edge weighs less than this share of the heaviest. Lighter ones would cut outliers off, and
 # each would take an axis for itself. A width that the user chose is honoured for longer.
-LIGHTEST_BY_RULE = 1e-4
+LIGHTEST_IF_AUTO = 1e-4
 LIGHTEST = 1e-8
 SPREAD_SAMPLE = 1000
 
@@ -25,9 +25,9 @@ class HeatKernel(Record, kind="heat-kernel"):
     floor: float
 
     @classmethod
-    def fit(cls, graph: Graph, width: float, by_rule: bool) -> Self:
+    def fit(cls, graph: Graph, width: float, is_auto: bool) -> Self:
         heaviest = float(cls(width, 0.0).weigh(graph).data.max()) if width else 0.0
-        floor = (LIGHTEST_BY_RULE if by_rule else LIGHTEST) * heaviest
+        floor = (LIGHTEST_IF_AUTO if is_auto else LIGHTEST) * heaviest
         if not floor > 1e-300:
             raise ValueError(
                 f"sigma={width:g} is so small beside the distances between neighbours (median "
@@ -79,6 +79,6 @@ def join_weakly(weights: Graph) -> tuple[Graph, int]:
     hubs = by_degree[np.unique(labels[by_degree], return_index=True)[1]]
     center = hubs[np.bincount(labels).argmax()]
     others = backend.asarray(hubs[hubs != center])
-    light = backend.full(len(others), LIGHTEST_BY_RULE * float(weights.data.max()))
+    light = backend.full(len(others), LIGHTEST_IF_AUTO * float(weights.data.max()))
     links = Csr.from_entries(backend, (others, others * 0 + int(center), light), weights.shape)
     return weights + links + links.T, n_components

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -97,11 +98,12 @@ class LocallyLinearEmbedding(GraphReducer):
         neighborhood, graph = vertices.connect(graph, directed=self.method == "standard")
 
         patches = Patches(graph, neighborhood.rows, neighborhood.rows)
-        cost = _cost(patches, self.method, k, reg)
-        found, ltsa_share = _bottom_eigenpairs(cost, k), 0.0
-        if self.method == "hessian" and _has_collapsed(found, patches, vertices.search.n_neighbors):
-            both = cost.factors[0] + patches.alignment_matrix("ltsa", k, reg) * LTSA_SHARE
-            found, ltsa_share = _bottom_eigenpairs(SparseSymmetric(both, True), k), LTSA_SHARE
+        if self.method == "standard":
+            weights = patches.reconstruction_weights(reg)
+            cost = Normal(Csr.identity(rows.backend, graph.shape[0]) - weights)
+            found, ltsa_share = _bottom_eigenpairs(cost, k), 0.0
+        else:
+            found, ltsa_share = _aligned(patches, self.method, k, reg, neighborhood.n_neighbors)
 
         error = float(np.maximum(found.values, 0).sum())
         fit = LleFit(neighborhood, vertices.landmarks, found.vectors, reg, error, ltsa_share)
@@ -121,15 +123,17 @@ class LocallyLinearEmbedding(GraphReducer):
             )
         why = f" and {rows.shape[1]} columns, and method={self.method!r}"
         k = vertices.checked_components(self.n_components, most, why)
-        return replace(vertices, fewest_neighbors=fewest(k)).thinned(self, k), k, reg
+        return replace(vertices, fewest_neighbors=fewest(k)).subsampled(self, k), k, reg
 
 
-@stage("local problems")
-def _cost(patches: Patches, method: str, k: int, reg: float) -> Operator:
-    if method == "standard":
-        identity = Csr.identity(patches.backend, patches.graph.shape[0])
-        return Normal(identity - patches.reconstruction_weights(reg))
-    return SparseSymmetric(patches.alignment_matrix(method, k, reg), semidefinite=True)
+def _aligned(patches: Patches, method: str, k: int, reg: float, n_neighbors: Any) -> tuple:
+    """Solve another method's alignment matrix, with the share of LTSA's that must be added."""
+    matrix = patches.alignment_matrix(method, k, reg)
+    found = _bottom_eigenpairs(SparseSymmetric(matrix, semidefinite=True), k)
+    if method != "hessian" or not _has_collapsed(found, patches, n_neighbors):
+        return found, 0.0
+    matrix += patches.alignment_matrix("ltsa", k, reg) * LTSA_SHARE
+    return _bottom_eigenpairs(SparseSymmetric(matrix, semidefinite=True), k), LTSA_SHARE
 
 
 def _bottom_eigenpairs(cost: Operator, k: int) -> Eigenpairs:

@@ -12,6 +12,7 @@ import numpy as np
 
 from ...backends import Array, Backend, Csr, spans, to_host
 from ...data import Rows, safe_unit
+from ...progress import stage
 
 VARIANCE_RTOL = 1e-13  # a direction with a smaller share of a patch's variance is rounding
 
@@ -59,6 +60,7 @@ class Patches:
         stack /= xp.where(traces > 0, traces, 1.0)[:, None, None]
         return stack
 
+    @stage("local problems")
     def reconstruction_weights(self, reg: float) -> Csr:
         """Find the weights, summing to 1, with which each centre's neighbours best rebuild it."""
         weights = self.backend.empty(self.graph.nnz)
@@ -66,6 +68,7 @@ class Patches:
             weights[batch.edges] = _weights(self.backend, batch.grams, reg)
         return self.graph.with_data(weights)
 
+    @stage("local problems")
     def alignment_matrix(self, method: str, dimension: int, reg: float) -> Csr:
         """Add up each patch's penalty on functions of its points, the centre first."""
         penalty: Callable[[Backend, Array, int], Array]

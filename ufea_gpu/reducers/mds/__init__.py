@@ -119,16 +119,22 @@ class MDS(DistanceReducer):
 
         starts = Starts(rows, metric, landmarks, self.init if init is None else init, k)
         stress = self._stress(distances / unit, k, checked_pair_weights(self.weights, rows))
-        configurations = starts.draw(stress, unit, self.n_init, self.random_state)
-        stress = stress if self.metric_mds else OrdinalStress(stress)
-        best = self._best_descent(stress, configurations, starts.is_rough)
-        points, monotone = stress.settled(best.points)
+        initial = starts.classical_or_random(stress, unit, self.n_init, self.random_state)
+        objective = stress if self.metric_mds else OrdinalStress(stress)
+        solution = self._minimize(objective, initial, starts.first_needs_smacof)
 
-        source = Dissimilarities.of(rows, metric, landmarks)
-        outcome = self._reported(best.stress, stress, points, unit), best.n_iter
-        fit = MdsFit(source, landmarks, points, unit, self._is_sammon, monotone, *outcome)
-        fit = self._with_stress_of_all_rows(fit.oriented(rows), all_distances)
+        fit = self._record(rows, metric, landmarks, unit, objective, solution)
+        fit = self._with_stress_of_all_rows(fit, all_distances)
         return fit, fit.embedding
+
+    def _record(
+        self, rows: Rows, metric: Metric, index: Array, unit: float, stress: Stress, best: Solution
+    ) -> MdsFit:
+        points, monotone = stress.centered_with_map(best.points)
+        value = self._reported(best.stress, stress, points, unit)
+        source = Dissimilarities.of(rows, metric, index)
+        fit = MdsFit(source, index, points, unit, self._is_sammon, monotone, value, best.n_iter)
+        return fit.oriented(rows)
 
     def _fit_blocks(self, blocks: Blocks, **options: Any) -> None:
         if not all(isinstance(v, str | None) for v in (self.init, self.weights, options["init"])):
@@ -158,10 +164,10 @@ class MDS(DistanceReducer):
         landmarks = Landmarks.planned(self, problem, rows, k)
         # Landmarks would drop the given weights, and could leave a row with no known distance.
         has_gaps = landmarks.count and self._is_pairwise and rows.first_cell(rows.backend.xp.isnan)
-        landmarks = landmarks.only_if_asked() if has_weights or has_gaps else landmarks
+        landmarks = landmarks.exact_if_auto() if has_weights or has_gaps else landmarks
         if landmarks.count and has_weights:
             raise ValueError("An array of weights needs all pairs. Pass n_landmarks=None.")
-        count = landmarks.within_memory("MDS").count
+        count = landmarks.require_memory("MDS").count
         return landmarks.pick(count) if count else None
 
     @stage("distances")
@@ -171,10 +177,10 @@ class MDS(DistanceReducer):
         return Stress(distances, k, plan.storage_dtype(dtype, distances.shape[0]), weights)
 
     @stage("descent")
-    def _best_descent(self, objective: Stress, starts: list[Array], is_rough: bool) -> Solution:
-        best = minimize_stress(objective, starts[0], self.max_iter, self.eps, is_rough)
+    def _minimize(self, objective: Stress, starts: list[Array], smacof_first: bool) -> Solution:
+        best = minimize_stress(objective, starts[0], self.max_iter, self.eps, smacof_first)
         for start in starts[1:]:
-            other = minimize_stress(objective, start, self.max_iter, self.eps, is_rough=True)
+            other = minimize_stress(objective, start, self.max_iter, self.eps, smacof_first=True)
             best = other if other.stress < best.stress * (1 - 1e-9) else best
         if not best.converged:
             warn(f"MDS did not converge in {self.max_iter} iterations. Raise max_iter or eps.")

@@ -59,11 +59,11 @@ class _InverseHessian:
 
 
 def minimize_stress(
-    stress: Stress, start: Array, max_iter: int, eps: float, is_rough: bool
+    stress: Stress, start: Array, max_iter: int, eps: float, smacof_first: bool
 ) -> Solution:
     """Descend until the last few steps together gain less than ``eps`` of the squared targets.
 
-    From a rough start, long steps leap into worse minima, so SMACOF's short ones go first.
+    From a random or given start, long steps leap into worse minima, so SMACOF's go first.
     """
     backend, xp, where = stress.backend, stress.backend.xp, stress.backend.xp.where
     total = stress.total
@@ -77,7 +77,7 @@ def minimize_stress(
     inverse_hessian, points = _InverseHessian(backend, guttman), start.ravel()
     (value, gradient), earlier = evaluate(points), backend.full(PATIENCE, math.inf)
     step, n_iter = backend.full((), 1.0), backend.full((), 0.0)
-    is_smacof = backend.full((), is_rough and stress.is_metric, "bool")
+    is_smacof = backend.full((), smacof_first and stress.is_metric, "bool")
     converged, is_done = backend.full((), False, "bool"), backend.full((), False, "bool")
 
     for _ in backend.steps(until=is_done):  # each is one trial of a backtracking line search

@@ -66,7 +66,7 @@ class OrdinalStress(Stress):
         """Sum the weighted squared distances over pairs."""
         return float(self._sum_of_squares(self._distances(points)))
 
-    def settled(self, points: Array) -> tuple[Array, MonotoneMap]:
+    def centered_with_map(self, points: Array) -> tuple[Array, MonotoneMap]:
         """Fix the scale, and find the targets at which each point's metric stress is stationary.
 
         They are the disparities over ``1 - stress^2``, since those alone have shrunk.

@@ -38,22 +38,23 @@ class Starts:
         index, self._k = ALL if landmarks is None else landmarks, k
         self._rows = None if metric.is_precomputed else rows.take(index)
         self._given = None
-        self.is_rough = not (isinstance(init, str) and init == "classical_mds")  # of the first
+        self.first_needs_smacof = not (isinstance(init, str) and init == "classical_mds")
         if not isinstance(init, str):
             self._given = _checked_start(init, rows, k)[index]
             return
         check_option("init", init, ("classical_mds", "random"))
-        if self._rows and metric.is_euclidean and not self.is_rough:  # while memory is free
+        # This start is PCA, which runs now, before the n x n matrix takes the memory.
+        if self._rows and metric.is_euclidean and not self.first_needs_smacof:
             self._given = LinearEmbedding.fit(self._rows, k).coordinates
 
     @stage("starts")
-    def draw(self, stress: Stress, unit: float, count: int, random_state: Any) -> list[Array]:
+    def classical_or_random(self, stress: Stress, unit: float, count: int, seed: Any) -> list:
         """Make the start that was asked for and then random ones, in the targets' unit."""
         backend, starts = stress.backend, []
         complete = _complete_distances(stress)  # which also checks that the known pairs connect
         if self._given is not None:
             starts.append(self._given / unit)
-        elif not self.is_rough:
+        elif not self.first_needs_smacof:
             gram = double_center(-0.5 * complete**2)
             gram.inner.store("float64")  # since a descent magnifies what differs between backends
             starts.append(KernelEmbedding.from_top_eigenpairs(gram, self._k, 1.0).coordinates)
@@ -62,7 +63,7 @@ class Starts:
             table = self._rows or DenseRows(backend, stress.targets)
             index, inverse = unique_rows(table, is_pairwise=not self._rows)
             shape = count - len(starts), len(index), self._k
-            draws = random_generator(random_state).normal(size=shape)
+            draws = random_generator(seed).normal(size=shape)
             starts += [stress.rescaled(draw[inverse]) for draw in backend.asarray(draws)]
         return starts
 

@@ -63,6 +63,6 @@ class Stress:
         """Centre the points and match their spread to the targets'."""
         return (points - points.mean(axis=0)) * math.sqrt(self.total / self.spread(points))
 
-    def settled(self, points: Array) -> tuple[Array, Any]:
-        """Fix what the stress leaves open of a solution, and give any map from targets to it."""
+    def centered_with_map(self, points: Array) -> tuple[Array, Any]:
+        """Centre a solution, and give the monotone map to its disparities, if there is one."""
         return points - points.mean(axis=0), None

@@ -14,9 +14,9 @@ from ...backends import HOST, Array
 from ...data import Rows
 from ...data.blocks import Blocks
 from ...data.parameters import check_count_or_share, check_flag
-from ...primitives.svd import PrincipalAxes, RankError, full_rank_axes, principal_axes
+from ...primitives.svd import PrincipalAxes, RankError, centered_svd
 from ...primitives.tsqr import TsqrFactor
-from ..base import InvertibleReducer, varied, with_init
+from ..base import InvertibleReducer, check_variance, with_init
 from ..state import Fit, Fitted, State
 from .likelihood import PrincipalGaussian
 
@@ -70,17 +70,16 @@ class PCA(InvertibleReducer):
     _work = "linear"
 
     def _fit(self, rows: Rows | TsqrFactor) -> tuple[PcaFit, Array | None]:
-        wanted = self._wanted(*rows.shape)
-        if self.whiten and not isinstance(wanted, float):
-            (axes, count), scores = full_rank_axes(rows, wanted, self.standardize), None
-        else:
-            axes, scores = principal_axes(rows, wanted, self.standardize)
-            count = axes.rank if self.whiten else len(axes.components)
-        gaussian = PrincipalGaussian.fit(axes, count, rows)
+        n_components = self._checked_components(*rows.shape)
+        axes, scores = centered_svd(rows, n_components, self.standardize)
+        k = len(axes.components)
+        if self.whiten:
+            k = axes.count_to_whiten(n_components if isinstance(n_components, int) else None)
+        gaussian = PrincipalGaussian.fit(axes, k, rows)  # the variances, and the noise
         fit = PcaFit(axes, gaussian, len(rows), bool(self.whiten), bool(self.standardize))
         return fit, None if scores is None or self.whiten else scores * fit.unit
 
-    def _wanted(self, n_rows: int | None, n_columns: int) -> int | float | None:
+    def _checked_components(self, n_rows: int | None, n_columns: int) -> int | float | None:
         check_flag("whiten", self.whiten)
         check_flag("standardize", self.standardize)
         why = f"X has {n_rows} rows and " if n_rows else "X has "
@@ -89,8 +88,8 @@ class PCA(InvertibleReducer):
         return check_count_or_share("n_components", self.n_components, most, why)
 
     def _fit_blocks(self, blocks: Blocks, **options: Any) -> None:
-        self._wanted(*blocks.shape)
-        self._state = State(self._fit(varied(self._tsqr_factor(blocks)))[0], blocks.dtype)
+        self._checked_components(*blocks.shape)
+        self._state = State(self._fit(check_variance(self._tsqr_factor(blocks)))[0], blocks.dtype)
 
     def partial_fit(self, X: Any, y: Any = None) -> Self:
         """Add rows to those seen so far. The model is then the same as one fit on all of them.
@@ -107,7 +106,8 @@ class PCA(InvertibleReducer):
                 draft.feature_names_in_ = self.feature_names_in_
             seen = earlier + seen if earlier else seen
             fit: PcaFit | TsqrFactor = seen
-            if len(seen) >= (self._wanted(None, seen.shape[1]) or 0) and seen.factor.any():
+            fewest = self._checked_components(None, seen.shape[1]) or 0
+            if len(seen) >= fewest and seen.factor.any():
                 with suppress(RankError):  # later batches may vary in more directions
                     fit = replace(self._fit(seen)[0], seen=seen)
             draft.n_samples_, draft._state = len(seen), State(fit, seen.dtype)

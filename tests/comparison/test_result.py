@@ -1,7 +1,6 @@
 """The verdict, the failures in the table, and the final model."""
 
 import pickle
-import sys
 
 import numpy as np
 import pandas as pd
@@ -68,7 +67,7 @@ def test_a_missing_torch_shows_in_its_row(monkeypatch):
     def refuse(name, *_):
         raise ufea_gpu.BackendUnavailableError(f"{name} is not installed.")
 
-    monkeypatch.setattr(sys.modules[ufea_gpu.Autoencoder.__module__], "torch_beside", refuse)
+    monkeypatch.setattr("ufea_gpu.backends.selection.load_backend", refuse)
     result = quick(*two_classes(), methods=["pca", "autoencoder"], n_components=2)
     assert "trains with torch" in result.table.error["autoencoder"]
 

@@ -86,14 +86,11 @@ class Autoencoder(InvertibleReducer):
         settings = self._settings(rows)
         from .training import train  # which imports torch
 
-        centering, encoder, decoder = self._linear_start(rows, settings)
+        centering, encoder, decoder = self._pca_start(rows, settings)
         output = OutputLayer(centering, None if self.loss == "bce" else OutputLayer.limits_of(rows))
+        # Minimise the loss between x and output(decoder(encoder(x + noise))), by minibatch Adam.
         encoder, decoder, losses = train(rows, encoder, decoder, output, settings)
-
-        fit = AutoencoderFit(encoder, decoder, output, 1.0, losses).to(rows.backend)
-        codes = fit.transform(rows)
-        signs = axis_signs(rows.backend, codes, partial(sort_keys, rows))
-        return replace(fit, signs=signs), codes * signs
+        return AutoencoderFit(encoder, decoder, output, signs=1.0, losses=losses).oriented(rows)
 
     def _settings(self, rows: Rows) -> Settings:
         check_option("activation", self.activation, ACTIVATIONS)
@@ -123,7 +120,7 @@ class Autoencoder(InvertibleReducer):
             backend=torch_beside(rows.backend),
         )
 
-    def _linear_start(self, rows: Rows, settings: Settings) -> tuple[Centering, Mlp, Mlp]:
+    def _pca_start(self, rows: Rows, settings: Settings) -> tuple[Centering, Mlp, Mlp]:
         """Scale the rows to a unit mean square, and make PCA's encoder and decoder for those."""
         backend, xp = rows.backend, rows.backend.xp
         axes, k = full_rank_axes(rows, self.n_components)
@@ -151,6 +148,12 @@ class AutoencoderFit(Fit, kind="autoencoder-fit"):
     @property
     def n_components(self) -> int:
         return len(self.signs)
+
+    def oriented(self, rows: Rows) -> tuple[AutoencoderFit, Array]:
+        """Encode the training rows, and make the largest value of each axis positive."""
+        codes = (fit := self.to(rows.backend)).transform(rows)
+        signs = axis_signs(rows.backend, codes, partial(sort_keys, rows))
+        return replace(fit, signs=signs), codes * signs
 
     def transform(self, rows: Rows) -> Array:
         centered = CenteredRows(rows, self.output.centering)

@@ -102,7 +102,7 @@ class LaplacianEigenmaps(GraphReducer):
         kernel = self._heat_kernel(graph, vertices, neighborhood)
         weights = kernel.weigh(graph) * 0.5
         weights = weights + weights.T
-        axes, values = _bottom_eigenpairs(weights, k)
+        axes, values = _laplacian_eigenpairs(weights, k)  # the bottom of L y = value D y
 
         fit = LaplacianFit(neighborhood, vertices.landmarks, axes, values, weights, kernel)
         return fit.standardized(rows)
@@ -114,7 +114,7 @@ class LaplacianEigenmaps(GraphReducer):
             raise ValueError("Affinities lack the distances for landmarks. Pass n_landmarks=None.")
         weights, n_pieces = join_weakly(checked_affinities(rows, is_training=True))
         warn_of_components(n_pieces, "weak links", "the affinities between them")
-        axes, values = _bottom_eigenpairs(weights, k)
+        axes, values = _laplacian_eigenpairs(weights, k)
         everyone = rows.backend.arange(0, len(rows))
         neighborhood = Neighborhood(everyone, everyone, n_pieces)
         fit = LaplacianFit(neighborhood, None, axes, values, weights, None)
@@ -148,7 +148,7 @@ class LaplacianEigenmaps(GraphReducer):
         return fit.weights.to_scipy()[fit.neighborhood.inverse][:, fit.neighborhood.inverse]
 
 
-def _bottom_eigenpairs(weights: Graph, k: int) -> tuple[Array, Array]:
+def _laplacian_eigenpairs(weights: Graph, k: int) -> tuple[Array, Array]:
     """Solve ``(D - W) y = value * D y``, by way of the normalised Laplacian."""
     laplacian, root_degrees = weights.normalized_laplacian()
     found = eigenpairs(laplacian, k, "bottom", orthogonal_to=root_degrees)

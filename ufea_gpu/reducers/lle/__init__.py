@@ -100,6 +100,7 @@ class LocallyLinearEmbedding(GraphReducer):
         patches = Patches(graph, neighborhood.rows, neighborhood.rows)
         if self.method == "standard":
             weights = patches.reconstruction_weights(reg)
+            # The normal operator of I - W, which is (I - W)^T (I - W).
             cost = Normal(Csr.identity(rows.backend, graph.shape[0]) - weights)
             found, ltsa_share = _bottom_eigenpairs(cost, k), 0.0
         else:

@@ -24,7 +24,6 @@ class Fit(Record):
     def transform(self, rows: Rows) -> Array:
         """Give new rows' coordinates, in float64 on the backend of the rows and this record."""
         raise NotImplementedError
-        raise NotImplementedError
 
     def transform_all(self, rows: Rows) -> Array:
         """Place rows of any number, a chunk at a time."""

@@ -43,7 +43,8 @@ def _ritz_pairs(problem: Problem, width: int, count: int, n_steps: int) -> Itera
 
         live = backend.flatnonzero(xp.einsum("ij,ij->i", basis[:used], basis[:used]) > 0.5)
         n_kept = min(2 * count if is_full else count, len(live))
-        values, rotation = problem.decompose(projected[live][:, live], n_kept)
+        rayleigh = projected[live][:, live]
+        values, rotation = problem.decompose(rayleigh, n_kept)
         mixing = backend.full((n_kept, used), 0.0)
         mixing[:, live] = rotation[:, :n_kept].T
         vectors, moved = mixing @ basis[:used], mixing @ images[:used]
@@ -51,7 +52,7 @@ def _ritz_pairs(problem: Problem, width: int, count: int, n_steps: int) -> Itera
         lengths = problem.lengths(residuals.T)
         values = values[:count]
         if problem.eigenspaces(values)[-1].stop == count:  # the gap lies beyond these copies
-            every = problem.decompose(projected[live][:, live])[0]
+            every = problem.decompose(rayleigh)[0]
             values = np.r_[values, every[problem.eigenspaces(every)[-1].stop :][:1]]
         yield Approximation(values, vectors[:count].T, lengths)
         # The largest residuals span the next block, and do so after a restart too.

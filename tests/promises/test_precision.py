@@ -114,6 +114,21 @@ def test_float32_keeps_the_small_axes_of_far_clusters(variant):
     assert np.all(np.abs(model.transform(X) - expected) <= 1e-5 * expected.std(axis=0))
 
 
+@pytest.mark.parametrize("variant", ["pca", "classical-mds", "ica"])
+@pytest.mark.parametrize(("dtype", "error"), [("float32", 5e-5), ("float64", 1e-12)])
+@pytest.mark.parametrize("offset", [3, 20, 45, 90, 450, 900, 1e4])
+def test_linear_maps_keep_their_digits_at_every_offset(variant, dtype, error, offset):
+    X = (np.random.default_rng(0).laplace(size=(5000, 12)) + offset).astype(dtype)
+    model = make(variant).fit(X)
+    near, steps = X.astype(float) - offset, np.eye(13, 12, -1)
+    # The map's slope, from points so far apart that no offset rounds it.
+    far = model.transform(offset + 2.0**30 * steps)
+    expected = (near - near.mean(axis=0)) @ (far[1:] - far[0]) / 2.0**30
+    found = model.transform(X).astype(float)
+    assert np.abs(found - found.mean(axis=0) - expected).max() <= error * expected.std()
+    assert np.abs(found.mean(axis=0)).max() <= (error + 1e-15 * offset) * expected.std()
+
+
 def test_a_float32_gram_matrix_of_like_values_with_a_mean():
     is_set = np.random.default_rng(0).random((60_000, 20)) < np.linspace(0.86, 0.93, 20)
     X = (0.1 * is_set).astype("float32")

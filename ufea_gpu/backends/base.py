@@ -223,6 +223,16 @@ class Backend(ABC):
             return (first * second).sum(axis=1)
         return self.xp.ones_like(first[:, 0]) @ (first * second)
 
+    def column_sums(self, matrix: Array) -> Array:
+        """Sum each column in float64."""
+        return self.xp.sum(matrix, axis=0, dtype=self.xp.float64)
+
+    def subtract_row(self, matrix: Array, row: Array, in_place: bool = False) -> Array:
+        """Subtract a vector from every row."""
+        if in_place:
+            matrix -= row
+        return matrix if in_place else matrix - row
+
     def by_columns(self, matrix: Array) -> Array:
         """Lay a thin matrix out so that reducing its columns is quick."""
         return self.contiguous(matrix.T).T

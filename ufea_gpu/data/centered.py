@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import replace
-from functools import cached_property, partial, reduce
+from functools import cached_property, reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -16,7 +16,7 @@ from .rows import ALL, Index, Rows, safe_unit
 from .sparse import SparseRows
 
 MAX_OFFSET = 4  # a mean of more deviations than this is subtracted before any product
-MAX_CANCELLATION = 100  # times its result, that a float32 product's terms may be
+MAX_CANCELLATION = {"float32": 100, "float64": 1000}  # times its result, that a sum's terms may be
 
 
 class Centering(Record, kind="centering"):
@@ -47,7 +47,8 @@ class Centering(Record, kind="centering"):
             return unit * mean, unit * xp.sqrt(xp.where(variance > 0, variance, 0.0))
 
         mean, deviation = moments_about(None)
-        if bool(xp.any(xp.abs(mean) > MAX_OFFSET * deviation)):
+        farthest = MAX_OFFSET if dtype == "float32" else MAX_CANCELLATION["float64"] ** 0.5
+        if bool(xp.any(xp.abs(mean) > farthest * deviation)):
             offset, deviation = moments_about(rows.origin / unit)
             mean = rows.origin + offset
         centering = cls(mean, deviation, backend.full(len(mean), unit))
@@ -88,13 +89,12 @@ class CenteredRows:
 
     def block(self, index: Index = ALL, columns: slice = ALL, dtype: str = "float64") -> Array:
         """Return a dense block as a new array."""
-        centering, block = self.centering, self.rows.dense(index, columns)
-        if not centering.is_scaled and dtype == self.rows.dtype:
-            return block - self.backend.asarray(centering.mean[columns], dtype)
-        block = block - centering.mean[columns]
+        backend, centering = self.backend, self.centering
+        mean = backend.asarray(centering.mean[columns], "float64" if centering.is_scaled else dtype)
+        block = backend.subtract_row(self.rows.dense(index, columns), mean)
         if centering.is_scaled:
             block /= centering.scale[columns]
-        return self.backend.asarray(block, dtype)
+        return backend.asarray(block, dtype)
 
     def __matmul__(self, matrix: Array) -> Array:
         weights = matrix / self.centering.scale[:, None] if self.centering.is_scaled else matrix
@@ -104,8 +104,7 @@ class CenteredRows:
             result = self.backend.empty((self.shape[0], matrix.shape[1]))
             for span, part in self._parts():
                 result[span] = part @ weights
-        result -= self._small_mean @ weights
-        return result
+        return self.backend.subtract_row(result, self._small_mean @ weights, in_place=True)
 
     @property
     def T(self) -> Transposed:
@@ -156,29 +155,30 @@ class CenteredRows:
 class LinearMap:
     """``(rows - mean) / scale @ matrix``, prepared for many batches.
 
-    Float32 rows are multiplied as such, unless the results' ``deviations`` show that this cancels.
+    Rows are multiplied as they stand, unless the results' ``deviations`` show that this cancels.
     """
 
     def __init__(self, centering: Centering, matrix: Array, deviations: Array) -> None:
         self._centering, self._matrix, backend = centering, matrix, backend_of(matrix)
         weights = backend.contiguous(matrix / centering.scale[:, None])
+        terms = backend.xp.hypot(centering.mean, centering.deviation)[:, None] * weights
+        sizes, wide = backend.dots(terms, terms, 0) ** 0.5, (weights, centering.mean @ weights)
         self._by_dtype = {}
-        if centering.large_offsets is None:
-            self._by_dtype["float64"] = weights, centering.mean @ weights
-            terms = backend.xp.hypot(centering.mean, centering.deviation)[:, None] * weights
-            is_stable = backend.dots(terms, terms, 0) ** 0.5 <= MAX_CANCELLATION * deviations
-            if bool(is_stable.all()) and 1e-15 < float(abs(weights).max()) < 1e15:
-                narrow = partial(backend.asarray, dtype="float32")
-                self._by_dtype["float32"] = tuple(map(narrow, self._by_dtype["float64"]))
+
+        def is_stable(dtype: str) -> bool:
+            return bool((sizes <= MAX_CANCELLATION[dtype] * deviations).all())
+
+        if centering.large_offsets is None or is_stable("float64"):
+            self._by_dtype["float64"] = wide
+        if is_stable("float32") and 1e-15 < float(abs(weights).max()) < 1e15:
+            self._by_dtype["float32"] = tuple(backend.asarray(part, "float32") for part in wide)
 
     def __call__(self, rows: Rows) -> Array:
         dtype = "float64" if rows.dtype == "float64" else rows.backend.narrowest_float
         if dtype != rows.dtype or dtype not in self._by_dtype or isinstance(rows, StreamedRows):
             return CenteredRows(rows, self._centering) @ self._matrix
         weights, offset = self._by_dtype[dtype]
-        result = rows @ weights
-        result -= offset
-        return result
+        return rows.backend.subtract_row(rows @ weights, offset, in_place=True)
 
 
 class Transposed(NamedTuple):

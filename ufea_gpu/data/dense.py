@@ -72,20 +72,20 @@ class DenseRows(Rows):
         return DenseRows(self.backend, self.values.T)
 
     def minus(self, shift: Array) -> Rows:
-        return DenseRows(self.backend, self.values - shift)
+        return DenseRows(self.backend, self.backend.subtract_row(self.values, shift))
 
     def column_sums(self, dtype: str = "float64") -> tuple[Array, Array]:
         backend, xp, whole = self.backend, self.backend.xp, len(self) // SHORT_SUM * SHORT_SUM
         if not (dtype == self.dtype == "float32" and whole):
             values = self._widened()
-            return xp.sum(values, axis=0), backend.dots(values, values, 0)
+            return backend.column_sums(values), backend.dots(values, values, 0)
         # Rounding in a long float32 sum of like values does not cancel.
         runs, rest = (
             xp.reshape(self.values[:whole], (SHORT_SUM, -1)),
             self.copied(slice(whole, None)),
         )
         sums, squares = (
-            xp.sum(xp.reshape(part, (-1, self.shape[1])), axis=0, dtype=xp.float64)
+            backend.column_sums(xp.reshape(part, (-1, self.shape[1])))
             for part in (xp.sum(runs, axis=0), backend.dots(runs, runs, 0))
         )
         return sums + xp.sum(rest, axis=0), squares + xp.sum(rest * rest, axis=0)

@@ -9,11 +9,18 @@ from ..backends import Array, Backend, Csr, Ops, ops_for, to_host
 from .dense import DenseRows
 from .rows import ALL, Index, Rows, covers
 
+FEWEST_PRODUCTS = 10  # that an eigensolver takes
+
 
 class SparseRows(Rows):
     """A ``Csr`` that stores no cell twice."""
 
     values: Csr
+
+    def __init__(self, backend: Backend, values: Csr, n_products: int = 1) -> None:
+        """``n_products`` says how often they will be multiplied, which may repay compiling."""
+        super().__init__(backend, values)
+        self._n_products = n_products
 
     @property
     def dtype(self) -> str:
@@ -26,6 +33,10 @@ class SparseRows(Rows):
     @cached_property
     def _wide(self) -> Csr:
         return self.values.astype("float64")
+
+    def for_iteration(self) -> Rows:
+        """Give the same rows, for an eigensolver to multiply by again and again."""
+        return SparseRows(self.backend, self._wide, FEWEST_PRODUCTS)
 
     def _largest(self) -> float:
         return float(abs(self.values.data).max()) if self.values.nnz else 0.0
@@ -79,7 +90,7 @@ class SparseRows(Rows):
         return self._times(self._wide, self.backend.asarray(matrix, "float64"))
 
     def _times(self, part: Csr, matrix: Array) -> Array:
-        work = self.values.nnz * matrix.shape[1]
+        work = self._n_products * self.values.nnz * matrix.shape[1]
         return ops_for(self.backend, "sparse product", len(self), work).csr_matmul(part, matrix)
 
     def products_with(self, queries: Rows, dtype: str = "float64") -> Callable[[slice], Array]:
@@ -101,14 +112,15 @@ class SparseRows(Rows):
 
     @property
     def T(self) -> Rows:
-        return SparseRows(self.backend, self._wide.T)
+        return SparseRows(self.backend, self._wide.T, self._n_products)
 
     def minus(self, shift: Array) -> Rows:
         moved = self.backend.flatnonzero(shift != 0)
         if not len(moved):
-            return SparseRows(self.backend, self._wide)
+            return SparseRows(self.backend, self._wide, self._n_products)
         filled = self.backend.xp.broadcast_to(shift[moved], (len(self), len(moved)))
-        return SparseRows(self.backend, self._wide - self._in_columns(filled, moved, self.shape[1]))
+        shifted = self._wide - self._in_columns(filled, moved, self.shape[1])
+        return SparseRows(self.backend, shifted, self._n_products)
 
     def _in_columns(self, block: Array, columns: Array, width: int) -> Csr:
         """Make a sparse matrix of a dense block that lies in some of its columns."""

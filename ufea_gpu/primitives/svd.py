@@ -140,6 +140,8 @@ def _gram(centered: CenteredRows, wanted: int | float, dtype: str) -> tuple[Oper
     backend, rows, short = centered.backend, centered.rows, min(centered.shape)
     stored, is_sparse = len(rows) * rows.row_entries, isinstance(rows, SparseRows)
     if not backend.plan.forms_gram(centered.shape, wanted, stored, is_sparse):
+        if isinstance(rows, SparseRows):
+            centered = CenteredRows(rows.for_iteration(), centered.centering)
         return Normal(centered.T if _is_wide(centered) else centered), 0.0
 
     purpose = f"PCA in {short:,} dimensions"

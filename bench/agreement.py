@@ -67,7 +67,10 @@ def _stress(wanted: np.ndarray, found: np.ndarray) -> float:
 
 
 def _ordinal_stress(wanted: np.ndarray, found: np.ndarray) -> float:
-    ranked = found[np.lexsort((found, wanted))]
+    levels = np.round(
+        wanted / wanted.max(), 12
+    )  # texts with no word in common tie, but for rounding
+    ranked = found[np.lexsort((found, levels))]
     return float(np.linalg.norm(ranked - isotonic_regression(ranked).x) / np.linalg.norm(ranked))
 
 

@@ -114,6 +114,13 @@ def test_shares_of_the_variance(kernel, n_landmarks, backend):
     np.testing.assert_allclose(model.explained_variance_ratio_, values[:2] / values.sum(), 1e-4)
 
 
+@pytest.mark.parametrize("kernel", ["poly", "polynomial"])
+def test_an_indefinite_polynomial_has_no_shares_by_either_name(kernel):
+    for coef0 in (-0.1, 0.1):
+        model = make("kernel-pca", kernel=kernel, coef0=coef0).fit(noisy_roll(60))
+        assert hasattr(model, "explained_variance_ratio_") == (coef0 > 0)
+
+
 def test_an_indefinite_kernel_has_no_shares():
     model = make("kernel-pca", kernel="sigmoid", gamma=0.5).fit(noisy_roll(60))
     assert not hasattr(model, "explained_variance_ratio_")

@@ -192,8 +192,7 @@ class KernelPcaFit(ScalingFit, kind="kernel-pca-fit"):
 
     @property
     def variance_shares(self) -> Array:
-        name, coef0, degree = self.kernel.name, self.kernel.coef0, self.kernel.degree
-        if name == "sigmoid" or (name == "poly" and (coef0 < 0 or degree % 1)):
+        if self.kernel.is_indefinite:
             raise AttributeError("An indefinite kernel has no variance to share out.")
         return self.scaling.variance_shares
 

@@ -39,6 +39,16 @@ class Kernel(Record, kind="kernel"):
         return cls(name, gamma, degree, check_number("coef0", coef0))
 
     @property
+    def is_polynomial(self) -> bool:
+        return self.name in ("poly", "polynomial")
+
+    @property
+    def is_indefinite(self) -> bool:
+        """Whether its matrices can have negative eigenvalues."""
+        has_negative_terms = self.coef0 < 0 or self.degree % 1 != 0
+        return self.name == "sigmoid" or (self.is_polynomial and has_negative_terms)
+
+    @property
     def for_centering(self) -> Self:
         """The kernel, less any constant that costs digits."""
         return replace(self, up_to_constant=True)
@@ -80,7 +90,7 @@ class _KernelMatrix(RowPairs):
         kernel, distances, is_rbf = self._kernel, self._distances, self._kernel.name == "rbf"
         if is_rbf:
             ending = "EXPM1" if kernel.up_to_constant else None
-        elif kernel.name in ("poly", "polynomial"):
+        elif kernel.is_polynomial:
             ending = "POWER" if kernel.degree in range(1, MOST_MULTIPLIED + 1) else None
         else:
             ending = "TANH" if kernel.name == "sigmoid" else None

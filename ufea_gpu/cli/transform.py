@@ -15,7 +15,6 @@ from ..io.tables.model import TableModel
 from ..io.tables.numbers import parse_numbers
 from ..io.tables.table import counted, listed
 from ..io.tables.writing import write_table
-from ..progress import held_warnings
 from .inputs import is_h5ad, reading, say_what_was_read
 from .outputs import Outputs, component_columns
 
@@ -34,8 +33,9 @@ def run(options: Namespace) -> int:
         measured = dataset.measured_rows()
     say_what_was_read(options, measured.describe(model.missing))
 
-    results = _predictions(model, measured.X) if model.can_predict else {}
-    results |= component_columns(np.asarray(model.transform(measured.X)))
+    coordinates = np.asarray(model.transform(measured.X))
+    results = _predictions(model, measured.X, coordinates) if model.can_predict else {}
+    results |= component_columns(coordinates)
     outputs.write(output=lambda path: write_table(dataset.beside(results), path))
     objections = results.get("why_no_prediction", [""])
     for reason, count in Counter(filter(None, objections)).items():
@@ -47,14 +47,15 @@ def run(options: Namespace) -> int:
     return int(all(objections))
 
 
-def _predictions(model: TableModel, X: Any) -> dict[str, np.ndarray]:
-    with held_warnings():  # the last column says the same
-        results = {f"predicted_{model.label}": model.predict(X)}
-        if model.model.calibration and model.model.task == "classification":
-            results["confidence"] = model.confidence(X)
-        elif model.model.calibration:
-            results["lower_95"], results["upper_95"] = model.interval(X).T
-    if any(objections := model.objections(X)):
+def _predictions(model: TableModel, X: Any, coordinates: np.ndarray) -> dict[str, np.ndarray]:
+    objections = model.objections(X)
+    predicted, certainty = model.model.assess(coordinates, objections)
+    results = {f"predicted_{model.label}": predicted}
+    if certainty is not None and model.model.task == "classification":
+        results["confidence"] = certainty
+    elif certainty is not None:
+        results["lower_95"], results["upper_95"] = certainty.T
+    if any(objections):
         results["why_no_prediction"] = objections
     return results
 

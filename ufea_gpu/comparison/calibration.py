@@ -39,3 +39,6 @@ class Calibration:
 
     def confidence(self, margins: np.ndarray) -> np.ndarray:
         return expit(self.slope * margins + self.offset)
+
+    def interval(self, predicted: np.ndarray) -> np.ndarray:
+        return predicted[:, None] + [-self.error, self.error]

@@ -60,31 +60,51 @@ class BestModel:
     def predict(self, X: Any) -> np.ndarray:
         """Predict the rows' labels. A row that `objections` rules out gets None, or NaN."""
         predictor, (coordinates, objections) = self._predictor(), self._placed(X)
-        predicted = predictor.predict(coordinates)
-        if not len(refused := np.flatnonzero(objections)):
-            return predicted
-        warn(
-            f"{len(refused):,} of the {len(predicted):,} rows get no prediction. The first is row "
-            f"{refused[0]} (counted from 0), which is {objections[refused[0]]}. Check that the "
-            "columns and their units are those of the training rows.",
-            UserWarning,
-        )
-        predicted = predicted.astype(object if self.task == CLASSIFICATION else float)
-        predicted[refused] = None
-        return predicted
+        if len(refused := np.flatnonzero(objections)):
+            warn(
+                f"{len(refused):,} of the {len(objections):,} rows get no prediction. The first is "
+                f"row {refused[0]} (counted from 0), which is {objections[refused[0]]}. Check that "
+                "the columns and their units are those of the training rows.",
+                UserWarning,
+            )
+        return self._predicted(predictor, coordinates, objections)
 
     @plain_arrays()
     def confidence(self, X: Any) -> np.ndarray:
         """Estimate the chance that each row's predicted class is right; NaN if it gets none."""
-        calibration = self._calibration(CLASSIFICATION, "interval")
-        coordinates, objections = self._placed(X)
-        chances = calibration.confidence(margins(self._predictor(), coordinates))
-        return np.where(objections == "", chances, np.nan)
+        return self._chances(self._calibration(CLASSIFICATION, "interval"), *self._placed(X))
 
     def interval(self, X: Any) -> np.ndarray:
         """Give each row a lower and an upper limit, which hold 95% of the true amounts."""
-        error = self._calibration(REGRESSION, "confidence").error
-        return self.predict(X)[:, None] + [-error, error]
+        return self._calibration(REGRESSION, "confidence").interval(self.predict(X))
+
+    @plain_arrays()
+    def assess(
+        self, coordinates: np.ndarray, objections: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray | None]:
+        """Predict for rows that are placed already; with the confidence or interval, if known."""
+        taken = np.where(objections[:, None] == "", coordinates, 0).astype(self.coordinates.dtype)
+        predicted = self._predicted(self._predictor(), taken, objections)
+        if self.calibration is None:
+            return predicted, None
+        if self.task == CLASSIFICATION:
+            return predicted, self._chances(self.calibration, taken, objections)
+        return predicted, self.calibration.interval(predicted)
+
+    def _predicted(
+        self, predictor: Any, coordinates: np.ndarray, objections: np.ndarray
+    ) -> np.ndarray:
+        predicted = predictor.predict(coordinates)
+        if len(refused := np.flatnonzero(objections)):
+            predicted = predicted.astype(object if self.task == CLASSIFICATION else float)
+            predicted[refused] = None
+        return predicted
+
+    def _chances(
+        self, calibration: Calibration, coordinates: np.ndarray, objections: np.ndarray
+    ) -> np.ndarray:
+        chances = calibration.confidence(margins(self._predictor(), coordinates))
+        return np.where(objections == "", chances, np.nan)
 
     def _placed(self, X: Any) -> tuple[np.ndarray, np.ndarray]:
         """Place the rows that get a prediction, as the metric may not even take the others."""

@@ -67,9 +67,8 @@ def _stress(wanted: np.ndarray, found: np.ndarray) -> float:
 
 
 def _ordinal_stress(wanted: np.ndarray, found: np.ndarray) -> float:
-    levels = np.round(
-        wanted / wanted.max(), 12
-    )  # texts with no word in common tie, but for rounding
+    # Texts with no word in common tie, but for rounding.
+    levels = np.round(wanted / wanted.max(), 12)
     ranked = found[np.lexsort((found, levels))]
     return float(np.linalg.norm(ranked - isotonic_regression(ranked).x) / np.linalg.norm(ranked))
 

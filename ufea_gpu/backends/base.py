@@ -39,6 +39,10 @@ def to_host(array: Array) -> np.ndarray:
     return array.get() if is_cupy_array(array) else np.asarray(array)
 
 
+def dtype_name(array: Array) -> str:
+    return str(array.dtype).rpartition(".")[2]
+
+
 @contextmanager
 def plain_interrupts() -> Iterator[None]:
     """Raise Ctrl-C as itself. numba wraps one that comes as a kernel returns in a SystemError."""
@@ -61,6 +65,7 @@ class Backend(ABC):
     device: Any
     label: str  # the device as users name it: "cpu", "cuda:0"
     plan = Plan()
+    has_float32_sparse_product: ClassVar[bool] = False
 
     @property
     def on_gpu(self) -> bool:
@@ -98,7 +103,7 @@ class Backend(ABC):
 
     @abstractmethod
     def sparse_product(self, matrix: Any, block: Array) -> Array:
-        """Multiply a ``Csr`` by a dense block in float64, with sums that repeat."""
+        """Multiply a ``Csr`` by a dense block, in float64 or a float32 that it has. Sums repeat."""
 
     def sparse_matrix(self, matrix: Any) -> Any:
         """Turn a ``Csr`` into this library's own sparse type."""
@@ -133,6 +138,10 @@ class Backend(ABC):
     def narrowest_float(self) -> str:
         """Name float32, unless a global setting such as TF32 coarsens its matrix products."""
         return "float32"
+
+    def product_dtype(self, dtype: str) -> str:
+        """Name the type in which to multiply values of a type, so that they keep their digits."""
+        return self.narrowest_float if dtype == "float32" else "float64"
 
     def triangular_factor(self, matrix: Array) -> Array:
         """Find the R of a QR factorisation."""
@@ -229,9 +238,10 @@ class Backend(ABC):
 
     def subtract_row(self, matrix: Array, row: Array, in_place: bool = False) -> Array:
         """Subtract a vector from every row."""
-        if in_place:
-            matrix -= row
-        return matrix if in_place else matrix - row
+        if not in_place:
+            return matrix - row
+        matrix -= row
+        return matrix
 
     def by_columns(self, matrix: Array) -> Array:
         """Lay a thin matrix out so that reducing its columns is quick."""
@@ -259,7 +269,7 @@ class Backend(ABC):
 
     def copy(self, array: Array, dtype: str | None = None) -> Array:
         """Return a new row-major array, of another type if one is named."""
-        result = self.empty(tuple(array.shape), dtype or str(array.dtype).rpartition(".")[2])
+        result = self.empty(tuple(array.shape), dtype or dtype_name(array))
         result[...] = array
         return result
 

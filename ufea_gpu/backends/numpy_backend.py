@@ -39,6 +39,7 @@ class NumpyBackend(Backend):
     name = "numpy"
     xp = np  # NumPy 2 is the array API standard as it stands
     device = label = "cpu"
+    has_float32_sparse_product = True
 
     def asarray(self, array: Array, dtype: str | None = None) -> Array:
         return np.asarray(to_host(array), dtype=dtype)

@@ -10,9 +10,8 @@ from .base import Array, Backend, to_host
 from .csr import Csr
 
 Pair: TypeAlias = tuple[Array, Array]
-LONGEST_INSERTION = (
-    64  # of the groups of ties that a kernel sorts, in time that grows as its square
-)
+# Of the groups of ties that a kernel sorts, in time that grows as its square.
+LONGEST_INSERTION = 64
 
 
 class Recurrence(NamedTuple):
@@ -161,7 +160,7 @@ class Ops:
     def sparse_inner(self, left: Csr, right: Csr, span: slice) -> Array:
         """Compute ``left @ right[span].T`` as a dense matrix, on the host."""
         if span.stop - span.start == right.shape[0]:
-            return self.backend.asarray((left.to_scipy() @ right.T.to_scipy()).toarray())
+            return self.backend.asarray((left.to_scipy() @ right.T.scipy_view).toarray())
         products = right.take(span).to_scipy() @ left.T.to_scipy()
         return self.backend.asarray(products.T.toarray(order="C"))
 

@@ -174,7 +174,7 @@ class LinearMap:
             self._by_dtype["float32"] = tuple(backend.asarray(part, "float32") for part in wide)
 
     def __call__(self, rows: Rows) -> Array:
-        dtype = "float64" if rows.dtype == "float64" else rows.backend.narrowest_float
+        dtype = rows.backend.product_dtype(rows.dtype)
         if dtype != rows.dtype or dtype not in self._by_dtype or isinstance(rows, StreamedRows):
             return CenteredRows(rows, self._centering) @ self._matrix
         weights, offset = self._by_dtype[dtype]

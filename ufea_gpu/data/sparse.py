@@ -82,10 +82,8 @@ class SparseRows(Rows):
         return self._times(self._wide.take(span), columns).T
 
     def __matmul__(self, matrix: Array) -> Array:
-        if (
-            matrix.dtype == self.values.data.dtype != self.backend.xp.float64
-            and self.backend.name == "numpy"
-        ):
+        is_narrow = matrix.dtype == self.values.data.dtype != self.backend.xp.float64
+        if is_narrow and self.backend.has_float32_sparse_product:
             return self.backend.sparse_product(self.values, matrix)
         return self._times(self._wide, self.backend.asarray(matrix, "float64"))
 

@@ -126,7 +126,7 @@ class PackedSymmetric(Operator):
         """Make them in float32, if the input and the plan allow it and they do not overflow."""
         backend = self.backend
         wanted = self.backend.plan.storage_dtype(self.matrix.dtype, self.size)
-        if not wanted == backend.narrowest_float == "float32":
+        if backend.product_dtype(wanted) != "float32":
             return False
         self._store(wanted)
         return bool(backend.xp.all(backend.xp.isfinite(self.row_sums)))

@@ -82,7 +82,7 @@ def centered_svd(
         (centered, centering), is_narrow = rows.as_rows(standardize), False
     else:
         is_large = math.prod(rows.shape) * min(rows.shape) >= rows.backend.plan.float32_from_flops
-        is_narrow = is_large and rows.dtype == rows.backend.narrowest_float == "float32"
+        is_narrow = is_large and rows.backend.product_dtype(rows.dtype) == "float32"
         centering = Centering.of(rows, standardize, "float32" if is_narrow else "float64")
         centered = CenteredRows(rows, centering)
     backend, wanted, scores = centered.backend, wanted or min(rows.shape), None

@@ -266,9 +266,8 @@ class Reducer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator, 
                 with suppress(ValueError):  # the search for a bad value can wait until one shows
                     return _run(state, method, shape, X, rows_on(backend, table))
             rows = send_rows(table, backend, allow_nan=self._allows_nan)
-            if not (
-                takes_coordinates or is_plain
-            ):  # after the values, as scikit-learn's checks expect
+            # After the values, as scikit-learn's checks expect.
+            if not (takes_coordinates or is_plain):
                 self._check_columns(X, table, reset=False)
             return _run(state, method, shape, X, rows)
 

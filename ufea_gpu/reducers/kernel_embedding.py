@@ -77,7 +77,7 @@ class KernelEmbedding(Record, kind="kernel-embedding"):
     def extend(self, entries: Pairwise, dtype: str) -> Array:
         """Place new rows of a type from their entries against the training rows or landmarks."""
         backend, projection = entries.backend, self.projection
-        if not (self.float32_reach and dtype == backend.narrowest_float == "float32"):
+        if not (self.float32_reach and backend.product_dtype(dtype) == "float32"):
             return (entries @ projection - self.offset) * self.unit
         # A far row's entries are a large constant and a small signal, which float32 would lose.
         with_means = backend.xp.concat(

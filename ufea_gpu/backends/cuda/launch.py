@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..base import Array
+from ..base import Array, dtype_name
 
 C_TYPES = {"float64": "double", "float32": "float"}
 ENDINGS = ("MINIMA", "FILTER", "IDENTITY", "EXPM1", "TANH", "POWER")
@@ -44,10 +44,6 @@ def kernel_source(instance: str) -> str:
     folder = package / "kernels" if (package / "kernels").is_dir() else package.parent / "kernels"
     common, own = ((folder / file).read_text(encoding="utf-8") for file in ("common.cuh", name))
     return f'{common}#line 1 "{name}"\n{own}'
-
-
-def dtype_name(array: Array) -> str:
-    return str(array.dtype).rpartition(".")[2]
 
 
 def c_type(array: Array) -> str:

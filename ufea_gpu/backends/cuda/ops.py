@@ -5,7 +5,7 @@ from functools import partial, wraps
 from math import ceil
 from typing import Any
 
-from ..base import Array, Backend
+from ..base import Array, Backend, dtype_name
 from ..csr import Csr
 from ..ops import LONGEST_INSERTION, Ops, Pair, Recurrence, Ties
 from . import paths, proofs
@@ -19,7 +19,6 @@ from .launch import (
     Launcher,
     UnsoundKernelError,
     c_type,
-    dtype_name,
     round_up,
 )
 

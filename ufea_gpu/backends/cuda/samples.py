@@ -13,8 +13,9 @@ from ..base import Array, spans
 from ..csr import Csr
 from ..ops import Recurrence, Ties
 from .half_tiles import HalfTiles
+from .launch import C_TYPES
 
-DTYPES = {"double": "float64", "float": "float32"}
+DTYPES = {c_name: name for name, c_name in C_TYPES.items()}
 
 
 def _random(ops: Any, *shape: int, of: str = "double") -> Array:

@@ -12,9 +12,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..base import Array, spans
+from ..base import Array, dtype_name, spans
 from ..cpu.threads import parallel_map
-from .launch import dtype_name
 
 N_LANES = 8
 

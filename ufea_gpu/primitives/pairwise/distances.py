@@ -102,8 +102,8 @@ class Euclidean(_PowerSums):
         return is_dense and (self.symmetric or self.scaled(self.queries).magnitude < 2.0**40)
 
     def product_dtype(self, dtype: str) -> str:
-        is_narrow = dtype == "float32" and self._fits_float32
-        return self.backend.narrowest_float if is_narrow else "float64"
+        dtype = self.backend.product_dtype(dtype)
+        return dtype if dtype == "float64" or self._fits_float32 else "float64"
 
     def half_tiles(self, *endings: str) -> Any:
         """Give the backend's products of rows rounded to float16, if it has any that suit."""

@@ -66,7 +66,7 @@ class WhiteRows:
     def _narrow(self) -> Rows | None:
         """The cached rows as float32, if the input was and the plan finds that worth it."""
         if self.cached and self.backend.plan.unmixes_in_float32(self._rows.dtype, self.n_rows):
-            dtype = self.backend.narrowest_float
+            dtype = self.backend.product_dtype("float32")
             return DenseRows(self.backend, self.backend.asarray(self.cached.values, dtype))
         return self.cached
 

@@ -1,4 +1,4 @@
-// What the kernels share. It is put before each of them, since they include nothing.
+// What the kernels share. It is put before each of them.
 
 constexpr unsigned ALL_LANES = 0xffffffffu;
 
@@ -12,8 +12,29 @@ struct alignas(COUNT * sizeof(T)) Pack {
   T at[COUNT];
 };
 
+template <typename T>
+__device__ T infinity() {
+  return __int_as_float(0x7f800000);
+}
+
+// Counts the values of a rising list that are at most `value`, by bisection.
+__device__ inline long long count_not_above(const long long* rising, long long length,
+                                            long long value) {
+  long long low = 0, high = length;
+  while (low < high) {
+    const long long middle = (low + high) / 2;
+    if (rising[middle] <= value) {
+      low = middle + 1;
+    } else {
+      high = middle;
+    }
+  }
+  return low;
+}
+
 // These two give every lane the same result.
-__device__ inline double warp_sum(double value) {
+template <typename T>
+__device__ T warp_sum(T value) {
   for (int offset = 16; offset > 0; offset /= 2) value += __shfl_xor_sync(ALL_LANES, value, offset);
   return value;
 }
@@ -25,6 +46,24 @@ __device__ T warp_max(T value) {
     value = other > value ? other : value;
   }
   return value;
+}
+
+// Gives every thread of a block of whole warps the same result of a reduction over warps.
+template <double (*OF_WARP)(double)>
+__device__ double block_reduce(double value, double neutral) {
+  __shared__ double by_warp[32];
+  const unsigned lane = threadIdx.x % 32;
+  value = OF_WARP(value);
+  __syncthreads();  // until all have read the results of the last call
+  if (lane == 0) by_warp[threadIdx.x / 32] = value;
+  __syncthreads();
+  return OF_WARP(lane < blockDim.x / 32 ? by_warp[lane] : neutral);
+}
+
+__device__ inline double block_sum(double value) { return block_reduce<warp_sum>(value, 0); }
+
+__device__ inline double block_max(double value) {
+  return block_reduce<warp_max>(value, -infinity<double>());
 }
 
 // One PTX instruction each, so that an emulator can stand in for them. Shared memory is addressed

@@ -1,4 +1,5 @@
 // Sums of |query - row| ** POWER for listed pairs, in double precision. One warp per pair.
+// A listed -1 is no row, and infinitely far.
 
 template <typename T, int POWER>
 __global__ void difference_sums(const T* queries, const T* rows, const long long* listed,
@@ -7,6 +8,10 @@ __global__ void difference_sums(const T* queries, const T* rows, const long long
   const int lane = threadIdx.x % 32;
   const long long pair = thread_number() / 32;
   if (pair >= n_queries * n_listed) return;
+  if (listed[pair] < 0) {
+    if (lane == 0) sums[pair] = infinity<double>();
+    return;
+  }
   const T* query = queries + pair / n_listed * n_columns;
   const T* row = rows + listed[pair] * n_columns;
 

@@ -1,11 +1,25 @@
 // The inverse of a small Gram matrix's pivoted Cholesky factor, in one block, so that the host
-// need not wait for a solver. The rows of `result` beyond the matrix's rank are left as they are.
+// need not wait for a solver. The rows of `result` beyond the matrix's rank are zero.
 //
-// `work` starts as [gram, identity], `size` rows of 2 * size. `pivot_row` is scratch for one row.
+// If `is_equilibrated`, the matrix is first scaled to a unit diagonal. `work` is scratch for `size`
+// rows of 2 * size, and `pivot_row` for one such row.
 
-__global__ void orthonormalizer(double* work, long long size, double least_pivot, double* pivot_row,
+__global__ void orthonormalizer(const double* gram, long long size, double least_pivot,
+                                long long is_equilibrated, double* work, double* pivot_row,
                                 double* result) {
   const int width = 2 * size;
+  const auto scale_of = [&](int row) {
+    const double square = gram[row * size + row];
+    return !is_equilibrated ? 1 : square > 0 ? 1 / sqrt(square) : 0;
+  };
+  for (int entry = threadIdx.x; entry < size * size; entry += blockDim.x) {
+    const int row = entry / size, column = entry % size;
+    work[row * width + column] = gram[entry] * scale_of(row) * scale_of(column);
+    work[row * width + size + column] = row == column ? scale_of(row) : 0;
+    result[entry] = 0;
+  }
+  __syncthreads();
+
   for (long long step = 0; step < size; ++step) {
     long long pivot = 0;
     for (long long row = 1; row < size; ++row) {

@@ -22,7 +22,7 @@ struct Operand {
   __device__ int clamped(int row) const { return first + row < stop ? row : stop - 1 - first; }
   __device__ float scale(int row) const { return terms[2 * (first + clamped(row))]; }
   __device__ float term(int row) const {
-    return first + row < stop ? terms[2 * (first + row) + 1] : __int_as_float(0x7f800000);
+    return first + row < stop ? terms[2 * (first + row) + 1] : infinity<float>();
   }
 };
 
@@ -148,7 +148,7 @@ __global__ void __launch_bounds__(256, 2)
 
   // A thread holds 8 rows, 8 apart, and 4 pairs of adjacent columns, 8 apart.
   const auto column_at = [&](int j) { return across + lane % 4 * 2 + j / 2 * 8 + j % 2; };
-  const float none = -__int_as_float(0x7f800000);
+  const float none = -infinity<float>();
   float scales[8], terms[8], column_limits[8];
 #pragma unroll
   for (int j = 0; j < 8; ++j) {

@@ -1,9 +1,11 @@
-// Reads a panel of a symmetric matrix once, up to its diagonal, and lets each entry serve both its
-// row and its column. The panel is the last `height` rows of a matrix of `size` x `size`.
+// Reads the rows `first_point` to `size` of a symmetric matrix once, up to the diagonal, and lets
+// each entry serve both its row and its column. They are stored as panels of `panel_height` rows,
+// which end at the diagonal block. That height is a multiple of 8, unless there is only one panel.
 //
 // Each row and column has `width` values in `vectors`, and gets as many sums. A block of 128
-// threads makes the sums of one group of them, over a part of the panel. The caller adds up these
-// parts.
+// threads makes the sums of one group of them, over a tile. sum_parts.cu adds up these parts.
+
+#include "triangle_tiles.cuh"
 
 // The product with 8 vectors.
 struct Product {
@@ -53,10 +55,11 @@ __device__ void scatter_sums(T (&values)[32]) {
 
 template <typename T, typename Use>
 __global__ void __launch_bounds__(128, 3)
-    triangle_pass(const T* __restrict__ panel, long long height, long long size,
-                  const T* __restrict__ vectors, long long width, T* row_parts, T* column_parts) {
+    triangle_pass(const T* const* panels, long long panel_height, long long first_point,
+                  long long size, const T* __restrict__ vectors, long long width, T* row_parts,
+                  T* column_parts) {
   constexpr int GROUP = Use::GROUP, BATCH = 32 / GROUP;  // rows at a time
-  constexpr int EACH = 16 / sizeof(T), COLUMNS = 128 * EACH, ROWS = 64 * EACH;
+  constexpr int EACH = 16 / sizeof(T), COLUMNS = TILE_COLUMNS<T>, ROWS = TILE_ROWS<T>;
   struct alignas(16) Values {
     T at[GROUP];
   };
@@ -67,6 +70,8 @@ __global__ void __launch_bounds__(128, 3)
   const int first_value = blockIdx.x % n_groups * GROUP;
   const long long across = blockIdx.x / n_groups, down = blockIdx.y;
   const long long first_row = down * ROWS, first_column = across * COLUMNS + warp * 32 * EACH;
+  const long long height = size - first_point;
+  if (across * COLUMNS >= first_point + first_row + ROWS) return;  // it is above the diagonal
   const auto values_of = [&](long long point) {
     return *(const Values*)(vectors + (point < size ? point : 0) * width + first_value);
   };
@@ -76,17 +81,22 @@ __global__ void __launch_bounds__(128, 3)
   for (int j = 0; j < EACH; ++j) of_columns[j] = values_of(first_column + 32 * j + lane);
 
   for (int batch = 0; batch < ROWS; batch += BATCH) {
-    const long long row = first_row + batch, point = size - height + row;
+    const long long row = first_row + batch, point = first_point + row;
     const int to_diagonal = point - first_column - lane, n_left = height - row;
     T to_rows[32] = {};
     if (n_left > 0 && point + BATCH > first_column) {
-      const T* const corner = panel + row * size + first_column + lane;
+      const long long panel = unsigned(row) / unsigned(panel_height);
+      const long long full_width = first_point + (panel + 1) * panel_height;
+      const long long stride = full_width < size ? full_width : size;
+      const T* const corner =
+          panels[panel] + (row - panel * panel_height) * stride + first_column + lane;
       T entries[BATCH][EACH];
 #pragma unroll
       for (int i = 0; i < BATCH; ++i) {
 #pragma unroll
         for (int j = 0; j < EACH; ++j) {
-          entries[i][j] = i < n_left && 32 * j <= to_diagonal + i ? corner[i * size + 32 * j] : 0;
+          const bool is_stored = i < n_left && 32 * j <= to_diagonal + i;
+          entries[i][j] = is_stored ? __ldg(corner + i * stride + 32 * j) : 0;
         }
       }
 #pragma unroll

@@ -19,6 +19,11 @@ def pytest_addoption(parser):
         action="store_true",
         help="fail unless CuPy and torch both work on a real GPU",
     )
+    parser.addoption(
+        "--stand-in-everywhere",
+        action="store_true",
+        help="let every test find the stand-in, as on a machine with a GPU",
+    )
 
 
 def pytest_configure(config):
@@ -37,17 +42,32 @@ def pytest_collection_modifyitems(items):
 
 
 def pytest_report_header():
-    problem = gpu_problem("cupy")
-    return f"cupy backend: {f'the stand-in, as {problem}' if problem else 'a real GPU'}"
+    for library in ("cupy", "torch"):
+        problem = gpu_problem(library)
+        yield f"{library} on CUDA: {f'the stand-in, as {problem}' if problem else 'a real GPU'}"
 
 
 @pytest.fixture
 def stand_in():
-    """Replace CuPy with the stand-in, even beside a real GPU, and give its counters."""
+    """Replace CuPy and torch's CUDA with the stand-in, even beside a GPU, and give its counters."""
     with require_stand_in().installed() as machine:
-        load_backend("cupy")  # the first load probes the device, which no test should count
+        for library in ("cupy", "torch"):
+            load_backend(library)  # the first load probes the device, which no test should count
         machine.reset()
         yield machine
+
+
+@pytest.fixture(autouse=True)
+def _stand_in_everywhere(request):
+    if request.config.getoption("--stand-in-everywhere"):
+        request.getfixturevalue("stand_in").threads_left = 10**7
+
+
+def load_gpu(request, library, plan=None):
+    """Open a library on a real GPU; or on the stand-in, if there is none or the test counts."""
+    if gpu_problem("cupy") or gpu_problem("torch") or "stand_in" in request.fixturenames:
+        request.getfixturevalue("stand_in")
+    return load_backend(library, "cuda", plan)
 
 
 @pytest.fixture
@@ -90,16 +110,13 @@ def rng():
     return np.random.default_rng(0)
 
 
-@pytest.fixture(params=["numpy", "torch", "cupy", *["torch-cuda"] * (not gpu_problem("torch"))])
+@pytest.fixture(params=["numpy", "torch", "cupy", "torch-cuda"])
 def backend(request, plan):
     """Each backend in turn. It is not activated: that is left to the code under test."""
-    name, _, device = request.param.partition("-")
-    if name == "cupy":
-        if gpu_problem("cupy") or "stand_in" in request.fixturenames:
-            request.getfixturevalue("stand_in")
-        return load_backend("cupy", "cuda", plan)
-    require_module(name)
-    return load_backend(name, device or "cpu", plan)
+    if request.param in ("cupy", "torch-cuda"):
+        return load_gpu(request, request.param.removesuffix("-cuda"), plan)
+    require_module(request.param)
+    return load_backend(request.param, "cpu", plan)
 
 
 @pytest.fixture(params=["cupy", "torch"])

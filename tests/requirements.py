@@ -28,8 +28,9 @@ def require_module(name):
 
 
 def require_stand_in():
-    """Import the stand-in for CuPy, which checks calls against CuPy and builds with g++."""
+    """Import the stand-in for a GPU, which checks calls against CuPy and builds with g++."""
     require_module("cupy")
+    require_module("torch")
     require(shutil.which("g++"), "g++")
     return importlib.import_module("tests.gpu_stand_in")
 

@@ -73,7 +73,7 @@ def test_one_graph_saves_the_search(variant, metric, backend, monkeypatch):
     monkeypatch.setattr(
         primitives.neighbors,
         "nearest",
-        lambda d, k: searched.append(type(d).__name__) or nearest(d, k),
+        lambda d, k, **options: searched.append(type(d).__name__) or nearest(d, k, **options),
     )
     for given, k in [(None, 12), (9, 9)]:
         searched.clear()

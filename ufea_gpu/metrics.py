@@ -163,7 +163,8 @@ def _nearest(distances: Pairwise, k: int) -> np.ndarray:
 
 def _rank_scores(near: Pairwise, ranked: Pairwise, n_neighbors: int) -> np.ndarray:
     """Penalise each row's neighbours under one distance by their ranks under the other."""
-    backend, xp, n = ranked.backend, ranked.backend.xp, ranked.shape[0]
+    backend = ranked.backend
+    n = ranked.shape[0]
     k = check_count("n_neighbors", n_neighbors, 1, (n - 1) // 2, f"under half of {n} rows")
     neighbors, columns = backend.asarray(_nearest(near, k), "int64"), backend.arange(0, n)
     ranks = backend.empty((n, k), "int64")
@@ -174,9 +175,7 @@ def _rank_scores(near: Pairwise, ranked: Pairwise, n_neighbors: int) -> np.ndarr
             neighbor = neighbors[span, place]
             length = tile[row, neighbor][:, None]
             wins_tie = (columns < neighbor[:, None]) & (tile <= length * (1 + TIE_RTOL))
-            ranks[span, place] = xp.count_nonzero(
-                (tile < length * (1 - TIE_RTOL)) | wins_tie, axis=1
-            )
+            ranks[span, place] = backend.count((tile < length * (1 - TIE_RTOL)) | wins_tie, axis=1)
     excess = np.maximum(to_host(ranks) - k, 0).sum(axis=1)
     return 1 - 2 * excess / (k * (2 * n - 3 * k - 1))
 

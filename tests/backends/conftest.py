@@ -4,7 +4,8 @@ from dataclasses import replace
 
 import pytest
 
-from tests.requirements import gpu_problem, require_module
+from tests.conftest import load_gpu
+from tests.requirements import require_module
 from ufea_gpu.backends import HOST, Ops, load_backend, ops_for
 from ufea_gpu.backends.cuda import proofs
 from ufea_gpu.backends.cuda.launch import kernel_source
@@ -14,6 +15,7 @@ VERSIONS = [
     "portable-numpy",
     "portable-torch",
     "portable-cupy",
+    "portable-tensors",
     "scipy-numpy",
     "numba-numpy",
     "numba-torch",
@@ -22,7 +24,6 @@ VERSIONS = [
     "cuda-address",
     "cuda-thread",
 ]
-GPU_VERSIONS = ["portable-torch:cuda", "cuda-torch:cuda"]
 
 
 @pytest.fixture
@@ -35,12 +36,10 @@ def plan_fused():
     return {"gpu_fused_from_rows": 0}
 
 
-@pytest.fixture(params=["cupy", *["torch"] * (not gpu_problem("torch"))])
+@pytest.fixture(params=["cupy", "torch"])
 def gpu(request, plan):
     """Each backend that launches kernels: on a real GPU if there is one, or else the stand-in."""
-    if gpu_problem("cupy"):
-        request.getfixturevalue("stand_in")
-    return load_backend(request.param, "cuda", plan)
+    return load_gpu(request, request.param, plan)
 
 
 @pytest.fixture
@@ -58,15 +57,16 @@ def launched(monkeypatch):
 
 @pytest.fixture
 def plant(stand_in, monkeypatch):
-    """Replace a piece of a kernel's source."""
+    """Replace a piece of a kernel's source, where it last occurs."""
 
     def replace(kernel, correct, planted):
         def source(instance):
             code = kernel_source(instance)
             if instance.partition("<")[0] != kernel:
                 return code
-            assert code.count(correct) == 1
-            return code.replace(correct, planted)
+            before, found, after = code.rpartition(correct)
+            assert found
+            return before + planted + after
 
         monkeypatch.setattr("ufea_gpu.backends.cupy_backend.kernel_source", source)
 
@@ -80,18 +80,12 @@ def unproven(stand_in, monkeypatch):
 
 
 @pytest.fixture
-def tensor_backend(stand_in, torch, monkeypatch):
-    """A torch backend that takes its CPU tensors to be on the stand-in's GPU, on stream 77."""
-    backend = load_backend("torch", "cpu")
-    backend.label = "cuda:0"
-    require_module("tests.gpu_stand_in.torch_streams").install(monkeypatch, first_stream=77)
-    monkeypatch.setattr(backend, "_free_bytes", lambda: stand_in.free_bytes)
-    backend.plan = backend.plan.made_for(True, stand_in.free_bytes)
-    monkeypatch.setattr(torch.Tensor, "data_ptr", lambda self: stand_in.expose(self, _view(self)))
-    return backend
+def tensor_backend(stand_in, plan):
+    """torch on the stand-in's GPU."""
+    return load_backend("torch", "cuda", plan)
 
 
-@pytest.fixture(params=VERSIONS + ([] if gpu_problem("torch") else GPU_VERSIONS))
+@pytest.fixture(params=VERSIONS)
 def ops(request, plan):
     """Each version in turn, activated. "address" and "thread" emulate under those sanitizers."""
     version, place = request.param.split("-")
@@ -107,21 +101,12 @@ def ops(request, plan):
             yield Ops(backend) if version == "portable" else ops_for(backend)
 
 
-def _view(tensor):
-    return tensor.detach().numpy()
-
-
 def _backend_at(place, request):
-    name, _, device = place.partition(":")
-    if name == "numpy":
+    if place == "numpy":
         return HOST
-    if name == "tensors":
-        return request.getfixturevalue("tensor_backend")
-    if name == "torch":
+    if place == "torch":
         require_module("torch")
-        return load_backend("torch", device or "cpu")
-    if name in ("address", "thread"):
-        request.getfixturevalue("stand_in").sanitizer = name
-    elif gpu_problem("cupy"):
-        request.getfixturevalue("stand_in")
-    return load_backend("cupy", "cuda")
+        return load_backend("torch", "cpu")
+    if place in ("address", "thread"):
+        request.getfixturevalue("stand_in").sanitizer = place
+    return load_gpu(request, "torch" if place == "tensors" else "cupy")

@@ -17,8 +17,8 @@ def run_some_ops(backend):
         ops.stress_step(square, None, square, square)
         ops.refine_distances(backend.full((3, 3), 0.0), backend.full(3, 0.0), square, square)
         ops.orthonormalizer(square, 0.0)
-        ops.polar(square)
-        ops.isotonic(backend.full(3, 1.0), None)
+        ops.scaled_square(square, 2.0)
+        ops.noise(3, 2)
         ops.csr_matmul(graph, square, Recurrence(1.0, 1.0, square, backend.eye(3)))
 
 
@@ -48,14 +48,15 @@ def test_cupy_arrays_use_the_current_stream(stand_in):
     assert {launch.stream for launch in stand_in.launched} == {5}
 
 
-def test_tensors_use_the_stream_of_torch_and_are_not_copied(tensor_backend, stand_in):
-    run_some_ops(tensor_backend)
-    assert [launch.stream for launch in stand_in.launched] == [77] * 8
-    assert stand_in.bytes_moved == 0
+def test_tensors_use_the_stream_of_torch_and_are_not_copied(tensor_backend, stand_in, torch):
+    with torch.cuda.stream(stream := torch.cuda.Stream()):
+        run_some_ops(tensor_backend)
+        assert [launch.stream for launch in stand_in.launched] == [stream.cuda_stream] * 8
+        assert stand_in.bytes_moved == 0
 
-    stand_in.reset()
-    run_some_ops(load_backend("cupy"))
-    assert {launch.stream for launch in stand_in.launched} == {0}
+        stand_in.reset()
+        run_some_ops(load_backend("cupy"))
+        assert {launch.stream for launch in stand_in.launched} == {0}
 
 
 def test_tensors_use_the_portable_loops_if_cupy_cannot_reach_their_device(tensor_backend):

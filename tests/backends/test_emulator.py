@@ -47,7 +47,7 @@ PLANTED = {
         "? row : row",
     ),
     "32-bit-offset": ("address", "csr_matmul<1>", "stored] * stride", "stored] * 2000000000 % 3"),
-    "barrier-dropped": ("thread", "triangle_pass<float, Product>", "__syncthreads();", ""),
+    "barrier-dropped": ("thread", "transpose<float>", "__syncthreads();", ""),
     "stage-reused-early": ("thread", "pair_tiles<MINIMA>", "STAGES = 3", "STAGES = 2"),
     "atomic-dropped": (
         "thread",
@@ -55,7 +55,12 @@ PLANTED = {
         "atomicAdd(counts + row, 1)",
         "counts[row]++",
     ),
-    "all-lanes-write": ("thread", "difference_sums<float, 1>", "if (lane == 0) sums", "sums"),
+    "all-lanes-write": (
+        "thread",
+        "difference_sums<float, 1>",
+        "if (lane == 0) sums[pair] = sum",
+        "sums[pair] = sum",
+    ),
     "barrier-in-a-branch": (
         None,
         "transpose<float>",
@@ -86,20 +91,16 @@ def test_a_planted_bug_is_reported(stand_in, plant, name):
     assert re.search(REPORTS[sanitizer], run_sample(stand_in, sanitizer, instance) or "")
 
 
-# The tests of the other ops run under the sanitizers themselves. The last endings share one path.
-FUSED = (
-    "column_moments<float>",
-    "matmul",
-    "triangle_pass",
-    "pair_tiles<MINIMA>",
-    "pair_tiles<FILTER>",
-    "to_halves<double>",
-)
+def one_of_each_kernel():
+    """Instances that differ only in a type or a function of one value run the same way."""
+    by_name = {instance.partition("<")[0]: instance for instance in INSTANCES}
+    others = ["pair_tiles<MINIMA>", "pair_tiles<FILTER>", "triangle_pass<double, Product>"]
+    return [*by_name.values(), *others]
 
 
 @pytest.mark.parametrize("sanitizer", ["address", "thread"])
-@pytest.mark.parametrize("instance", [name for name in INSTANCES if name.startswith(FUSED)])
-def test_a_fused_kernel_is_clean_under_the_sanitizers(stand_in, sanitizer, instance):
+@pytest.mark.parametrize("instance", one_of_each_kernel())
+def test_a_kernel_is_clean_under_the_sanitizers(stand_in, sanitizer, instance):
     assert run_sample(stand_in, sanitizer, instance) is None
     assert instance in {launch.instance for launch in stand_in.launched}
 

@@ -78,13 +78,13 @@ def test_an_error_on_the_cpu_keeps_its_frames_for_a_debugger(torch):
 
 @pytest.mark.parametrize(("growth", "n_releases"), [(2**20, 0), (2**30, 1)])
 def test_torch_empties_its_cache_after_a_large_job(
-    tensor_backend, torch, monkeypatch, growth, n_releases
+    tensor_backend, stand_in, torch, monkeypatch, growth, n_releases
 ):
-    reserved, releases = [2**32], []
-    monkeypatch.setattr(torch.cuda, "memory_reserved", lambda device: sum(reserved))
+    releases = []
     monkeypatch.setattr(torch.cuda, "empty_cache", lambda: releases.append(1))
+    stand_in.torch_reserved = 2**32
     with tensor_backend.activate():
-        reserved.append(growth)
+        stand_in.torch_reserved += growth
     assert len(releases) == n_releases
 
 
@@ -118,13 +118,14 @@ def test_another_allocators_failure_is_explained(stand_in):
 
 
 @pytest.mark.parametrize(("fraction", "free"), [(1.0, 700), (0.25, 150)])
-def test_torchs_share_of_the_memory_holds(torch, monkeypatch, fraction, free):
-    answers = {"memory_allocated": 100, "memory_reserved": 300, "mem_get_info": (500, 1000)}
-    for name, answer in {**answers, "get_per_process_memory_fraction": fraction}.items():
-        monkeypatch.setattr(torch.cuda, name, lambda device, answer=answer: answer)
-    backend = load_backend("torch", "cpu")
-    backend.label = "cuda:0"
-    assert backend.free_memory() == free
+def test_torchs_share_of_the_memory_holds(
+    tensor_backend, stand_in, torch, monkeypatch, fraction, free
+):
+    monkeypatch.setattr(torch.cuda, "mem_get_info", lambda device: (500, 1000))
+    stand_in.torch_allocated = 100
+    stand_in.torch_reserved = 300
+    stand_in.torch_fraction = fraction
+    assert tensor_backend.free_memory() == free
 
 
 def test_a_batch_of_patches_leaves_room_for_the_solvers_workspace():

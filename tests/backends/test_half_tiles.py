@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import cdist
+from sklearn.base import clone
 from sklearn.metrics import pairwise_kernels
 
 from tests.promises.catalogue import angle, gauss
@@ -55,7 +56,7 @@ def test_neighbours_are_exact(gpu, launched, rng, name):
     assert_as_brute_force(gpu, TABLES[name](rng, N_ROWS), 5)
     assert "pair_tiles<FILTER>" in launched
     if name in EASY:  # the screen alone has settled every row
-        assert launched.count("keep_smallest<float>") == 2
+        assert launched.count("certify_neighbors") == 2
 
 
 @pytest.mark.parametrize(("k", "n_rows"), [(1, 520), (30, 2400)])
@@ -76,13 +77,13 @@ def test_a_sample_sets_the_limits_whatever_the_period_of_the_rows(gpu, launched,
     X = rng.normal(size=(3200, 6)) + 9 * np.eye(8, 6)[np.arange(3200) % 8]
     assert Sampling.of(len(X), 2).stride == 8
     assert_as_brute_force(gpu, X, 2, X[:16] + 0.1)
-    assert launched.count("keep_smallest<float>") == 2
+    assert launched.count("certify_neighbors") == 2
 
 
 def test_several_bands_of_a_symmetric_pass(gpu, launched, rng, monkeypatch):
     monkeypatch.setattr(half_tiles, "BAND", 512)
     assert_as_brute_force(gpu, rng.normal(size=(N_ROWS, 9)), 5)
-    assert launched.count("pair_tiles<FILTER>") == launched.count("keep_smallest<float>") == 2
+    assert launched.count("pair_tiles<FILTER>") == launched.count("certify_neighbors") == 2
 
 
 def test_a_nearly_full_gpu_lists_a_few_rows_at_a_time(gpu, launched, rng, plan_small_tiles):
@@ -98,8 +99,9 @@ def test_every_bound_holds(gpu, rng, name):
     with gpu.activate():
         tiles = HalfTiles(ops_for(gpu))
         halves = tiles.for_bounds(gpu.asarray(X), gpu.asarray(X[5], "float64"))
-        found = tiles.under_limits(halves, halves, gpu.full(130, np.inf, "float32"), 130)
-    scores, columns, counts = map(to_host, found)
+        limits = gpu.full(130, np.inf, "float32")
+        found = tiles.under_limits(halves, halves, limits, gpu.full(130, 0, "int32"), 130)
+    scores, columns, counts, _ = map(to_host, found)
     squares = np.take_along_axis(cdist(X, X, "sqeuclidean"), columns, 1)
     assert_array_equal(counts, 130)
     assert np.all(scores * (1 - half_tiles.LOST_SHARE) <= squares)
@@ -128,19 +130,32 @@ def test_long_sums_of_like_rows_have_no_bias(gpu, rng):
     assert_allclose(found, X @ X.T, rtol=1.5e-6)
 
 
+NARROW = (gauss(230) + 3).astype("float32")
+
+
+def on_both(gpu, model):
+    """Copy a model for float32 on the GPU, and for float64 on the CPU."""
+    plan = Plan(gpu_fused_from_rows=0, float32_from_rows=0)
+    on_gpu = clone(model).set_params(**where(gpu) | {"plan": plan})
+    return on_gpu, clone(model).set_params(backend="numpy")
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 @pytest.mark.parametrize(
     "model",
-    [KernelPCA(2, kernel="rbf"), ClassicalMDS(metric="cosine"), MDS()],
+    [KernelPCA(2, kernel="rbf"), ClassicalMDS(metric="cosine"), MDS(max_iter=15)],
     ids=["kernel-pca", "classical-mds", "mds"],
 )
 def test_a_float32_fit_agrees_with_float64(gpu, launched, model):
-    X = (gauss(230) + 3).astype("float32")
-    plan = Plan(gpu_fused_from_rows=0, float32_from_rows=0)
-    found = model.set_params(**where(gpu) | {"plan": plan}).fit_transform(X)
-    assert (
-        angle(found, model.set_params(backend="numpy", device=None).fit_transform(X.astype(float)))
-        < 1e-4
-    )
+    narrow, wide = on_both(gpu, model)
+    assert angle(narrow.fit_transform(NARROW), wide.fit_transform(NARROW.astype(float))) < 1e-4
     kernels = {instance for instance in launched if instance.startswith(("pair_t", "triangle"))}
     assert len(kernels) == 2
     assert not any("double" in instance for instance in kernels)
+
+
+def test_mds_in_float32_ends_at_the_stress_of_float64(gpu):
+    """It ends in a flat valley, along which rounding moves the points by more than their stress."""
+    narrow, wide = on_both(gpu, MDS())
+    expected = wide.fit(NARROW.astype(float)).stress_
+    assert narrow.fit(NARROW).stress_ == pytest.approx(expected, rel=1e-6)

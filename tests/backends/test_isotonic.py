@@ -47,4 +47,13 @@ def test_long_sorted_runs_are_not_left_to_one_thread(gpu, launched, rng, run, is
     with gpu.activate():
         fit = to_host(ops_for(gpu).isotonic(gpu.asarray(values), None, run))
     assert_allclose(fit, isotonic_regression(values).x, rtol=0, atol=1e-10)
-    assert ("isotonic" in launched) == is_launched
+    assert ("pool_tiles" in launched) == is_launched
+
+
+@pytest.mark.parametrize("name", ["noisy-rise", "rising", "late-drop", "falling"])
+def test_blocks_pool_across_the_tiles_of_a_gpu(gpu, rng, name):
+    values = SEQUENCES[name](rng, 9001)
+    weights = 10 ** rng.uniform(-2, 2, len(values))
+    with gpu.activate():
+        fit = to_host(ops_for(gpu).isotonic(gpu.asarray(values), gpu.asarray(weights)))
+    assert_allclose(fit, isotonic_regression(values, weights=weights).x, rtol=1e-10)

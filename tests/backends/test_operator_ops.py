@@ -3,9 +3,10 @@ import pytest
 from numpy.polynomial.chebyshev import Chebyshev
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
+from scipy.linalg import eigvalsh_tridiagonal
 from scipy.spatial.distance import cdist
 
-from ufea_gpu.backends import Csr, ops_for, spans, to_host
+from ufea_gpu.backends import Csr, spans, to_host
 
 
 def assert_as_polynomial(ops, rng, size, width, degree, is_squared):
@@ -121,20 +122,18 @@ def test_the_orthonormalizer_keeps_the_span_and_drops_what_is_dependent(ops, rng
     assert_allclose(rows @ basis.T @ basis, rows, atol=1e-9)
 
 
-@pytest.mark.parametrize("condition", [1, 1e8])
-@pytest.mark.parametrize("size", [1, 3, 13])
-def test_the_polar_factor(ops, rng, size, condition):
-    left, right = np.linalg.qr(rng.normal(size=(2, size, size)))[0]
-    found = ops.polar(ops.backend.asarray(left * np.geomspace(7, 7 / condition, size) @ right))
-    assert_allclose(to_host(found), left @ right, atol=1e-14 * condition)
+def test_the_orthonormalizer_can_judge_rows_whatever_their_lengths(ops, rng):
+    rows = rng.normal(size=(4, 40)) * np.array([[1e8], [1.0], [1e-8], [0.0]])
+    gram = ops.backend.asarray(rows @ rows.T)
+    basis = to_host(ops.orthonormalizer(gram, 1e-13, equilibrate=True)) @ rows
+    basis = basis[basis.any(axis=1)]
+    assert_allclose(basis @ basis.T, np.eye(3), atol=1e-9)
 
 
-@pytest.mark.parametrize("odd", [None, np.nan, -np.inf])
-@pytest.mark.parametrize("dtype", ["float32", "float64"])
-def test_one_pass_finds_the_moments_and_what_is_not_finite(gpu, rng, plan_fused, dtype, odd):
-    table = rng.normal(size=(90_001, 3)).astype(dtype)
-    table[5, 1] = odd or -9.0
-    sums, largest = map(to_host, ops_for(gpu).column_moments(gpu.asarray(table)))
-    assert largest == (np.inf if odd else 9)
-    wide = table[:, ::2].astype(float)
-    assert_allclose(sums[:, ::2], [wide.sum(axis=0), (wide**2).sum(axis=0)], rtol=1e-11)
+def test_lanczos_finds_the_spectrum_in_as_many_steps_as_there_are_rows(ops, rng):
+    matrix = rng.normal(size=(6, 6))
+    factor = Csr.of(ops.backend, sparse.csr_array(matrix))
+    start = ops.backend.full((6, 1), 6**-0.5)
+    alphas, betas = ops.tridiagonalize([factor, factor.T], start, 6)
+    found = eigvalsh_tridiagonal(alphas, betas[:-1])
+    assert_allclose(found, np.linalg.eigvalsh(matrix.T @ matrix), atol=1e-8)

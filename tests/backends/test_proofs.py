@@ -1,38 +1,84 @@
 """Each kernel proves itself before its first use, and one that fails gives way to portable code."""
 
+import os
 import warnings
 
+import numpy as np
 import pytest
 
 from tests.promises.catalogue import assert_close, embed, gauss, make
 from ufea_gpu import Plan
-from ufea_gpu.backends import HOST, load_backend, ops_for
+from ufea_gpu.backends import HOST, load_backend, ops_for, to_host
 from ufea_gpu.backends.cuda import proofs
 from ufea_gpu.backends.cuda.launch import INSTANCES
+from ufea_gpu.primitives import knn_graph
 
 KERNELS = {instance.partition("<")[0] for instance in INSTANCES}
 # An instance, a fit that launches it, a piece of its source, and a wrong one.
 MISTAKES = [
-    ("column_moments<float>", "pca", "sum += value,", "sum += fabs(value),"),
+    ("augment_rows<float, float>", "lle", "squares += double(gap) * gap", "squares += gap"),
+    ("cell_keys", "isomap", "range > largest_range", "range > 0"),
+    ("certify_neighbors", "lle", "rank == k - 1", "rank == k"),
+    ("column_summary<float>", "pca", "sum += value;", "sum += fabs(value);"),
     ("csr_matmul<1>", "laplacian", "stored = indptr[row];", "stored = indptr[row] + 1;"),
     ("difference_sums<float, 2>", "lle", "column += 32", "column += 64"),
-    ("isotonic", "nonmetric", "]] >= mean", "]] >= 1.1 * mean"),
+    ("isotonic", "rising", "]] >= mean", "]] >= 1.1 * mean"),
     ("keep_smallest<float>", "lle", "first_column + start + next", "first_column + next"),
-    ("matmul", "mds", "k < STEP &&", "k < STEP - 1 &&"),
+    ("lanczos_step", "laplacian", "betas[step - 1]", "alphas[step - 1]"),
+    ("lbfgs_move", "mds", "preconditioner[i] * of_gradients", "of_gradients"),
+    ("lbfgs_products", "mds", "row >= n_slots", "row > n_slots"),
+    ("lipschitz_projection", "lle", "share < 1", "share < 0"),
+    ("noise", "laplacian", "state >> 15", "state >> 16"),
+    ("ordinal_strengths", "nonmetric", "relative - share", "relative + share"),
     ("orthonormalizer", "kernel-pca", " / sqrt(square)", " / square"),
+    ("pack_vectors<float>", "kernel-pca", "row * row_stride", "0 * row_stride"),
     ("pair_gradient", "nonmetric", "second, -steps", "second, steps"),
     ("pair_lengths", "nonmetric", "sqrt(squared)", "squared"),
     ("pair_tiles<IDENTITY>", "mds", "IS_SPLIT && position < depth", "false"),
-    ("polar", "ica", "LAST_ERROR = 1e-9", "LAST_ERROR = 1e-1"),
+    ("place_points", "mds", "number < max_steps", "number < 2"),
+    ("pool_tiles", "nonmetric", "weights ? weights[first + place] : 1", "1"),
+    ("reconstruction_weights<float, float>", "lle", "+= ridge", "+= 2 * ridge"),
     ("refine_distances<float, float>", "mds", "lane == next", "lane == 0"),
     ("relax<float>", "isomap", "changed + other) >= before", "changed + other) == 0"),
-    ("sort_ties", "nonmetric", "at > places[first]", "at > places[first] + 1"),
-    ("stress_step<float, true>", "sammon", "blockIdx.y * AXES", "0"),
+    ("repeat_levels", "nonmetric", "n_levels, place)", "n_levels, place / 2)"),
+    ("row_limits", "screened", "!= rank - 1", "!= rank"),
+    ("scaled_square<float>", "isomap", "own[i] * own[i]", "own[i]"),
+    ("seed_paths<float>", "isomap", "= lengths[link]", "= 1 + lengths[link]"),
+    ("shortlist", "screened", "rank == count) bounds", "rank == count + 1) bounds"),
+    ("sort_ties", "tied", "at > places[first]", "at > places[first] + 1"),
+    ("start_paths<float>", "isomap", "source + i) : infinity<T>()", "source + i) : 1"),
+    ("stress_step<float>", "sammon", "blockIdx.y * AXES", "0"),
+    ("sum_parts<float>", "kernel-pca", "sum += column_parts", "sum -= column_parts"),
     ("to_halves<float>", "kernel-pca", "to_half(value - rounded)", "to_half(part ? 0 : value)"),
     ("transpose<double>", "isomap", "= tile[lane][warp + i]", "= tile[warp + i][lane]"),
     ("triangle_pass<float, Product>", "kernel-pca", "entry /= 2", "entry /= 1"),
+    ("union_find", "laplacian", "atomicAdd(n_joins, 1)", "atomicAdd(n_joins, edge % 2)"),
 ]
-SMALL = Plan(gpu_fused_from_rows=0, float32_from_rows=0, dense_size=0, dense_size_per_pair=0)
+SMALL = Plan(
+    gpu_fused_from_rows=0,
+    float32_from_rows=0,
+    reorder_from_vertices=0,
+    dense_size=0,
+    dense_size_per_pair=0,
+)
+
+
+def fit_and_transform(variant, backend):
+    """Besides the catalogue's, there are variants for kernels that its small fits never need."""
+    if variant == "screened":
+        X = gauss(520).astype("float32")
+        return knn_graph(X, 1, backend=backend.name, plan=backend.plan).data
+    if variant == "rising":
+        with backend.activate():
+            values = backend.asarray(np.arange(5000) + gauss(5000)[:, 4])
+            return to_host(ops_for(backend).isotonic(values, None))
+    X = gauss(140).astype("float32")
+    if variant == "tied":
+        X = (8 * X).round()
+        variant = "nonmetric"
+    options = {"max_iter": 4} if "max_iter" in make(variant).get_params() else {}
+    model = make(variant, backend, **options)
+    return np.r_[model.fit_transform(X[5:]), model.transform(X[:5])]
 
 
 def test_a_sound_gpu_passes_every_proof(gpu, monkeypatch):
@@ -53,43 +99,41 @@ def test_every_kernel_has_a_planted_mistake():
     ("instance", "variant", "correct", "planted"), MISTAKES, ids=sorted(KERNELS)
 )
 def test_a_wrong_kernel_is_named_and_the_fit_is_still_right(
-    unproven, plant, instance, variant, correct, planted
+    plant, monkeypatch, instance, variant, correct, planted
 ):
-    plant(instance.partition("<")[0], correct, planted)
-    X, options = (
-        gauss(110).astype("float32"),
-        {"max_iter": 4} if "max_iter" in make(variant).get_params() else {},
-    )
-    X = (8 * X).round() if variant == "nonmetric" else X  # for ties
-    with pytest.warns(
-        RuntimeWarning, match="Slower portable code|cannot be a CUDA graph"
-    ) as caught:
-        found = embed(variant, X, load_backend("cupy", plan=SMALL), **options)
+    kernel = instance.partition("<")[0]
+    plant(kernel, correct, planted)
+    others = [other for other in INSTANCES if other.partition("<")[0] != kernel]
+    proven = {(other, "cupy", "cuda:0", os.getpid()): None for other in others}
+    monkeypatch.setattr(proofs, "VERDICTS", proven)
+    with pytest.warns(RuntimeWarning, match="Slower portable code|cannot be a CUDA") as caught:
+        found = fit_and_transform(variant, load_backend("cupy", plan=SMALL))
     assert any(f"in place of {instance} on cuda:0" in str(warning.message) for warning in caught)
-    assert_close(found, embed(variant, X, HOST.planned(SMALL), **options), 1e-4)
+    assert_close(found, fit_and_transform(variant, HOST.planned(SMALL)), 1e-4)
 
 
 def test_a_kernel_that_does_not_build_is_reported_once(unproven, plant, stand_in):
-    plant("polar", "constexpr int MAX_STEPS", "constexpr wrong MAX_STEPS")
-    ops = ops_for(backend := load_backend("cupy"))
+    plant("noise", "const unsigned state", "const wrong state")
+    ops = ops_for(load_backend("cupy"))
     with warnings.catch_warnings(record=True, action="always") as caught:
-        results = [ops.polar(3 * backend.eye(2)).tolist() for _ in range(2)]
-    assert results == [[[1, 0], [0, 1]]] * 2
+        results = [ops.noise(2, 2).tolist() for _ in range(2)]
+    assert results == [ops_for(HOST).noise(2, 2).tolist()] * 2
     assert ["wrong" in str(warning.message) for warning in caught] == [True]
 
 
 def test_a_proof_runs_once_for_each_device(unproven, stand_in):
     for device in ("cuda:0", "cuda:0", "cuda:1"):
         with (backend := load_backend("cupy", device)).activate():
-            ops_for(backend).polar(backend.eye(2))
+            ops_for(backend).noise(2, 2)
     assert [launch.device for launch in stand_in.launched] == [0, 0, 0, 1, 1]
 
 
 def test_a_full_gpu_is_not_held_against_a_kernel(unproven, stand_in):
     ops = ops_for(backend := load_backend("cupy"))
+    square = backend.eye(2)
     stand_in.free_bytes = 1000
     with pytest.raises(MemoryError):
-        ops.polar(backend.eye(2))
+        ops.scaled_square(square, 1.0)
     assert not proofs.VERDICTS
 
 

@@ -1,52 +1,15 @@
 """Loops as CUDA graphs give what they give step by step, at one launch a step."""
 
-from functools import partial
-
 import numpy as np
 import pytest
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_allclose
 from scipy import sparse
 
-from tests.promises.catalogue import assert_close, gauss, make
-from ufea_gpu import Plan
+from tests.promises.catalogue import gauss, make
 from ufea_gpu.backends import HOST, Csr, load_backend, ops_for, to_host
-from ufea_gpu.data.inputs import read_rows
 from ufea_gpu.reducers import autoencoder
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
-
-
-def mixture():
-    rng = np.random.default_rng(0)
-    return rng.standard_t(9, size=(90, 5)) @ rng.normal(size=(5, 5))
-
-
-LOOPS = {"mds": {"eps": 0}, "sammon": {"eps": 0}, "ica": {"tol": 0, "k": 4}}
-
-
-@pytest.mark.parametrize("variant", LOOPS)
-def test_more_steps_cost_only_replays(stand_in, variant):
-    costs = []
-    for max_iter in (13, 15):
-        stand_in.reset()
-        model = make(variant, load_backend("cupy"), max_iter=max_iter, **LOOPS[variant])
-        found = model.fit_transform(mixture())
-        costs.append((stand_in.array_calls, stand_in.launches))
-        assert stand_in.graph_launches > 0
-    assert costs[0] == costs[1]
-    assert_close(
-        found, model.set_params(backend="numpy", device=None).fit_transform(mixture()), 1e-8
-    )
-
-
-@pytest.mark.parametrize("variant", LOOPS)
-def test_torch_records_the_same_loops(tensor_backend, stand_in, variant):
-    model = make(variant, max_iter=15, **LOOPS[variant])
-    expected = model.fit_transform(mixture())
-    with tensor_backend.activate():
-        found = model._fit(read_rows(mixture(), tensor_backend, "X"))[1]
-    assert stand_in.graph_launches > 0
-    assert_close(to_host(found), expected, 1e-8)
 
 
 def test_the_pools_of_dead_graphs_are_given_back(tensor_backend, torch, monkeypatch):
@@ -106,29 +69,11 @@ def test_a_step_that_cannot_be_recorded_still_runs_and_loses_nothing(stand_in, m
 
 def test_a_replay_that_goes_wrong_is_found_before_it_is_used(unproven, stand_in, monkeypatch):
     monkeypatch.setattr("tests.gpu_stand_in.graphs.Graph.launch", lambda self: None)
+    count = (backend := load_backend("cupy")).full((), 0.0)
+
+    def step():
+        count[...] += 1
+
     with pytest.warns(RuntimeWarning, match="in place of recorded steps"):
-        found = make("mds", load_backend("cupy"), max_iter=5).fit_transform(mixture())
-    assert_close(found, make("mds", max_iter=5).fit_transform(mixture()), 1e-9)
-
-
-@pytest.mark.parametrize("shapes", [((3,), (3, 70)), ((3, 600), (600,)), ((65, 17), (17, 66))])
-def test_products_that_can_be_recorded(gpu, rng, shapes):
-    def multiply(result, *operands):
-        result[...] = gpu.product(*operands)
-
-    left, right = (rng.integers(9, size=shape) + 0.0 for shape in shapes)
-    for given in (
-        gpu.asarray(right),
-        gpu.asarray(right.T.copy()).T if right.ndim > 1 else gpu.asarray(right),
-    ):
-        sent, result = gpu.asarray(left), gpu.empty((left @ right).shape)
-        again = gpu.run_and_record(partial(multiply, result, sent, given))
-        sent *= 2
-        again()
-        assert_array_equal(to_host(result), 2 * left @ right, strict=True)
-
-
-def test_a_large_step_is_not_recorded(stand_in):
-    backend = load_backend("cupy", plan=Plan(gpu_recorded_entries=100))
-    make("mds", backend, max_iter=5).fit(mixture())
-    assert stand_in.graph_launches == 0
+        backend.run_and_record(step)()
+    assert float(count) == 2

@@ -16,12 +16,14 @@ from ufea_gpu.backends import (
     select_backend,
     selection,
 )
+from ufea_gpu.backends.startup import Job
 
 DATA = np.eye(2)
+LARGE = Job(flops=1e15)
 
 
-def chosen(name, device, data, is_large=False):
-    backend = select_backend(name, device, backend_of(data), is_large=is_large)
+def chosen(name, device, data, job=None):
+    backend = select_backend(name, device, backend_of(data), job=job)
     return backend.name, backend.label
 
 
@@ -50,13 +52,26 @@ def test_numpy_can_be_named_for_data_from_anywhere(backend):
 
 def test_auto_moves_only_big_jobs_to_a_gpu(stand_in):
     assert chosen("auto", None, DATA) == ("numpy", "cpu")
-    assert chosen("auto", None, DATA, is_large=True) == ("cupy", "cuda:0")
-    assert chosen("auto", "cpu", DATA, is_large=True) == ("numpy", "cpu")
+    assert chosen("auto", None, DATA, LARGE) == ("torch", "cuda:0")
+    assert chosen("auto", "cpu", DATA, LARGE) == ("numpy", "cpu")
 
 
-@pytest.mark.parametrize(("device", "index"), [("cuda", 0), ("cuda:1", 1), (0, 0), (1, 1)])
-def test_a_named_gpu_is_used_for_any_job(stand_in, device, index):
-    assert chosen("auto", device, DATA) == ("cupy", f"cuda:{index}")
+def test_auto_takes_cupy_where_torch_has_no_gpu(stand_in, torch, monkeypatch):
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 0)
+    assert chosen("auto", None, DATA, LARGE) == ("cupy", "cuda:0")
+
+
+@pytest.mark.parametrize(
+    ("device", "expected"),
+    [
+        ("cuda", ("torch", "cuda:0")),
+        (0, ("torch", "cuda:0")),
+        ("cuda:1", ("cupy", "cuda:1")),  # the stand-in's torch sees only the first
+        (1, ("cupy", "cuda:1")),
+    ],
+)
+def test_a_named_gpu_is_used_for_any_job(stand_in, device, expected):
+    assert chosen("auto", device, DATA) == expected
 
 
 @pytest.mark.parametrize("name", ["auto", "cupy"])
@@ -108,13 +123,13 @@ def test_cupy_without_a_driver_is_an_error_and_not_a_fallback(no_gpu):
 
 
 def test_a_gpu_that_does_not_exist_is_refused_with_each_reason(stand_in, torch):
-    with pytest.raises(BackendUnavailableError, match=r"CuPy cannot use cuda:99.*torch .* finds"):
+    with pytest.raises(BackendUnavailableError, match=r"torch .* finds.*CuPy cannot use cuda:99"):
         select_backend("auto", "cuda:99")
 
 
 def test_auto_falls_back_when_there_is_a_driver_but_nothing_works(no_gpu, monkeypatch):
     monkeypatch.setattr(selection, "_has_cuda_driver", lambda: True)
-    assert select_backend("auto", None, is_large=True) is HOST
+    assert select_backend("auto", None, job=LARGE) is HOST
 
 
 def test_a_visible_gpu_whose_solver_does_not_load_is_refused(stand_in, monkeypatch):
@@ -144,7 +159,7 @@ def test_a_gpu_that_torch_counts_but_cannot_use(no_gpu, torch, monkeypatch):
     monkeypatch.setattr(selection, "_has_cuda_driver", lambda: True)
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
     monkeypatch.setattr(torch, "ones", ones)
-    assert chosen("auto", None, DATA, is_large=True) == ("numpy", "cpu")
+    assert chosen("auto", None, DATA, LARGE) == ("numpy", "cpu")
     with pytest.raises(BackendUnavailableError, match="too old"):
         load_backend("torch", "cuda")
 
@@ -156,10 +171,10 @@ def test_a_numbered_cpu_is_the_cpu(torch):
 def test_a_forked_child_probes_the_gpu_for_itself(stand_in, monkeypatch):
     import cupy
 
-    def eye(*_):
+    def fail():
         raise RuntimeError("cudaErrorInitializationError")
 
-    monkeypatch.setattr(cupy, "eye", eye)
+    monkeypatch.setattr(cupy.cuda.runtime, "memGetInfo", fail)
     monkeypatch.setattr(os, "getpid", lambda: -1)
     with pytest.raises(BackendUnavailableError, match="InitializationError"):
         load_backend("cupy")
@@ -169,8 +184,8 @@ def test_a_forked_child_probes_the_gpu_for_itself(stand_in, monkeypatch):
 def test_auto_leaves_a_gpu_without_room_for_the_cpu(stand_in, monkeypatch, least_free):
     X, plan = np.random.default_rng(0).normal(size=(300, 3)), Plan(gpu_from_flops=0)
     monkeypatch.setattr(selection, "_has_cuda_driver", lambda: True)
-    assert MDS(plan=plan, max_iter=500).fit(X[:9]).backend_ == "cupy"
-    monkeypatch.setattr(type(load_backend("cupy")), "has_room", lambda *_: False)
+    assert MDS(plan=plan, max_iter=500).fit(X[:9]).backend_ == "torch"
+    monkeypatch.setattr(type(load_backend("torch")), "has_room", lambda *_: False)
     assert MDS(plan=replace(plan, gpu_least_free=least_free)).fit(X).backend_ == "numpy"
     with pytest.raises(MemoryError):
         MDS(device="cuda").fit(X)

@@ -75,13 +75,12 @@ def test_a_streamed_tile_does_not_wait_for_the_work_on_the_last(stand_in):
 
 @pytest.mark.parametrize(("stream", "is_shared"), [(77, True), (0, False)])
 def test_cupys_array_is_copied_for_torch_on_another_stream(
-    tensor_backend, torch, monkeypatch, stream, is_shared
+    tensor_backend, torch, stream, is_shared
 ):
     import cupy
 
-    monkeypatch.setattr(torch, "from_dlpack", lambda array: torch.from_numpy(array._host))
     array = cupy.ones(3)
-    with cupy.cuda.Stream(stream):
+    with cupy.cuda.Stream(stream), torch.cuda.stream(torch.cuda.Stream(ptr=77)):
         tensor = tensor_backend.asarray(array)
     array[...] = 2.0  # as if CuPy had reused the memory
     assert tensor.tolist() == [2.0 if is_shared else 1.0] * 3

@@ -21,6 +21,7 @@ HOST_ARRAY = np.array([[2.0, 1.0], [1.0, 3.0]])
 def gpu(stand_in):
     import cupy
 
+    stand_in.allows_slow_programs = True
     backend = load_backend("cupy")
     return SimpleNamespace(cupy=cupy, xp=backend.xp, x=backend.asarray(HOST_ARRAY))
 
@@ -123,6 +124,23 @@ def test_transfers_are_copies_and_are_counted(gpu, stand_in):
     assert stand_in.bytes_moved == 40
     stand_in.reset()
     assert (stand_in.uploads, stand_in.bytes_moved, stand_in.scalar_reads) == (0, 0, 0)
+
+
+def test_programs_are_told_apart_as_cupy_compiles_them(gpu, stand_in):
+    narrow = gpu.x.astype("float32")
+    stand_in.programs = set()
+    counts = []
+    for operand in (gpu.x, gpu.x[:1], narrow, gpu.x[0], gpu.x[:, ::-1]):
+        gpu.xp.sqrt(operand)
+        counts.append(len(stand_in.programs))
+    assert counts == [1, 1, 2, 2, 3]  # contiguous arrays count as one row
+
+
+def test_a_reduction_that_takes_seconds_to_compile_is_refused(gpu, stand_in):
+    stand_in.allows_slow_programs = False
+    assert float(gpu.x.sum()) == 7
+    with pytest.raises(AssertionError, match="CUB"):
+        gpu.x.any()
 
 
 def test_empty_memory_is_poisoned(gpu):

@@ -1,8 +1,7 @@
-"""A stand-in for CuPy and a GPU, on which the product's unchanged CUDA path runs.
+"""A stand-in for CuPy, for torch on CUDA and for a GPU, on which the unchanged CUDA path runs.
 
-Arrays hold real data in host memory, and kernels run through an emulator. It accepts only the
-names and keywords that the installed CuPy has. Where CuPy is lenient and torch on CUDA is not,
-as with ``np.exp(device_array)``, it is strict, because the same code has to run on both.
+Arrays hold real data in host memory, and kernels run through an emulator. For CuPy it accepts only
+the names and keywords that the installed one has. Neither library's arrays mix with the host's.
 """
 
 from .installation import installed

@@ -10,6 +10,7 @@ import numpy as np
 
 from .graphs import enqueue, refuse_in_capture
 from .machine import Device, current, machine
+from .programs import REDUCTIONS, SLOW, programs_of
 from .signatures import check_call
 
 SCALARS = (bool, int, float, complex, np.generic)
@@ -140,16 +141,27 @@ def computed(function, args, kwargs, target=None):
     machine.array_calls += 1
     work = partial(function, *args, **kwargs)
     with np.errstate(all="ignore"):
-        if target is not None:
-            return enqueue(work, [target])
-        result = work()
-    if current.graph and isinstance(result, np.ndarray | np.generic):
+        result = work() if target is None else enqueue(work, [target])
+    note_cost(function, args, kwargs, result)
+    if machine.programs is not None:
+        machine.programs.update(programs_of(function, args, kwargs, result))
+    if target is None and current.graph and isinstance(result, np.ndarray | np.generic):
         result = np.asarray(result)
         if not any(
             isinstance(arg, np.ndarray) and np.may_share_memory(result, arg) for arg in args
         ):
             current.graph.nodes.append(lambda: np.copyto(result, work()))
     return result
+
+
+def note_cost(function, args, kwargs, result):
+    """Refuse what CuPy takes seconds to compile, and note the sums that cuBLAS rounds badly."""
+    name = getattr(function, "__name__", "")
+    if name in REDUCTIONS and not machine.allows_slow_programs:
+        for program in programs_of(function, args, kwargs, result):
+            assert program[0] != SLOW, f"CuPy would compile {program} from CUB's headers."
+    if name in ("__matmul__", "matmul") and result.dtype == np.float32:
+        machine.note_float32_sum(args[0].shape[-1])
 
 
 def run(function, args, kwargs):

@@ -19,6 +19,8 @@ inline double fabs(double x) { return __builtin_fabs(x); }
 inline float fabs(float x) { return __builtin_fabsf(x); }
 inline double fmax(double x, double y) { return __builtin_fmax(x, y); }
 inline float fmax(float x, float y) { return __builtin_fmaxf(x, y); }
+inline double fmin(double x, double y) { return __builtin_fmin(x, y); }
+inline float fmin(float x, float y) { return __builtin_fminf(x, y); }
 inline float fmaxf(float x, float y) { return x > y || y != y ? x : y; }
 inline float fminf(float x, float y) { return x < y || y != y ? x : y; }
 inline double sqrt(double x) { return __builtin_sqrt(x); }
@@ -32,6 +34,11 @@ inline double __longlong_as_double(long long x) { return __builtin_bit_cast(doub
 inline long long __double_as_longlong(double x) { return __builtin_bit_cast(long long, x); }
 inline float __int_as_float(int x) { return __builtin_bit_cast(float, x); }
 inline int __float_as_int(float x) { return __builtin_bit_cast(int, x); }
+
+template <typename T>
+T __ldg(const T* address) {
+  return *address;
+}
 
 // CUDA's atomics order no other memory, so these are all relaxed. Loads and stores that bypass the
 // first-level cache may overlap with them, and with each other.
@@ -56,6 +63,11 @@ T atomicAdd(T* address, T value) {
 template <typename T>
 T atomicExch(T* address, T value) {
   return __atomic_exchange_n(address, value, __ATOMIC_RELAXED);
+}
+template <typename T>
+T atomicCAS(T* address, T expected, T value) {
+  __atomic_compare_exchange_n(address, &expected, value, false, __ATOMIC_RELAXED, __ATOMIC_RELAXED);
+  return expected;
 }
 // No other fiber can run between the load and the store.
 template <typename T>

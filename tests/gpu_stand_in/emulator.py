@@ -35,12 +35,14 @@ class Parameter(NamedTuple):
     dtype: np.dtype
     is_pointer: bool
     is_written: bool
+    is_table: bool  # of pointers
 
 
 class Buffer(NamedTuple):
     address: int
     n_bytes: int
     is_written: bool
+    pointees: tuple | None = None  # the buffers that a table of pointers names
 
     def as_array(self):
         return np.ctypeslib.as_array((ctypes.c_uint8 * self.n_bytes).from_address(self.address))
@@ -93,7 +95,10 @@ def _library(code, instance):
 def parameters(code, instance):
     """Describe a kernel's parameters as the compiler sees them."""
     words = _library(code, instance).signature().decode().split()
-    return [Parameter(np.dtype(word[1:]), word[0] != "v", word[0] == "w") for word in words]
+    return [
+        Parameter(np.dtype(word[1:]), word[0] != "v", word[0] == "w", word[0] == "t")
+        for word in words
+    ]
 
 
 def launch(code, instance, dimensions, values, sanitizer=None):
@@ -111,14 +116,17 @@ def _slot(value):
     return struct.pack("Q", value) if isinstance(value, int) else value.tobytes().ljust(8, b"\0")
 
 
+def _serialized(value):
+    if not isinstance(value, Buffer):
+        return _slot(value)
+    if value.pointees is not None:
+        return b"".join([_slot(len(value.pointees)), *map(_serialized, value.pointees)])
+    return _slot(value.n_bytes) + ctypes.string_at(value.address, value.n_bytes)
+
+
 def _launch_in_subprocess(program, shape, values):
     """Send copies of the arrays to a sanitized program, and copy back those that it writes."""
-    request = [shape]
-    for value in values:
-        if isinstance(value, Buffer):
-            request += [_slot(value.n_bytes), ctypes.string_at(value.address, value.n_bytes)]
-        else:
-            request.append(_slot(value))
+    request = [shape, *map(_serialized, values)]
     result = subprocess.run(
         [*_fixed_addresses(), program],
         input=b"".join(request),

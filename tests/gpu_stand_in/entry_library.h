@@ -8,12 +8,16 @@ namespace entry {
 
 static const char* slots;
 
-// Writes 'v' (a value), 'r' (a pointer to const) or 'w', and then the name of a NumPy dtype.
+// Writes 'v' (a value), 'r' (a pointer to const), 'w' (another pointer) or 't' (a table of pointers
+// to const), and then the name of a NumPy dtype.
 template <typename Parameter>
 char* describe(char* word) {
   using Pointee = std::remove_pointer_t<Parameter>;
-  using T = std::remove_const_t<Pointee>;
-  *word++ = !std::is_pointer_v<Parameter> ? 'v' : std::is_const_v<Pointee> ? 'r' : 'w';
+  using T = std::remove_const_t<std::remove_pointer_t<Pointee>>;
+  *word++ = !std::is_pointer_v<Parameter> ? 'v'
+            : std::is_pointer_v<Pointee>  ? 't'
+            : std::is_const_v<Pointee>    ? 'r'
+                                          : 'w';
   *word++ = std::is_same_v<T, bool>       ? 'b'
             : std::is_floating_point_v<T> ? 'f'
             : std::is_signed_v<T>         ? 'i'

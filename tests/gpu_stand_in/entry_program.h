@@ -1,7 +1,8 @@
 // Runs one launch of KERNEL as a program, so that a sanitizer has a process of its own.
 //
 // Standard input holds the shape and then the arguments, each array as its size and its bytes.
-// The arrays that the kernel may write go to standard output.
+// A table of pointers is its length and then its arrays. The arrays that the kernel may write go to
+// standard output.
 #pragma once
 
 #include <stdio.h>
@@ -10,6 +11,22 @@
 
 static void receive(void* destination, size_t n_bytes) {
   if (fread(destination, 1, n_bytes, stdin) != n_bytes) abort();
+}
+
+static void* receive_array(size_t& n_bytes) {
+  receive(&n_bytes, 8);
+  if (!n_bytes) return nullptr;
+  void* const array = malloc(n_bytes);
+  receive(array, n_bytes);
+  return array;
+}
+
+static void* receive_table() {
+  size_t length, n_bytes;
+  receive(&length, 8);
+  void** const table = static_cast<void**>(malloc(8 * length));
+  for (size_t i = 0; i < length; ++i) table[i] = receive_array(n_bytes);
+  return table;
 }
 
 int main() {
@@ -23,11 +40,9 @@ int main() {
   for (int i = 0; words[4 * i]; ++i) {
     if (words[4 * i] == 'v') {
       receive(slots + i, 8);
-      continue;
+    } else {
+      slots[i] = words[4 * i] == 't' ? receive_table() : receive_array(sizes[i]);
     }
-    receive(sizes + i, 8);
-    slots[i] = sizes[i] ? malloc(sizes[i]) : nullptr;
-    if (sizes[i]) receive(slots[i], sizes[i]);
   }
   if (const char* error = launch(shape, reinterpret_cast<const char*>(slots))) {
     fputs(error, stderr);

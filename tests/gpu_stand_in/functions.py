@@ -114,6 +114,7 @@ OWN_VERSIONS = {
     "asnumpy": _asnumpy,
     "empty": _empty,
     "empty_like": _empty_like,
+    "from_dlpack": lambda tensor: tensor.__dlpack__(),
 }
 
 

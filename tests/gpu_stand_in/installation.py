@@ -11,9 +11,10 @@ import cupyx.scipy.sparse
 import numpy as np
 from array_api_compat.common import _helpers
 
-from ufea_gpu.backends import selection
+from ufea_gpu.backends import selection, torch_backend
 from ufea_gpu.backends.cuda import proofs, staging
 
+from . import torch_cuda
 from .arrays import ndarray
 from .functions import HOST_LINALG, mirror
 from .graphs import Stream
@@ -106,10 +107,11 @@ def _swap_in(modules):
     return removed
 
 
-def _clear_caches(module):
-    for value in vars(module).values():
-        if hasattr(value, "cache_clear"):
-            value.cache_clear()
+def _clear_caches(*modules):
+    for module in modules:
+        for value in vars(module).values():
+            if hasattr(value, "cache_clear"):
+                value.cache_clear()
 
 
 class _AllSound:
@@ -122,11 +124,11 @@ class _AllSound:
 
 @contextmanager
 def installed():
-    """Make ``import cupy`` give the stand-in, and yield its freshly started machine.
+    """Make ``import cupy`` give the stand-in, give torch a GPU, and yield the new machine.
 
     Kernels count as proven, so that no proof is counted or hides a bug.
     """
-    _clear_caches(staging)
+    _clear_caches(staging, torch_backend)
     modules = _stand_in_modules()
     if sys.modules["cupy"] is modules["cupy"]:
         raise RuntimeError("The stand-in is already installed.")
@@ -138,8 +140,9 @@ def installed():
         with (
             mock.patch.object(selection, "_has_cuda_driver", return_value=True),
             mock.patch.object(proofs, "VERDICTS", _AllSound()),
+            torch_cuda.installed(),
         ):
             yield machine
     finally:
-        _clear_caches(staging)
+        _clear_caches(staging, torch_backend)
         modules.update(_swap_in(real))

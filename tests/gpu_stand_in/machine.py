@@ -1,5 +1,6 @@
 """The state of the imagined machine: two devices, their streams, and counters for tests."""
 
+import math
 import threading
 import weakref
 from collections import namedtuple
@@ -65,6 +66,11 @@ class Machine:
         self.allocator = self.pool.malloc
         self.reserved_bytes = 0  # which another allocator holds, and the driver counts as taken
         self.pinned_bytes = 0
+        self.threads_left = math.inf  # that may be emulated before the test is skipped
+        self.allows_slow_programs = False
+        self.programs = None  # or a set, to gather those that CuPy would compile
+        self.torch_allocated = self.torch_reserved = 0  # what torch reports of its own pool
+        self.torch_fraction = 1.0
         self._exposed = {}
         self.reset()
 
@@ -75,6 +81,7 @@ class Machine:
         # Waits for one number: float(), bool(), and the size of a mask's or nonzero's result.
         self.scalar_reads = 0
         self.array_calls = self.graph_launches = self.graph_nodes = 0
+        self.longest_float32_sum = 0  # of a matrix product
         self.log = []  # of events, and the waits for them
         self.launched, self.shapes_up, self.shapes_down = [], [], []
 
@@ -95,16 +102,19 @@ class Machine:
             raise RuntimeError("The host cannot wait for a stream that is being captured.")
         self.scalar_reads += count
 
+    def note_float32_sum(self, n_terms):
+        self.longest_float32_sum = max(self.longest_float32_sum, n_terms)
+
     def count_upload(self, host):
         self.count_reads(bool(current.graph))
         self.uploads += 1
-        self.shapes_up.append(host.shape)
+        self.shapes_up.append(tuple(host.shape))
         self.bytes_uploaded += host.nbytes
 
     def count_download(self, host):
         self.count_reads(bool(current.graph))
         self.downloads += 1
-        self.shapes_down.append(host.shape)
+        self.shapes_down.append(tuple(host.shape))
         self.bytes_downloaded += host.nbytes
 
     def driver_free_bytes(self):

@@ -5,11 +5,13 @@ from math import prod
 
 import cupy
 import numpy as np
+import pytest
 
 from . import emulator
 from .arrays import ndarray
 from .graphs import enqueue
 from .machine import Launch, current, machine
+from .programs import OWN
 from .signatures import check_call
 
 MAX_GRID = (2**31 - 1, 65535, 65535)
@@ -38,6 +40,8 @@ class RawKernel:
 
     def __init__(self, code, instance):
         self._code, self._instance = code, instance
+        if machine.programs is not None:
+            machine.programs.add((OWN, instance))
         self._parameters = emulator.parameters(code, instance)
 
     def __call__(self, grid, block, args, *, shared_mem=0):
@@ -58,15 +62,18 @@ class RawKernel:
             )
             for position, (arg, parameter) in enumerate(zip(args, self._parameters, strict=True))
         ]
-        _refuse_overlap([value for value in values if isinstance(value, emulator.Buffer)])
+        buffers = [value for value in values if isinstance(value, emulator.Buffer)]
+        buffers += [pointee for table in buffers for pointee in table.pointees or ()]
+        buffers = [buffer for buffer in buffers if buffer.address]
+        _refuse_overlap(buffers)
+        machine.threads_left -= prod(grid) * prod(block)
+        if machine.threads_left < 0:
+            pytest.skip("needs a GPU: the emulator would take too long")
         machine.launched.append(Launch(self._instance, grid, block, current.device, current.stream))
         shape = (*grid, *block, shared_mem)
         launch = partial(
             emulator.launch, self._code, self._instance, shape, values, machine.sanitizer
         )
-        buffers = [
-            value for value in values if isinstance(value, emulator.Buffer) and value.address
-        ]
         written = [buffer.as_array() for buffer in buffers if buffer.is_written]
         enqueue(launch, written, kept=[machine.owner_at(buffer.address) for buffer in buffers])
 
@@ -88,6 +95,14 @@ def _scalar(arg, parameter, label):
 
 
 def _buffer(arg, parameter, label):
+    if not parameter.is_table:
+        return _array(arg, parameter, label)
+    table = _array(arg, parameter._replace(dtype=np.dtype(np.int64)), label)
+    addresses = table.as_array().view(np.uint64) if table.address else []
+    return table._replace(pointees=tuple(_array(each, parameter, label) for each in addresses))
+
+
+def _array(arg, parameter, label):
     if not isinstance(arg, ndarray | np.uint64):
         raise TypeError(f"{label} must be a pointer, not {arg!r}.")
     address = arg.data.ptr if isinstance(arg, ndarray) else int(arg)

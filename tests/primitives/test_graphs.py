@@ -100,11 +100,10 @@ def test_the_locality_order_puts_neighbours_together(backend, rng):
     graph = knn_graph(X, 6)
     with backend.activate():
         sent = Graph.of(backend, graph)
-        order, moved = (
-            to_host(sent.locality_order()),
-            sent.renumbered(sent.locality_order()).to_scipy(),
-        )
-    assert_array_equal(order, Graph.of(HOST, graph).locality_order())
+        order = to_host(sent.locality_order())
+        moved = sent.renumbered(sent.locality_order()).to_scipy()
+        portable = to_host(sent.locality_order(is_portable=True))
+    assert_array_equal(portable, Graph.of(HOST, graph).locality_order())
     assert_array_equal(np.sort(order), np.arange(1200))
     assert_array_equal(edge_table(moved), edge_table(graph)[np.ix_(order, order)])
     assert np.median(np.abs(np.subtract(*moved.nonzero()))) < 20

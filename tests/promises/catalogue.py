@@ -1,7 +1,5 @@
 """Every reducer and main variant, and the inputs that the shared tests use."""
 
-import warnings
-
 import numpy as np
 from scipy.linalg import subspace_angles
 from scipy.spatial.distance import pdist
@@ -39,8 +37,6 @@ def make(variant, backend=None, k=2, **overrides):
     name, options = VARIANTS[variant]
     if name == "autoencoder":
         require_module("torch")
-        # Beside the stand-in, torch has no GPU. That warning has a test of its own.
-        warnings.filterwarnings("ignore", "Training the autoencoder on the CPU")
     where = (
         {}
         if backend is None

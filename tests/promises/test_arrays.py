@@ -145,19 +145,28 @@ def test_wide_sparse_input_stays_sparse(variant):
 @pytest.mark.parametrize("variant", EVERY)
 def test_a_model_from_a_gpu_works_without_one(variant):
     X, new = noisy_roll(50), noisy_roll(5, seed=5)
+    device = "cuda:0" if variant == "autoencoder" else "cuda:1"  # the stand-in's torch has one
     with require_stand_in().installed():
-        model = make(variant, load_backend("cupy", "cuda:1")).fit(X)
+        model = make(variant, load_backend("cupy", device)).fit(X)
         expected, stored = model.transform(new), pickle.dumps(model)
-    assert model.device_ == "cuda:1"
+    assert model.device_ == device
     assert not any(name in stored for name in (b"cupy_backend", b"stand_in", b"torch"))
     with pytest.warns(UserWarning, match="on the CPU instead"):
         found = pickle.loads(stored).set_params(device="cuda:99").transform(new)
     assert_close(found, expected, 1e-6)
 
 
+class RefusesTorch:
+    @staticmethod
+    def find_spec(name, *_):
+        if name == "torch":
+            raise ModuleNotFoundError("No module named 'torch'")
+
+
 @pytest.fixture
 def without_torch(monkeypatch):
-    monkeypatch.setitem(sys.modules, "torch", None)
+    monkeypatch.delitem(sys.modules, "torch", raising=False)
+    monkeypatch.setattr(sys, "meta_path", [RefusesTorch, *sys.meta_path])
     monkeypatch.setitem(sys.modules, "ufea_gpu.backends.torch_backend", None)
 
 
@@ -175,9 +184,8 @@ def test_a_trained_autoencoder_needs_no_torch(request):
     np.testing.assert_array_equal(pickle.loads(stored).transform(X), expected)
 
 
-def test_training_away_from_the_gpu_is_announced(stand_in):
-    if require_module("torch").cuda.is_available():
-        pytest.skip("needs a torch that has no GPU")
+def test_training_away_from_the_gpu_is_announced(stand_in, monkeypatch):
+    monkeypatch.setattr("torch.cuda.device_count", lambda: 0)
     model = make("autoencoder", load_backend("cupy"))
     with warnings.catch_warnings(), pytest.warns(UserWarning, match="autoencoder on the CPU"):
         model.fit(noisy_roll(50))

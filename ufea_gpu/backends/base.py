@@ -4,9 +4,10 @@ import copy
 import math
 import traceback
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
-from typing import Any, ClassVar, Self, TypeAlias, TypeVar
+from functools import cache
+from typing import Any, ClassVar, Self, TypeAlias
 
 import numpy as np
 import psutil
@@ -17,7 +18,7 @@ from ..plan import Plan
 from ..progress import tracked
 
 Array: TypeAlias = Any  # of NumPy, CuPy or torch, which share no static type
-State = TypeVar("State", bound=Any)  # a named tuple of arrays, one of which is the flag `is_done`
+LONGEST_SUM = 1024  # terms, in float32
 
 
 class BackendUnavailableError(ImportError):
@@ -40,7 +41,12 @@ def to_host(array: Array) -> np.ndarray:
 
 
 def dtype_name(array: Array) -> str:
-    return str(array.dtype).rpartition(".")[2]
+    return _name_of(array.dtype)
+
+
+@cache
+def _name_of(dtype: Any) -> str:
+    return str(dtype).rpartition(".")[2]  # which takes NumPy microseconds
 
 
 @contextmanager
@@ -76,13 +82,13 @@ class Backend(ABC):
         """Whether SciPy's sparse routines can work on the arrays where they are."""
         return not (self.on_gpu or self.plan.portable_ops)
 
-    def planned(self, plan: Plan | None) -> Self:
+    def planned(self, plan: Plan | None, is_small: bool = False) -> Self:
         """Give this backend for one job, with a plan that is made for its device."""
         if plan is None and not self.on_gpu:
             return self
         job = copy.copy(self)
-        free_bytes = self._free_bytes() if self.on_gpu else math.inf
-        job.plan = (plan or Plan()).made_for(self.on_gpu, free_bytes)
+        free_bytes = self._free_bytes() if self.on_gpu and not is_small else math.inf
+        job.plan = (plan or Backend.plan).made_for(self.on_gpu, free_bytes)
         return job
 
     @abstractmethod
@@ -92,6 +98,9 @@ class Backend(ABC):
     @abstractmethod
     def contiguous(self, array: Array) -> Array:
         """Return the array in row-major order."""
+
+    def is_contiguous(self, array: Array) -> bool:
+        return array.flags.c_contiguous
 
     @abstractmethod
     def argsmallest(self, matrix: Array, count: int) -> Array:
@@ -179,39 +188,14 @@ class Backend(ABC):
         """Apply array code to each tile of some rows. The tiles may run at the same time."""
         return [function(span) for span in self.row_spans(n_rows, row_entries)]
 
-    def iterate(
-        self,
-        step: Callable[[State], State],
-        state: State,
-        most: int = 2**62,
-        is_small: bool = False,
-    ) -> State:
-        """Apply a step until the state is done, or so many times.
-
-        The flag is read only every few steps, so further steps must leave the result as it is.
-        A step that ``is_small`` by the plan may be recorded: see ``run_and_record``.
-        """
-        if is_recorded := is_small and self.on_gpu and not self.plan.portable_ops and most > 1:
-            state = type(state)(*map(self.copy, state))
-
-            def in_place() -> None:
-                for kept, new in zip(state, step(state), strict=True):
-                    kept[...] = new
-
-            again = self.run_and_record(in_place)
-        for number in tracked(range(is_recorded, most)):
-            if number and number % self.plan.steps_per_wait == 0 and bool(state.is_done):
-                break
-            if is_recorded:
-                again()
-            else:
-                state = step(state)
-        return state
+    def map_cached_rows(self, function: Callable[[slice], Any], n_rows: int, width: int) -> None:
+        """Apply array code in place: to a few rows at a time for a CPU's cache, or all on a GPU."""
+        self.map_rows(function, n_rows, 0 if self.on_gpu else 8 * width)
 
     def run_and_record(self, step: Callable[[], None]) -> Callable[[], None]:
         """Run a step once, and give the fastest way to run it again.
 
-        It must work in place on the same arrays, never wait, and multiply them only by ``product``.
+        It must work in place on the same arrays, and never wait. On CuPy it cannot call cuBLAS.
         """
         return self.record_unproven(step)
 
@@ -220,14 +204,32 @@ class Backend(ABC):
         step()
         return step
 
-    def product(self, left: Array, right: Array) -> Array:
-        """Multiply float64 matrices or vectors, in a way that can be recorded."""
-        return left @ right
+    def long_product(self, left: Array, right: Array) -> Array:
+        """Multiply in the left matrix's type or better, with no float32 sum over ``LONGEST_SUM``.
+
+        A GPU's BLAS may add all of an entry's terms in turn, and their rounding grows with their
+        number. So short parts are summed in float64. A CPU's BLAS works in such parts itself.
+        """
+        (n_rows, length), n_columns = left.shape, right.shape[1]
+        is_small = (n_rows + n_columns) * length <= 8 * self.plan.cpu_tile_entries
+        if self.on_gpu and is_small:  # float64 takes the fewest calls
+            return self.asarray(left, "float64") @ self.asarray(right, "float64")
+        right = self.asarray(right, dtype_name(left))
+        if not self.on_gpu or length <= LONGEST_SUM or dtype_name(left) == "float64":
+            return left @ right
+        xp, n_parts = self.xp, length // LONGEST_SUM
+        whole = n_parts * LONGEST_SUM
+        total = self.asarray(left[:, whole:] @ right[whole:], "float64")
+        lefts = xp.reshape(left[:, :whole].T, (n_parts, LONGEST_SUM, n_rows)).mT
+        rights = xp.reshape(right[:whole], (n_parts, LONGEST_SUM, n_columns))
+        for span in self.row_spans(n_parts, 2 * n_rows * n_columns):
+            total += self.column_sums(lefts[span] @ rights[span])
+        return total
 
     def dots(self, first: Array, second: Array, axis: int) -> Array:
         """Sum the products of two matrices' entries along an axis."""
         if first.shape[1 - axis] == 1:
-            return self.product(first.ravel()[None], second.ravel())
+            return first @ second[0] if axis else first.T @ second[:, 0]
         if axis:
             return (first * second).sum(axis=1)
         return self.xp.ones_like(first[:, 0]) @ (first * second)
@@ -235,6 +237,10 @@ class Backend(ABC):
     def column_sums(self, matrix: Array) -> Array:
         """Sum each column in float64."""
         return self.xp.sum(matrix, axis=0, dtype=self.xp.float64)
+
+    def column_means(self, matrix: Array) -> Array:
+        """Average each column of a thin float64 matrix, by BLAS, which is quickest at that."""
+        return self.full(len(matrix), 1.0) @ matrix / len(matrix)
 
     def subtract_row(self, matrix: Array, row: Array, in_place: bool = False) -> Array:
         """Subtract a vector from every row."""
@@ -259,6 +265,8 @@ class Backend(ABC):
         return self.xp.empty(shape, dtype=getattr(self.xp, dtype), device=self.device)
 
     def full(self, shape: int | tuple[int, ...], value: float, dtype: str = "float64") -> Array:
+        if value == 0:  # which a GPU clears without a kernel
+            return self.xp.zeros(shape, dtype=getattr(self.xp, dtype), device=self.device)
         return self.xp.full(shape, value, dtype=getattr(self.xp, dtype), device=self.device)
 
     def eye(self, size: int) -> Array:
@@ -273,13 +281,30 @@ class Backend(ABC):
         result[...] = array
         return result
 
-    def noise(self, n_rows: int, n_columns: int, seed: int = 0) -> Array:
-        """Hash the positions of a block into (-1, 1): the same on every backend, with no upload."""
-        state = self.arange(seed + 1, seed + 1 + n_rows * n_columns)
-        for factor in (0x2C1B3C6D, 0x297A2D39, 0x45D9F3B):
-            state = state * factor & 0xFFFFFFFF
-            state ^= state >> 15
-        return self.xp.reshape(self.asarray(state, "float64") / 2**31 - 1, (n_rows, n_columns))
+    def concat(self, parts: Sequence[Array]) -> Array:
+        """Join arrays along their first axis. A single one is not copied."""
+        return parts[0] if len(parts) == 1 else self.xp.concat(parts)
+
+    def any(self, mask: Array) -> bool:
+        return bool(mask.any())
+
+    def all(self, mask: Array) -> bool:
+        return bool(mask.all())
+
+    def count(self, mask: Array, axis: int | None = None) -> Array:
+        """Count the true entries, in all or along an axis."""
+        return self.xp.count_nonzero(mask, axis=axis)
+
+    def at_least(self, values: Array, floor: float) -> Array:
+        return self.xp.maximum(values, floor)
+
+    def first_least(self, matrix: Array) -> Array:
+        """Find the first column that holds each row's least value."""
+        return self.xp.argmin(matrix, axis=1)
+
+    def running_count(self, counts: Array) -> Array:
+        """Accumulate a vector of integers or flags, as int64."""
+        return self.xp.cumulative_sum(counts, dtype=self.xp.int64)
 
     def flatnonzero(self, mask: Array) -> Array:
         """List where a vector is true. The host must wait to learn the length."""
@@ -306,4 +331,5 @@ class Backend(ABC):
 
     def median(self, values: Array) -> float:
         ranked = self.xp.sort(values, stable=False)
-        return float(ranked[(len(ranked) - 1) // 2] / 2 + ranked[len(ranked) // 2] / 2)
+        middle = to_host(ranked[(len(ranked) - 1) // 2 : len(ranked) // 2 + 1])
+        return float(middle[0] / 2 + middle[-1] / 2)

@@ -112,6 +112,10 @@ class Csr:
         indptr = self.backend.xp.searchsorted(kept, self.indptr)
         return type(self)(self.backend, indptr, self.indices[kept], self.data[kept], self.shape)
 
+    def without_loops(self) -> Self:
+        """Leave out the diagonal."""
+        return self.select(self.rows != self.indices)
+
     def take(self, index: slice | Array) -> Self:
         """Select rows, by a range or by their numbers."""
         backend, xp = self.backend, self.backend.xp
@@ -126,7 +130,7 @@ class Csr:
             return self.of(backend, self.to_scipy()[to_host(index)])
         else:
             starts = self.indptr[index]
-            ends = xp.cumulative_sum(self.indptr[index + 1] - starts)
+            ends = backend.running_count(self.indptr[index + 1] - starts)
             indptr = xp.concat([backend.full(1, 0, "int64"), ends])
             rows = _segments(backend, indptr, int(indptr[-1]))
             entries = backend.arange(0, len(rows)) + (starts - indptr[:-1])[rows]
@@ -212,4 +216,4 @@ def _segments(backend: Backend, indptr: Array, length: int) -> Array:
     """Number the segment that each position lies in."""
     if backend.uses_scipy:
         return backend.asarray(np.repeat(np.arange(len(indptr) - 1), np.diff(to_host(indptr))))
-    return backend.xp.searchsorted(indptr, backend.arange(0, length), side="right") - 1
+    return backend.xp.searchsorted(indptr[1:], backend.arange(0, length), side="right")

@@ -1,9 +1,9 @@
 """CuPy on CUDA, which also compiles and launches the kernels."""
 
 import os
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext, suppress
-from contextvars import ContextVar
 from functools import cache, partial
 from typing import Any, NamedTuple, Self
 
@@ -17,10 +17,14 @@ from ..messages import named
 from .base import Array, Backend, BackendUnavailableError, to_host
 from .csr import Csr
 from .cuda import graphs, staging
-from .cuda.launch import COMPILE_OPTIONS, Launcher, UnsoundKernelError, kernel_source
+from .cuda.launch import (
+    COMPILE_OPTIONS,
+    USUAL_INSTANCES,
+    Launcher,
+    UnsoundKernelError,
+    kernel_source,
+)
 from .cuda.ops import CudaOps
-
-_is_recording = ContextVar("is_recording", default=False)
 
 
 class _ForeignStream(NamedTuple):
@@ -31,14 +35,41 @@ class _ForeignStream(NamedTuple):
 
 
 @cache
-def _compile(instance: str, device_index: int, shared_bytes: int) -> Any:
+def _compile(instance: str, device_index: int) -> Any:
     code = kernel_source(instance)
     module = cupy.RawModule(code=code, options=COMPILE_OPTIONS, name_expressions=[instance])
     with cupy.cuda.Device(device_index):
-        kernel = module.get_function(instance)
-        if shared_bytes:
-            kernel.max_dynamic_shared_size_bytes = shared_bytes
+        return module.get_function(instance)
+
+
+@cache
+def _kernel(instance: str, device_index: int, shared_bytes: int) -> Any:
+    kernel = _compile(instance, device_index)
+    if shared_bytes:
+        kernel.max_dynamic_shared_size_bytes = shared_bytes
     return kernel
+
+
+@contextmanager
+def compiling_ahead(device: str | None) -> Iterator[None]:
+    """Compile the kernels that fits usually need, on another thread, until the block ends."""
+    index = int((device or "").partition(":")[2] or 0)
+    is_over = threading.Event()
+
+    def compile_in_turn() -> None:
+        for instance in USUAL_INSTANCES:
+            if is_over.is_set():
+                return
+            with suppress(Exception):  # it fails again at its first use, where that is reported
+                _compile(instance, index)
+
+    thread = threading.Thread(target=compile_in_turn, name="ufea-compile")
+    thread.start()
+    try:
+        yield
+    finally:
+        is_over.set()
+        thread.join()
 
 
 @cache
@@ -53,11 +84,14 @@ def _pool() -> Any:
 
 
 @cache
-def _probe(device_index: int, process_id: int) -> None:
-    """Touch NVRTC, cuBLAS and cuSOLVER: a visible device does not mean that they load."""
+def _probe(device_index: int, process_id: int, has_arrays: bool) -> None:
+    """Touch NVRTC, and for arrays cuBLAS and cuSOLVER: a visible device does not mean they load."""
     with cupy.cuda.Device(device_index):
-        square = cupy.eye(2) + 1.0
-        cupy.linalg.eigh(square @ square)[0].get()
+        cupy.cuda.runtime.memGetInfo()
+        _compile(USUAL_INSTANCES[0], device_index)
+        if has_arrays:
+            square = cupy.asarray(np.eye(2))
+            cupy.linalg.eigh(square @ square)[0].get()
 
 
 class CupyBackend(Backend):
@@ -69,12 +103,12 @@ class CupyBackend(Backend):
         self.label = f"cuda:{device_index}"
 
     @classmethod
-    def load(cls, device: str | None) -> Self:
-        """Open the named GPU, or the current one."""
+    def load(cls, device: str | None, has_arrays: bool = True) -> Self:
+        """Open the named GPU, or the current one; without arrays, only to launch kernels."""
         try:
             number = (device or "").partition(":")[2]
             index = int(number) if number else cupy.cuda.runtime.getDevice()
-            _probe(index, os.getpid())
+            _probe(index, os.getpid(), has_arrays)
         except Exception as error:  # each missing piece of CUDA raises a type of its own
             raise BackendUnavailableError(
                 f"CuPy cannot use {device or 'a GPU'} ({error}). Check the NVIDIA driver and "
@@ -87,6 +121,9 @@ class CupyBackend(Backend):
         return cupy.cuda.Device(self.device.id)
 
     def asarray(self, array: Array, dtype: str | None = None) -> Array:
+        is_here = type(array) is cupy.ndarray and array.device.id == self.device.id
+        if is_here and (dtype is None or array.dtype == dtype):
+            return array
         if is_torch_array(array) and array.is_cuda:
             with cupy.cuda.Device(array.device.index):
                 tensor, array = array, cupy.from_dlpack(array.detach())
@@ -133,14 +170,7 @@ class CupyBackend(Backend):
         return graphs.run_and_record(self, step)
 
     def record_unproven(self, step: Callable[[], None]) -> Callable[[], None]:
-        token = _is_recording.set(not self.plan.portable_ops)
-        try:
-            step()  # which also compiles its kernels
-            return self._captured(step)
-        finally:
-            _is_recording.reset(token)
-
-    def _captured(self, step: Callable[[], None]) -> Callable[[], None]:
+        step()  # which also compiles its kernels
         allocate, own_stream, kept = cupy.cuda.get_allocator(), cupy.cuda.get_current_stream(), []
 
         def allocate_to_keep(n_bytes: int) -> Any:
@@ -161,20 +191,28 @@ class CupyBackend(Backend):
             return graphs.unrecorded(step, error)
         return partial(_replay, graph, (kept, step))
 
-    def product(self, left: Array, right: Array) -> Array:
-        """CuPy will not record cuBLAS, so a step that is recorded uses a kernel."""
-        if not _is_recording.get():
-            return left @ right
-        rows = self.contiguous(left.reshape(-1, left.shape[-1]))
-        is_transposed = right.ndim == 1 or not right.flags.c_contiguous
-        columns = self.contiguous(right.T.reshape(-1, len(right))) if is_transposed else right
-        with suppress(UnsoundKernelError):
-            result = self.cuda_ops().matmul(rows, columns, is_transposed)
-            return result.reshape(*left.shape[:-1], *right.shape[1:])
-        return left @ right
-
     def contiguous(self, array: Array) -> Array:
-        return cupy.ascontiguousarray(array)
+        return array if array.flags.c_contiguous else cupy.ascontiguousarray(array)
+
+    # CuPy takes seconds to compile its own versions of these. Sums and extremes come compiled.
+
+    def any(self, mask: Array) -> bool:
+        return mask.size > 0 and bool(mask.view(cupy.uint8).max())
+
+    def all(self, mask: Array) -> bool:
+        return mask.size == 0 or bool(mask.view(cupy.uint8).min())
+
+    def count(self, mask: Array, axis: int | None = None) -> Array:
+        return self.asarray(mask, "int64").sum(axis=axis)
+
+    def first_least(self, matrix: Array) -> Array:
+        is_least = matrix == matrix.min(axis=1)[:, None]
+        return cupy.where(is_least, self.arange(0, matrix.shape[1]), matrix.shape[1] - 1).min(
+            axis=1
+        )
+
+    def running_count(self, counts: Array) -> Array:
+        return self.asarray(counts, "int64").cumsum()
 
     def argsmallest(self, matrix: Array, count: int) -> Array:
         return cupy.argpartition(matrix, count - 1, axis=1)[:, :count]
@@ -233,7 +271,7 @@ class CupyBackend(Backend):
         """Start a kernel on another library's stream, or with None on CuPy's current one."""
         foreign = cupy.cuda.Stream.from_external
         with self._current(), nullcontext() if stream is None else foreign(_ForeignStream(stream)):
-            kernel = _compile(instance, self.device.id, shared_bytes)
+            kernel = _kernel(instance, self.device.id, shared_bytes)
             kernel(grid, block, args, shared_mem=shared_bytes)
 
     @property

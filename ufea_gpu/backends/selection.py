@@ -4,7 +4,7 @@ import ctypes
 import re
 import sys
 import warnings
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from functools import cache
 from typing import Any
 
@@ -16,6 +16,7 @@ from .cpu.scipy_ops import ScipyOps
 from .csr import Csr
 from .numpy_backend import NumpyBackend
 from .ops import Ops
+from .startup import Job, note_start, repays_start
 
 BACKEND_NAMES = ("numpy", "cupy", "torch")
 HOST = NumpyBackend()
@@ -90,24 +91,42 @@ def ops_for(backend: Backend, op: str = "entries", n_rows: int = 0, work: float 
     return CompiledOps(backend)
 
 
-def load_backend(name: str, device: str | None = None, plan: Plan | None = None) -> Backend:
+def load_backend(
+    name: str, device: str | None = None, plan: Plan | None = None, is_small: bool = False
+) -> Backend:
     """Open a backend by name, or raise an error that says how to get it."""
     if name == "numpy":
         return HOST.planned(plan)
     try:
-        if name == "cupy":
-            from .cupy_backend import CupyBackend
-
-            return CupyBackend.load(device).planned(plan)
-        from .torch_backend import TorchBackend
-
-        return TorchBackend.load(device).planned(plan)
+        backend = _load_cupy(device) if name == "cupy" else _load_torch(device)
     except BackendUnavailableError:
         raise
     except (ImportError, OSError) as error:
         raise BackendUnavailableError(
             f"The {name} backend cannot be imported ({error}). Install it with: {_INSTALL[name]}"
         ) from error
+    if backend.on_gpu:
+        note_start()
+    return backend.planned(plan, is_small)
+
+
+def _load_cupy(device: str | None) -> Backend:
+    from .cupy_backend import CupyBackend
+
+    return CupyBackend.load(device)
+
+
+def _load_torch(device: str | None) -> Backend:
+    """Importing torch takes seconds, in which another thread can compile the first kernels."""
+    with ExitStack() as meanwhile:
+        if "torch" not in sys.modules and device != "cpu" and _has_cuda_driver():
+            with suppress(ImportError, OSError):
+                from .cupy_backend import compiling_ahead
+
+                meanwhile.enter_context(compiling_ahead(device))
+        from .torch_backend import TorchBackend
+
+        return TorchBackend.load(device)
 
 
 def torch_beside(backend: Backend) -> Backend:
@@ -124,22 +143,24 @@ def torch_beside(backend: Backend) -> Backend:
 
 
 def select_backend(
-    name: str, device: Any, home: Backend = HOST, plan: Plan | None = None, is_large: bool = False
+    name: str, device: Any, home: Backend = HOST, plan: Plan | None = None, job: Job | None = None
 ) -> Backend:
     """Apply a user's ``backend``, ``device`` and ``plan`` to a job on data that lives at home."""
     device = _checked_device(name, device)
+    job = job or Job()
     if home.on_gpu and device in (None, "cuda") and name != "numpy":
         device = home.label
     elif home.name == "torch" and device is None and name != "cupy":
         device = "cpu"  # which also serves devices with no float64, such as Apple's
 
     if name != "auto":
-        return load_backend(name, device, plan)
-    if home.name == "torch":
-        return load_backend("torch", device, plan)
+        return load_backend(name, device, plan, job.is_small)
+    if home.name == "torch" or (home.name == "cupy" and device != "cpu"):
+        return load_backend(home.name, device, plan, job.is_small)
     if device is not None:
         return HOST.planned(plan) if device == "cpu" else _any_gpu(device, plan)
-    if is_large and _has_cuda_driver():
+    limits = plan or HOST.plan
+    if job.flops >= limits.gpu_from_flops and _has_cuda_driver() and repays_start(job, limits):
         with suppress(BackendUnavailableError):
             if (gpu := _any_gpu("cuda", plan)).plan.free_bytes >= gpu.plan.gpu_least_free:
                 return gpu
@@ -160,8 +181,9 @@ def _checked_device(name: str, device: Any) -> str | None:
 
 
 def _any_gpu(device: str, plan: Plan | None) -> Backend:
+    """Prefer torch, whose array functions come compiled. CuPy compiles each on its first use."""
     reasons = []
-    for name in ("cupy", "torch"):
+    for name in ("torch", "cupy"):
         try:
             return load_backend(name, device, plan)
         except BackendUnavailableError as error:

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from functools import cache, partial
+from operator import methodcaller
 from typing import Any, Self
 
 import array_api_compat.torch as xp
@@ -70,6 +71,10 @@ class TorchBackend(Backend):
             ) from error
 
     def asarray(self, array: Array, dtype: str | None = None) -> Array:
+        if isinstance(array, torch.Tensor) and not array.requires_grad:
+            is_of_type = dtype is None or array.dtype == getattr(torch, dtype)
+            if is_of_type and array.device == self.device:
+                return array
         if is_cupy_array(array) and self.on_gpu:
             array = self._from_cupy(array)
         elif not isinstance(array, torch.Tensor):
@@ -147,6 +152,12 @@ class TorchBackend(Backend):
     def contiguous(self, array: Array) -> Array:
         return array.contiguous()
 
+    def is_contiguous(self, array: Array) -> bool:
+        return array.is_contiguous()
+
+    def at_least(self, values: Array, floor: float) -> Array:
+        return values.clamp(min=floor)
+
     def argsmallest(self, matrix: Array, count: int) -> Array:
         return torch.topk(matrix, count, dim=1, largest=False, sorted=False).indices
 
@@ -184,19 +195,24 @@ class TorchBackend(Backend):
             raise MemoryError("cpu ran out of memory. Free some, or use fewer rows.") from error
 
     def _pooled_bytes(self) -> int:
-        return torch.cuda.memory_reserved(self.label)
+        return self._pool_statistic("reserved_bytes")
+
+    def _pool_statistic(self, name: str) -> int:
+        """Read one figure. ``memory_reserved`` would flatten and sort them all, on every call."""
+        statistics = torch.cuda.memory_stats_as_nested_dict(self.device)
+        return statistics[name]["all"]["current"] if statistics else 0
 
     def cuda_ops(self) -> CudaOps | None:
         """Launch the kernels on torch's memory and stream, if CuPy is there to do it."""
         try:
             from .cupy_backend import CupyBackend
 
-            launcher = CupyBackend.load(self.label)
+            launcher = CupyBackend.load(self.label, has_arrays=False)
         except (ImportError, OSError):
             return None
         stream = partial(torch.cuda.current_stream, self.device)
         return CudaOps(
-            self, Launcher(launcher, torch.Tensor.data_ptr, lambda: stream().cuda_stream)
+            self, Launcher(launcher, methodcaller("data_ptr"), lambda: stream().cuda_stream)
         )
 
     @property
@@ -207,9 +223,7 @@ class TorchBackend(Backend):
     def _free_bytes(self) -> int:
         if not self.on_gpu:
             return super()._free_bytes()
-        used, (free, total) = (
-            torch.cuda.memory_allocated(self.device),
-            torch.cuda.mem_get_info(self.device),
-        )
+        used = self._pool_statistic("allocated_bytes")
+        free, total = torch.cuda.mem_get_info(self.device)
         allowed = int(total * torch.cuda.get_per_process_memory_fraction(self.device))
         return min(free + self._pooled_bytes(), allowed) - used

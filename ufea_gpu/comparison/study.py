@@ -12,6 +12,7 @@ from sklearn.base import clone
 from .. import metrics
 from ..backends import HOST
 from ..data.inputs import Request
+from ..plan import Plan
 from ..preparation import Preparation
 from .fitting import Fold, Log, as_array
 from .methods import Method, Setting
@@ -45,7 +46,8 @@ class Study:
         """Limit the processes to what a GPU has memory for, as each opens a context of its own."""
         if (wanted := effective_n_jobs(n_jobs)) == 1:
             return n_jobs
-        request, shape = Request(self.backend, self.device), (n_rows, self.X.shape[1])
+        request = Request(self.backend, self.device, Plan(gpu_start_cost=0))  # as each may, in time
+        shape = n_rows, self.X.shape[1]
         works = {getattr(method.estimator, "_work", "one pass") for method in self.methods.values()}
         most = min(request.select(HOST, work, shape).plan.most_processes for work in works)
         return n_jobs if wanted <= most else int(most)

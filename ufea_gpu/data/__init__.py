@@ -2,5 +2,5 @@
 
 from .dense import DenseRows, StreamedRows
 from .record import Record
-from .rows import ALL, Index, Rows, evenly_spaced, safe_unit
+from .rows import ALL, Index, Rows, evenly_spaced, magnitude, safe_unit
 from .sparse import SparseRows

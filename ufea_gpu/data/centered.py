@@ -4,15 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import replace
-from functools import cached_property, reduce
-from typing import NamedTuple
+from functools import cached_property, partial, reduce
+from typing import NamedTuple, Self
 
 import numpy as np
 
-from ..backends import Array, Backend, backend_of
+from ..backends import Array, Backend, backend_of, ops_for, to_host
 from .dense import DenseRows, StreamedRows
 from .record import Record
-from .rows import ALL, Index, Rows, safe_unit
+from .rows import ALL, Index, Rows, magnitude, safe_unit
 from .sparse import SparseRows
 
 MAX_OFFSET = 4  # a mean of more deviations than this is subtracted before any product
@@ -29,46 +29,58 @@ class Centering(Record, kind="centering"):
     @classmethod
     def of(cls, rows: Rows, standardize: bool = False, dtype: str = "float64") -> Centering:
         """Sum tiles in that type, and their sums in float64."""
-        backend, xp, unit = rows.backend, rows.backend.xp, safe_unit(rows.magnitude)
+        backend, unit = rows.backend, safe_unit(rows.magnitude)
 
-        def moments_about(origin: Array | None) -> tuple[Array, Array]:
+        def moments_about(origin: Array | None) -> tuple[np.ndarray, np.ndarray]:
             def sums(span: slice) -> Array:
                 tile = rows.take(span).divided(unit)
                 if origin is None and unit == 1:
-                    return xp.stack(tile.column_sums(dtype))
-                return xp.stack((tile if origin is None else tile.minus(origin)).column_sums())
+                    return backend.xp.stack(tile.column_sums(dtype))
+                moved = tile if origin is None else tile.minus(origin)
+                return backend.xp.stack(moved.column_sums())
 
             if origin is None and unit == 1 and rows.moments is not None:
-                parts = [rows.moments]
+                totals = np.array(rows.moments[:2])
             else:  # a tile's sums must be small beside the tile, or wide rows would pile them up
                 parts = backend.map_rows(sums, len(rows), min(4 * rows.row_entries, 2**14))
-            mean, mean_square = reduce(xp.add, parts) / len(rows)
-            variance = mean_square - mean**2
-            return unit * mean, unit * xp.sqrt(xp.where(variance > 0, variance, 0.0))
+                totals = to_host(reduce(backend.xp.add, parts))
+            mean, mean_square = totals / len(rows)
+            return unit * mean, unit * np.sqrt(np.maximum(mean_square - mean**2, 0.0))
 
         mean, deviation = moments_about(None)
         farthest = MAX_OFFSET if dtype == "float32" else MAX_CANCELLATION["float64"] ** 0.5
-        if bool(xp.any(xp.abs(mean) > farthest * deviation)):
+        if np.any(np.abs(mean) > farthest * deviation):
             offset, deviation = moments_about(rows.origin / unit)
-            mean = rows.origin + offset
-        centering = cls(mean, deviation, backend.full(len(mean), unit))
-        return centering.standardized(rows.dtype) if standardize else centering
+            mean = to_host(rows.origin) + offset
+        centering = cls(mean, deviation, np.full(len(mean), unit))
+        return (centering.standardized(rows.dtype) if standardize else centering).to(backend)
+
+    def to(self, backend: Backend) -> Self:
+        moved = super().to(backend)
+        vars(moved)["on_host"] = self.on_host
+        return moved
+
+    @cached_property
+    def on_host(self) -> Centering:
+        """A copy from which decisions are made, since each array call on a GPU is costly."""
+        return Centering(*map(to_host, (self.mean, self.deviation, self.scale)))
 
     def standardized(self, dtype: str) -> Centering:
-        """Scale by the deviations. A column that varies only by rounding is left small."""
-        xp, sizes = backend_of(self.mean).xp, abs(self.mean)
+        """Scale by the deviations, on the host. A column of mere rounding stays small."""
+        sizes = abs(self.mean)
         varies = self.deviation > float(np.finfo(dtype).eps) * sizes
-        return replace(self, scale=xp.where(varies, self.deviation, xp.maximum(sizes, self.scale)))
+        return replace(self, scale=np.where(varies, self.deviation, np.maximum(sizes, self.scale)))
 
     @cached_property
     def is_scaled(self) -> bool:
-        return bool((self.scale != 1).any())
+        return bool((self.on_host.scale != 1).any())
 
     @cached_property
     def large_offsets(self) -> Array | None:
         """The part of the mean that would cancel digits. Its columns are never mostly zeros."""
-        is_large = abs(self.mean) > MAX_OFFSET * self.deviation
-        return self.mean * is_large if bool(is_large.any()) else None
+        mean = self.on_host.mean
+        is_large = abs(mean) > MAX_OFFSET * self.on_host.deviation
+        return backend_of(self.mean).asarray(mean * is_large) if is_large.any() else None
 
     def restore(self, coordinates: Rows, basis: Array) -> Array:
         """Undo the centring and scaling of ``coordinates @ basis``."""
@@ -83,7 +95,9 @@ class CenteredRows:
     def __init__(self, rows: Rows, centering: Centering) -> None:
         self.rows, self.backend, self.shape = rows, rows.backend, rows.shape
         self.centering, self._offsets = centering, centering.large_offsets
-        self._small_mean = centering.mean - (0.0 if self._offsets is None else self._offsets)
+        self._small_mean = (
+            centering.mean if self._offsets is None else centering.mean - self._offsets
+        )
         is_held = type(rows) is DenseRows and rows.dtype == "float64"
         self._is_ready_for_products = is_held and self._offsets is None
 
@@ -127,7 +141,7 @@ class CenteredRows:
         if self.centering.is_scaled or not self._is_ready_for_products:
             return None
         xp, values, mean = self.backend.xp, self.rows.values, self.centering.mean
-        cancelled = len(values) * float(xp.sum(mean**2))
+        cancelled = len(values) * float(np.sum(self.centering.on_host.mean**2))
         if len(values) >= len(mean):
             gram = values.T @ values
             gram -= len(values) * mean[:, None] * mean
@@ -158,20 +172,26 @@ class LinearMap:
     Rows are multiplied as they stand, unless the results' ``deviations`` show that this cancels.
     """
 
-    def __init__(self, centering: Centering, matrix: Array, deviations: Array) -> None:
-        self._centering, self._matrix, backend = centering, matrix, backend_of(matrix)
-        weights = backend.contiguous(matrix / centering.scale[:, None])
-        terms = backend.xp.hypot(centering.mean, centering.deviation)[:, None] * weights
-        sizes, wide = backend.dots(terms, terms, 0) ** 0.5, (weights, centering.mean @ weights)
-        self._by_dtype = {}
+    def __init__(self, centering: Centering, matrix: Array, deviations: np.ndarray | float) -> None:
+        backend, on_host = backend_of(matrix), centering.on_host
+        ops = ops_for(backend)
+        self._centering = centering
+        self._matrix = matrix
+        weights = matrix / centering.scale[:, None] if centering.is_scaled else matrix
+        weights = backend.contiguous(weights)
+        offset = centering.mean @ weights
+        root_mean_squares = backend.asarray(np.hypot(on_host.mean, on_host.deviation))
+        term_sizes = ops.column_lengths(weights * root_mean_squares[:, None])
 
         def is_stable(dtype: str) -> bool:
-            return bool((sizes <= MAX_CANCELLATION[dtype] * deviations).all())
+            return bool((term_sizes <= MAX_CANCELLATION[dtype] * deviations).all())
 
+        self._by_dtype = {}
         if centering.large_offsets is None or is_stable("float64"):
-            self._by_dtype["float64"] = wide
-        if is_stable("float32") and 1e-15 < float(abs(weights).max()) < 1e15:
-            self._by_dtype["float32"] = tuple(backend.asarray(part, "float32") for part in wide)
+            self._by_dtype["float64"] = weights, offset
+        if is_stable("float32") and 1e-15 < magnitude(weights) < 1e15:
+            narrow = partial(backend.asarray, dtype="float32")
+            self._by_dtype["float32"] = narrow(weights), narrow(offset)
 
     def __call__(self, rows: Rows) -> Array:
         dtype = rows.backend.product_dtype(rows.dtype)

@@ -2,12 +2,12 @@
 
 import math
 from collections.abc import Callable
-from functools import cached_property, partial, reduce
+from functools import cached_property, partial
 
 import numpy as np
 
-from ..backends import Array, Backend, Ops, ops_for, to_host
-from .rows import ALL, Index, Rows
+from ..backends import Array, Backend, ColumnMoments, Ops, dtype_name, ops_for, to_host
+from .rows import ALL, Index, Numbering, Rows, magnitude
 
 SHORT_SUM = 16  # terms
 
@@ -23,17 +23,19 @@ class DenseRows(Rows):
     def row_entries(self) -> int:
         return self.shape[1]
 
+    @cached_property
+    def moments(self) -> ColumnMoments | None:
+        return ops_for(self.backend).column_moments(self.values)
+
     def _largest(self) -> float:
-        xp, ops = self.backend.xp, ops_for(self.backend)
-
-        def scan(span: slice) -> tuple[Array | None, Array]:
-            tile = self.dense(span)
-            return ops.column_moments(tile) or (None, xp.maximum(tile.max(), -tile.min()))
-
-        sums, sizes = zip(*self.backend.map_rows(scan, len(self), 8 * self.shape[1]), strict=True)
-        if all(part is not None for part in sums):
-            self.moments = reduce(xp.add, sums)
-        return float(xp.stack([self.backend.asarray(size, "float64") for size in sizes]).max())
+        if self.source is not None and not self.backend.plan.stages(self.source.nbytes):
+            return magnitude(self.source)  # in less time than a GPU takes to answer
+        if self.moments is not None:
+            return self.moments.magnitude
+        by_tile = self.backend.map_rows(
+            lambda span: magnitude(self.dense(span)), len(self), 8 * self.shape[1]
+        )
+        return float(np.max(by_tile))
 
     def _select(self, index: Index) -> Rows:
         return DenseRows(self.backend, self.dense(index))
@@ -62,10 +64,10 @@ class DenseRows(Rows):
         return self.source if is_held else to_host(self.values[index])
 
     def inner(self, block: Array, span: slice = ALL) -> Array:
-        return block @ self.backend.xp.astype(self.values[span], block.dtype, copy=False).T
+        return block @ self.backend.asarray(self.values[span], dtype_name(block)).T
 
     def __matmul__(self, matrix: Array) -> Array:
-        return self.backend.xp.astype(self.values, matrix.dtype, copy=False) @ matrix
+        return self.backend.asarray(self.values, dtype_name(matrix)) @ matrix
 
     @property
     def T(self) -> Rows:
@@ -101,21 +103,22 @@ class DenseRows(Rows):
         right = self.prepared(("augmented", dtype), partial(self._augmented, self, dtype))
         if queries is self:
             left = self.backend.xp.concat([right[:, :-2], right[:, -1:], right[:, -2:-1]], axis=1)
+            left[:, :-2] *= -2.0
+            left[:, -2:] *= factor
         else:
-            left = self._augmented(queries, dtype, squares_at=-2)
-        left[:, :-2] *= -2.0
-        left[:, -2:] *= factor
+            left = self._augmented(queries, dtype, is_left=True, factor=factor)
         return lambda span: left @ right[span].T, left[:, -2]
 
-    def _augmented(self, rows: Rows, dtype: str, squares_at: int = -1) -> Array:
-        backend, result = self.backend, self.backend.empty((len(rows), rows.shape[1] + 2), dtype)
-        # The origin is made of the rows' own values, so in their type each gap is rounded once.
+    def _augmented(
+        self, rows: Rows, dtype: str, is_left: bool = False, factor: float = 1.0
+    ) -> Array:
+        backend, ops = self.backend, ops_for(self.backend)
+        result = backend.empty((len(rows), rows.shape[1] + 2), dtype)
+        # The origin is made of these rows' values, so in their type each gap is rounded once.
         origin = backend.asarray(self.origin, dtype if self.dtype == dtype else "float64")
 
         def fill(span: slice) -> None:
-            result[span, :-2] = rows.dense(span) - origin
-            result[span, -2:] = 1.0
-            result[span, squares_at] = backend.dots(result[span, :-2], result[span, :-2], 1)
+            ops.augment_rows(rows.dense(span), origin, is_left, factor, result[span])
 
         backend.map_rows(fill, len(rows), 8 * rows.shape[1])
         return result
@@ -125,17 +128,17 @@ class DenseRows(Rows):
         return self.values if self.dtype == queries.dtype else self.prepared("wide", self._widened)
 
     def difference_sums(self, ops: Ops, queries: Rows, listed: Array, power: int) -> Array:
-        xp, values = self.backend.xp, self._alike(queries)
+        backend, values = self.backend, self._alike(queries)
 
         def sums(span: slice) -> Array:
-            block = xp.astype(queries.dense(span), values.dtype, copy=False)
+            block = backend.asarray(queries.dense(span), dtype_name(values))
             return ops.difference_sums(block, values, listed[span], power)
 
-        return xp.concat(self.backend.map_rows(sums, len(queries), 4 * self.shape[1]))
+        return backend.concat(backend.map_rows(sums, len(queries), 4 * self.shape[1]))
 
     def refine_distances(self, ops: Ops, tile: Array, limits: Array, queries: Rows) -> None:
         values = self._alike(queries)
-        block = self.backend.xp.astype(queries.dense(), values.dtype, copy=False)
+        block = self.backend.asarray(queries.dense(), dtype_name(values))
         ops.refine_distances(tile, limits, block, values)
 
     def offsets(self, centers: Rows, listed: Array) -> Array:
@@ -150,6 +153,7 @@ class StreamedRows(DenseRows):
     def __init__(self, backend: Backend, source: np.ndarray) -> None:
         self.backend, self.source, self._prepared = backend, np.asarray(source), {}
         self.shape, self._upload = (source.shape[0], source.shape[1]), backend.uploader()
+        self.numbering = Numbering(range(len(self)))
 
     @property
     def dtype(self) -> str:
@@ -161,6 +165,19 @@ class StreamedRows(DenseRows):
         remedy = "Fit on a sample of the rows and transform the rest."
         self.backend.require_memory(n_bytes, "This method needs all of X at once, which", remedy)
         return self.backend.asarray(np.ascontiguousarray(self.host()))
+
+    @cached_property
+    def moments(self) -> ColumnMoments | None:
+        ops = ops_for(self.backend)
+        parts = []
+        for span in self.backend.row_spans(len(self), 8 * self.shape[1]):
+            if (part := ops.column_moments(self.dense(span))) is None:
+                return None
+            parts.append(part)
+        sums, squares, magnitudes = zip(*parts, strict=True)
+        return ColumnMoments(
+            np.sum(sums, axis=0), np.sum(squares, axis=0), float(np.max(magnitudes))
+        )
 
     def take(self, index: Index) -> Rows:
         part = super().take(index)

@@ -10,11 +10,11 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils import check_array
 
-from ..backends import HOST, Backend, BackendUnavailableError, Csr
+from ..backends import HOST, Backend, BackendUnavailableError, Csr, Job
 from ..backends.selection import backend_of, device_table, is_device_sparse, select_backend
 from ..plan import Plan
 from .dense import DenseRows, StreamedRows
-from .rows import Rows
+from .rows import Numbering, Rows
 from .sparse import SparseRows
 
 FLOATS = np.dtype(np.float64), np.dtype(np.float32)
@@ -28,11 +28,17 @@ class Request(NamedTuple):
     plan: Plan | None = None
 
     def select(self, home: Backend, work: str, shape: tuple, n_training: int = 0) -> Backend:
-        """Choose the backend for a kind of work, of ``Plan.repays_gpu``, on data at home."""
+        """Choose the backend for a kind of work, of ``Plan.flops``, on data at home."""
         if not isinstance(self.plan, Plan | None):
             raise ValueError(f"plan must be a ufea_gpu.Plan or None, not {self.plan!r}.")
-        is_large = (self.plan or HOST.plan).repays_gpu(work, shape, n_training)
-        return select_backend(self.backend, self.device, home, self.plan, is_large)
+        plan = self.plan or HOST.plan
+        job = Job(
+            flops=plan.flops(work, shape, n_training),
+            uses_numba=work not in ("linear", "network"),
+            is_small=bool(n_training)
+            and shape[0] * (shape[1] + n_training) <= plan.cpu_tile_entries,
+        )
+        return select_backend(self.backend, self.device, home, self.plan, job)
 
     def select_or_cpu(self, home: Backend, work: str, shape: tuple, n_training: int) -> Backend:
         """Let a fitted model run on a machine that lacks the backend which it names."""
@@ -92,8 +98,7 @@ def send_rows(
 ) -> Rows:
     """Put a table, or its part from ``first_row``, on a backend; refuse what is not finite."""
     rows = rows_on(backend, table)
-    if first_row:
-        rows.numbers = backend.arange(first_row, first_row + len(rows))
+    rows.numbering = Numbering(range(first_row, first_row + len(rows)))
     if math.isfinite(rows.magnitude):
         return rows
     xp, tiles = backend.xp, backend.row_spans(*rows.shape)

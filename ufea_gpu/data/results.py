@@ -6,11 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from ..backends import Array, backend_of
+from ..backends import HOST, Array, backend_of, to_host
 from ..plan import Plan
-from .rows import Rows
-
-LARGEST = {name: float(np.finfo(name).max) for name in ("float32", "float64")}
+from .rows import Rows, magnitude
 
 
 def like_input(result: Array, data: Any, dtype: str) -> Array:
@@ -58,7 +56,11 @@ def by_chunks(
 
 
 def handed_back(result: Array, like: Any, dtype: str) -> Array:
-    if not float(abs(result).max()) <= LARGEST[dtype]:
+    """Check a result, on the host if it is going there and is small, and hand it back."""
+    if backend_of(like) is HOST and not HOST.plan.stages(result.nbytes):
+        result = to_host(result)
+    result = backend_of(result).asarray(result, dtype)
+    if not math.isfinite(magnitude(result)):
         raise ValueError(
             f"The result overflows {dtype}: some rows are too large, or too far from the training "
             "rows. Rescale X, or pass float64."

@@ -6,41 +6,55 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Iterator
 from functools import cached_property, partial
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
-from ..backends import Array, Backend, Ops, spans
+import numpy as np
+
+from ..backends import HOST, Array, Backend, ColumnMoments, Ops, spans
 
 Index: TypeAlias = slice | Array  # a range, or int64 numbers on the backend
 ALL = slice(None)
 ORIGIN_SAMPLE = 9
 
 
-def safe_unit(magnitude: float) -> float:
+def magnitude(values: Array) -> float:
+    """Find the largest absolute value, with no temporary array. It is NaN if any value is."""
+    return max(float(values.max()), -float(values.min()))
+
+
+def safe_unit(size: float) -> float:
     """Choose a power of two to divide by, so that fourth powers stay in range. Mostly 1."""
-    if magnitude == 0 or 2.0**-20 < magnitude < 2.0**30:
+    if size == 0 or 2.0**-20 < size < 2.0**30:
         return 1.0
-    return 2.0 ** min(max(math.frexp(magnitude)[1], -1020), 1020)
+    return 2.0 ** min(max(math.frexp(size)[1], -1020), 1020)
 
 
 def evenly_spaced(backend: Backend, length: int, count: int) -> Array:
     """Number the middle of each of so many equal stretches; or all places, if there are no more."""
     count = min(count, length)
-    return (2 * backend.arange(0, count) + 1) * length // (2 * count)
+    return backend.asarray((2 * np.arange(count) + 1) * length // (2 * count))
 
 
 def covers(index: Index, length: int) -> bool:
     return isinstance(index, slice) and index.indices(length) == (0, length, 1)
 
 
+class Numbering(NamedTuple):
+    """Which of the user's rows some rows are: a range of them, and the selections made since."""
+
+    whole: range
+    selections: tuple[Index, ...] = ()
+
+
 class Rows(ABC):
     """Float32 or float64 values, which are never modified."""
 
     source: Any = None  # the host table that the values were sent from, if there is one
-    moments: Array = None  # both ``column_sums``, if finding the magnitude gave them for free
 
     def __init__(self, backend: Backend, values: Any) -> None:
         self.backend, self.values = backend, values
         self.shape: tuple[int, int] = (values.shape[0], values.shape[1])
+        self.numbering = Numbering(range(len(self)))
         self._prepared: dict[Hashable, Any] = {}
 
     def __len__(self) -> int:
@@ -49,7 +63,16 @@ class Rows(ABC):
     @cached_property
     def numbers(self) -> Array:
         """Each row's number in the user's table, for error messages."""
-        return self.backend.arange(0, len(self))
+        whole, selections = self.numbering
+        numbers = self.backend.arange(whole.start, whole.stop)
+        for index in selections:
+            numbers = numbers[index]
+        return numbers
+
+    @cached_property
+    def moments(self) -> ColumnMoments | None:
+        """The columns' sums and the magnitude, if the backend finds them in one pass."""
+        return None
 
     @cached_property
     def magnitude(self) -> float:
@@ -65,14 +88,17 @@ class Rows(ABC):
         column's other values are far off.
         """
         count = min(len(self), ORIGIN_SAMPLE)
-        return self._amid(self.backend.arange(0, count) * (len(self) - 1) // max(count - 1, 1))
+        index = np.arange(count) * (len(self) - 1) // max(count - 1, 1)
+        sample = self._select(self.backend.asarray(index)).to(HOST)
+        return self.backend.asarray(sample._amid())
 
-    def _amid(self, index: Array) -> Array:
-        xp, sample, count = self.backend.xp, self.copied(index), len(index)
-        median = xp.sort(sample, axis=0, stable=False)[count // 2]
-        has_zeros = 3 * xp.count_nonzero(sample == 0, axis=0) >= count
-        reach = xp.sort(xp.max(xp.abs(sample / 2 - median / 2), axis=1))[count // 2]
-        return xp.where(has_zeros & (xp.abs(median) / 16 <= reach), 0.0, median)
+    def _amid(self) -> np.ndarray:
+        """Find the origin of a few rows on the host."""
+        sample, count = self.copied(), len(self)
+        median = np.sort(sample, axis=0)[count // 2]
+        has_zeros = 3 * np.count_nonzero(sample == 0, axis=0) >= count
+        reach = np.sort(np.max(np.abs(sample / 2 - median / 2), axis=1))[count // 2]
+        return np.where(has_zeros & (np.abs(median) / 16 <= reach), 0.0, median)
 
     def prepared(self, key: Hashable, make: Callable[[], Any]) -> Any:
         """Make something of these rows once. A fitted model's rows keep it for each transform."""
@@ -85,7 +111,7 @@ class Rows(ABC):
         if covers(index, len(self)):
             return self
         part = self._select(index)
-        part.numbers = self.numbers[index]
+        part.numbering = self.numbering._replace(selections=(*self.numbering.selections, index))
         if isinstance(index, slice) and "magnitude" in vars(self):
             part.magnitude = self.magnitude
         return part
@@ -93,7 +119,7 @@ class Rows(ABC):
     def chunks(self, result_width: int = 1) -> Iterator[slice]:
         """Cut the rows into parts that are large, yet surely fit in memory with their results."""
         width = max(self.row_entries, result_width)
-        return spans(len(self), max(1, self.backend.plan.chunk_entries // width))
+        return spans(len(self), max(1, self.backend.plan.chunk_values // width))
 
     def copied(self, index: Index = ALL, columns: slice = ALL, dtype: str = "float64") -> Array:
         """Return a dense block as a new array."""
@@ -101,11 +127,11 @@ class Rows(ABC):
 
     def first_cell(self, is_sought: Callable[[Array], Array]) -> tuple[int, int, float] | None:
         """Give the row's number, the column and the value of the first cell that passes a test."""
-        xp, tiles = self.backend.xp, list(self.backend.row_spans(*self.shape))
-        hits = xp.stack([xp.any(is_sought(self.dense(span))) for span in tiles])
-        for span in (tiles[int(hit)] for hit in self.backend.flatnonzero(hits)[:1]):
-            row, column = (int(axis[0]) for axis in xp.nonzero(is_sought(self.dense(span))))
-            return int(self.numbers[span][row]), column, float(self.dense(span)[row, column])
+        for span in self.backend.row_spans(*self.shape):
+            tile = self.dense(span)
+            if self.backend.any(is_found := is_sought(tile)):
+                row, column = (int(axis[0]) for axis in self.backend.xp.nonzero(is_found))
+                return int(self.numbers[span][row]), column, float(tile[row, column])
         return None
 
     def divided(self, unit: float) -> Rows:

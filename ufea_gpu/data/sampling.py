@@ -2,7 +2,9 @@
 
 from typing import NamedTuple
 
-from ..backends import Array, Backend
+import numpy as np
+
+from ..backends import Array, Backend, to_host
 
 
 class Sample(NamedTuple):
@@ -33,10 +35,10 @@ def systematic_sample(backend: Backend, importance: Array, count: int, order: Ar
     A row whose chance would pass 1 is certain, and stands for itself alone.
     """
     xp, count = backend.xp, min(count, len(order))
-    sizes, steps = importance[order], backend.asarray(backend.arange(0, count), "float64")
+    sizes, steps = importance[order], np.arange(count)
     # If the j largest are certain, the rest share count - j. The true j gives them the most.
-    tails = xp.flip(xp.cumulative_sum(xp.sort(sizes, stable=False))[-count:])
-    chances = sizes * xp.max((count - steps) / tails)
+    tails = to_host(xp.cumulative_sum(xp.sort(sizes, stable=False))[-count:])[::-1]
+    chances = sizes * float(np.max((count - steps) / tails))
     chances = xp.where(chances < 1, chances, 1.0)
-    places = xp.searchsorted(xp.cumulative_sum(chances), steps + 0.49)
+    places = xp.searchsorted(xp.cumulative_sum(chances), backend.asarray(steps + 0.49))
     return Sample(order[places], 1 / chances[places])

@@ -3,11 +3,12 @@
 from collections.abc import Callable
 from functools import cached_property, partial
 
+import numpy as np
 from scipy import sparse
 
 from ..backends import Array, Backend, Csr, Ops, ops_for, to_host
 from .dense import DenseRows
-from .rows import ALL, Index, Rows, covers
+from .rows import ALL, Index, Rows, covers, magnitude
 
 FEWEST_PRODUCTS = 10  # that an eigensolver takes
 
@@ -39,16 +40,13 @@ class SparseRows(Rows):
         return SparseRows(self.backend, self._wide, FEWEST_PRODUCTS)
 
     def _largest(self) -> float:
-        return float(abs(self.values.data).max()) if self.values.nnz else 0.0
+        return magnitude(self.values.data) if self.values.nnz else 0.0
 
-    def _amid(self, index: Array) -> Array:
+    def _amid(self) -> np.ndarray:
         """Only the columns that these rows use need a median."""
-        backend, sample = self.backend, self.values.take(index)
-        origin, columns = backend.full(self.shape[1], 0.0), backend.xp.sort(sample.columns)
-        if sample.nnz:
-            used = columns[backend.run_starts(columns)]
-            block = DenseRows(backend, sample.take_columns(used).toarray())
-            origin[used] = block._amid(backend.arange(0, len(index)))
+        origin, used = np.zeros(self.shape[1]), np.unique(self.values.columns)
+        if len(used):
+            origin[used] = DenseRows(self.backend, self.values.take_columns(used).toarray())._amid()
         return origin
 
     def _select(self, index: Index) -> Rows:
@@ -135,7 +133,7 @@ class SparseRows(Rows):
 
     def hashes(self) -> Array:
         backend, matrix = self.backend, self.values
-        running = backend.xp.cumulative_sum(self._hashed(matrix.data, matrix.columns))
+        running = backend.running_count(self._hashed(matrix.data, matrix.columns))
         totals = backend.xp.concat([backend.full(1, 0, "int64"), running])[matrix.indptr]
         return totals[1:] - totals[:-1]
 

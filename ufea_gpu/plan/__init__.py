@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import copy
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -24,7 +25,8 @@ UNCOMPILED_NANOSECONDS = {
     "tanh": 500,  # a source of a row, over a whole iteration
 }
 # The operations that a method spends on a pair of rows, beyond one for each column.
-FLOPS_PER_PAIR = {"primitive": 30, "pairs": 200, "stress": 5000}
+FLOPS_PER_PAIR = {"primitive": 30, "pairs": 200, "stress": 2500, "ordinal stress": 100_000}
+DIFFERENCE_FLOPS = 8  # for a column of a pair, by direct differences and not by BLAS
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -47,19 +49,26 @@ class Plan(Thresholds):
 
     def made_for(self, on_gpu: bool, free_bytes: float = math.inf) -> Plan:
         """Settle the device that the decisions are for."""
-        return replace(self, on_gpu=on_gpu, free_bytes=min(free_bytes, self.memory_limit))
+        settled = copy.copy(self)  # `replace` would check every threshold again, for each job
+        vars(settled).update(on_gpu=on_gpu, free_bytes=min(free_bytes, self.memory_limit))
+        return settled
 
-    def repays_gpu(self, work: str, shape: tuple[int, int], n_training: int | None = None) -> bool:
-        """Say if a kind of work on host rows of that shape is worth sending to a GPU."""
-        (n_rows, n_columns), others = shape, n_training or shape[0]
+    def flops(self, work: str, shape: tuple[int, int], n_training: int = 0) -> float:
+        """Estimate a CPU's work on rows of that shape: to fit, or with ``n_training`` to place."""
+        n_rows, n_columns = shape
+        others = n_training or n_rows
+        if work == "ordinal stress" and n_training:
+            work = "stress"
+        if work in FLOPS_PER_PAIR:
+            return n_rows * others * (n_columns + FLOPS_PER_PAIR[work])
         per_row = {
+            "differences": others * n_columns * DIFFERENCE_FLOPS,
             "linear": n_columns * min(others, n_columns),
-            "network": 1e4 * (n_columns + 100),
+            "network": (1e3 if n_training else 5e4) * (n_columns + 100),
             "one pass": 0,
             "many passes": 300 * n_columns,
-            **{kind: others * (n_columns + extra) for kind, extra in FLOPS_PER_PAIR.items()},
         }[work]
-        return n_rows * per_row >= self.gpu_from_flops
+        return n_rows * per_row
 
     def streams(self, n_bytes: int) -> bool:
         """Say if a host table of that size leaves a GPU too little room to work in."""
@@ -68,11 +77,6 @@ class Plan(Thresholds):
     def stages(self, n_bytes: int) -> bool:
         """Say if a copy to or from a GPU goes through the pinned buffers."""
         return n_bytes > self.gpu_copy_bytes
-
-    def is_small_step(self, size: int, length: int) -> bool:
-        """Say if launches would slow a step on a few long vectors, and on matrices of that size."""
-        most = min(self.gpu_recorded_entries, self.tile_entries // 8)
-        return size <= self.gpu_one_block_size and size * length <= most
 
     def patches_at_once(self, n_neighbors: int) -> int:
         """Count LLE's local problems in a batch."""
@@ -85,6 +89,10 @@ class Plan(Thresholds):
         """The batch size that the autoencoder may grow to beyond its usual one."""
         return self.gpu_batch_size if self.on_gpu else 0
 
+    def optimizer_piece(self, n_weights: int) -> int:
+        """Size the pieces of the autoencoder's weights. One launch of Adam takes up to 36."""
+        return max(4096, n_weights // 24) if self.on_gpu else n_weights
+
     @property
     def most_processes(self) -> float:
         """How many processes may share the device."""
@@ -94,17 +102,17 @@ class Plan(Thresholds):
         return not self.host_eigh_size < size <= self.gpu_eigh_size
 
     @property
-    def steps_per_wait(self) -> int:
-        """The steps of a loop between tests of its convergence."""
-        return self.gpu_steps_per_wait if self.on_gpu else 1
-
-    @property
     def tile_entries(self) -> int:
         """The size of a temporary array. A power of two keeps a GPU's sums repeatable."""
         if not self.on_gpu:
             return self.cpu_tile_entries
         affordable = int(max(min(self.free_bytes, 2**62) // 128, self.cpu_tile_entries))
         return min(self.gpu_tile_entries, 1 << (affordable.bit_length() - 1))
+
+    @property
+    def chunk_values(self) -> int:
+        """The size of a chunk of rows. A GPU with room for the largest tiles takes longer ones."""
+        return self.chunk_entries * max(1, self.tile_entries >> 26)
 
     def panel_height(self, width: int, depth: int = 1) -> int:
         """Choose how many rows of a wide matrix to make at once, from rows ``depth`` long.
@@ -208,8 +216,13 @@ class Plan(Thresholds):
         """The bands by which hubs come last. More save a GPU traffic, but cost a CPU locality."""
         return 8 if self.on_gpu else 2
 
+    @property
+    def searches_pivots_at_once(self) -> bool:
+        """Whether one search from arbitrary pivots beats a search each from far-apart ones."""
+        return self.on_gpu
+
     def unmixes_in_float32(self, dtype: str, n_rows: int) -> bool:
-        """Say if ICA's passes narrow the white rows. A GPU's recorded products are float64."""
+        """Say if ICA's passes narrow the white rows. On a GPU, short sums would add calls."""
         return not self.on_gpu and self.storage_dtype(dtype, n_rows // 8) == "float32"
 
     def trains_in_span(self, shape: tuple[int, int]) -> bool:
@@ -235,9 +248,15 @@ class Plan(Thresholds):
         """Say if a sparse-by-sparse product of so many steps beats making the queries dense."""
         return self.sparse_step_cost * steps < n_queries * (nnz + 30 * n_columns)
 
-    def eigensolver(self, size: int, k: int, sparse_bottom: bool = False) -> str:
-        """Choose the solver to begin with, for k eigenpairs of a matrix of that size."""
-        if size <= max(self.dense_size + self.dense_size_per_pair * k, 6 * k + 90):
+    def eigensolver(
+        self, size: int, k: int, sparse_bottom: bool = False, is_formed: bool = False
+    ) -> str:
+        """Choose the solver to begin with, for k eigenpairs of a matrix of that size.
+
+        A GPU decomposes a matrix that ``is_formed`` in less time than an iteration's calls take.
+        """
+        least = self.dense_size * (self.gpu_dense_factor if self.on_gpu and is_formed else 1)
+        if size <= max(least + self.dense_size_per_pair * k, 6 * k + 90):
             return "dense"
         return "chebyshev" if sparse_bottom else "krylov"
 

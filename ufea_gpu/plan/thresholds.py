@@ -17,12 +17,12 @@ class Thresholds:
     memory_limit: float = _threshold(math.inf, "bytes that count as free, at most")
     gpu_from_flops: float = _threshold(3e10, "backend='auto' sends host data to a GPU from here")
     gpu_least_free: float = _threshold(2**28, "if it has so many bytes free")
+    gpu_start_cost: float = _threshold(15, "times that work, that a CPU does while a GPU starts")
     gpu_resident_share: float = _threshold(0.25, "of free memory; larger host tables are streamed")
     gpu_exact_share: float = _threshold(0.8, "of free memory, that an exact method may need")
-    gpu_steps_per_wait: int = _threshold(16, "steps of a loop between tests of its convergence")
+    gpu_steps_per_wait: int = _threshold(16, "rounds of a path search between tests of its end")
     gpu_fused_from_rows: float = _threshold(2048, "fewer do not repay compiling the fused kernels")
     gpu_one_block_size: int = _threshold(128, "one block of threads solves problems up to here")
-    gpu_recorded_entries: float = _threshold(2**24, "a step on no larger arrays is a CUDA graph")
     gpu_copy_bytes: int = _threshold(2**22, "of a pinned buffer; larger copies go through a few")
     gpu_batch_size: int = _threshold(512, "the autoencoder's, at most; smaller ones leave it idle")
     gpu_solver_bytes: float = _threshold(2**20, "allowed for cuSOLVER's work on each of a batch")
@@ -76,6 +76,7 @@ class Thresholds:
 
     dense_size: float = _threshold(176, "a matrix is decomposed fully up to this size")
     dense_size_per_pair: float = _threshold(12, "plus this for each eigenpair")
+    gpu_dense_factor: float = _threshold(6, "times that first size, for a Gram matrix on a GPU")
     host_eigh_size: float = _threshold(400, "a GPU hands decompositions up to here to the host")
     gpu_eigh_size: float = _threshold(20_000, "and those beyond this, where cuSOLVER fails")
     gpu_narrow_from_size: float = _threshold(30_000, "a GPU tries narrow Lanczos blocks from here")
@@ -97,6 +98,9 @@ class Thresholds:
         return f"Plan({', '.join(f'{name}={getattr(self, name)!r}' for name in changed)})"
 
     def __str__(self) -> str:
-        values = {n: v if isinstance(v, bool) else f"{v:,.10g}" for n, v in vars(self).items()}
-        meanings = {entry.name: entry.metadata["meaning"] for entry in fields(self)}
-        return "\n".join(f"{name:<23}{values[name]!s:>15}  {meanings[name]}" for name in values)
+        lines = []
+        for entry in fields(self):
+            value = getattr(self, entry.name)
+            shown = str(value) if isinstance(value, bool) else f"{value:,.10g}"
+            lines.append(f"{entry.name:<23}{shown:>15}  {entry.metadata['meaning']}")
+        return "\n".join(lines)

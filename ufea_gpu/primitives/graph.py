@@ -6,6 +6,7 @@ import math
 from functools import cached_property
 
 from ..backends import Array, Csr, ops_for
+from ..data import evenly_spaced
 from .operators import SparseSymmetric
 
 ORDER_PIVOTS = 8
@@ -39,6 +40,14 @@ class Graph(Csr):
         graph.is_symmetric, graph.dtype, graph.ranks = True, self.dtype, self.ranks
         return graph
 
+    def astype(self, dtype: str) -> Graph:
+        """Keep the float32 version, which every search of float32 paths asks for."""
+        return self._narrowed if dtype == "float32" else super().astype(dtype)
+
+    @cached_property
+    def _narrowed(self) -> Graph:
+        return self.with_data(self.backend.asarray(self.data, "float32"))
+
     def renumbered(self, order: Array) -> Graph:
         graph = super().renumbered(order)
         graph.is_symmetric, graph.dtype, graph.ranks = self.is_symmetric, self.dtype, order
@@ -50,15 +59,17 @@ class Graph(Csr):
 
     def is_connected(self, directed: bool) -> bool:
         """Say if there is a vertex that all others lead to."""
-        xp, graph = self.backend.xp, self if directed else self.symmetrized()
-        vertex = xp.argmax(graph.T.degrees)[None]
+        backend = self.backend
+        if not directed:
+            return ops_for(backend).count_components(self) == 1
+        vertex = backend.xp.argmax(self.T.degrees)[None]
         while True:
-            leads_there = graph.T.lengths_from(vertex) < math.inf
-            if bool(xp.all(leads_there)):
+            to_vertex = self.T.lengths_from(vertex)
+            if float(to_vertex.max()) < math.inf:
                 return True
             # If there is one, it lies beyond this vertex, with no way back.
-            beyond = ~leads_there & (graph.lengths_from(vertex) < math.inf)
-            if not len(vertex := self.backend.flatnonzero(beyond)[:1]):
+            beyond = (to_vertex == math.inf) & (self.lengths_from(vertex) < math.inf)
+            if not len(vertex := backend.flatnonzero(beyond)[:1]):
                 return False
 
     def widest_level(self) -> int:
@@ -71,48 +82,57 @@ class Graph(Csr):
         sizes = xp.searchsorted(levels, levels, side="right") - xp.searchsorted(levels, levels)
         return int(xp.max(sizes * (levels < math.inf)))
 
-    def locality_order(self) -> Array:
-        """Order the vertices as a k-d tree would, by their paths from a few that lie far apart.
+    def locality_order(self, is_portable: bool = False) -> Array:
+        """Order the vertices as a k-d tree would, by their paths from a few pivots.
 
-        Searches from adjacent sources then share their work.
+        Searches from adjacent sources then share their work. An order that ``is_portable`` is the
+        same on every backend.
         """
-        backend, xp, size, graph = self.backend, self.backend.xp, self.shape[0], self.symmetrized()
-        coordinates, pivot = backend.empty((ORDER_PIVOTS, size)), backend.arange(0, 1)
-        to_nearest = backend.full(size, math.inf)
-        for axis in range(ORDER_PIVOTS):
-            lengths = graph.lengths_from(pivot)
-            known = xp.where(lengths < math.inf, lengths, 0.0)
-            coordinates[axis] = xp.where(lengths < math.inf, lengths, -xp.max(known))
-            to_nearest = xp.minimum(to_nearest, lengths)
-            pivot = xp.argmax(to_nearest)[None]
+        backend, size = self.backend, self.shape[0]
+        is_at_once = backend.plan.searches_pivots_at_once and not is_portable
+        lengths = self.symmetrized()._from_pivots(is_at_once)
+        if not float(lengths.max()) < math.inf:  # other components lie on the far side of a pivot
+            is_reached = lengths < math.inf
+            farthest = backend.xp.max(backend.xp.where(is_reached, lengths, 0.0), axis=1)
+            lengths = backend.xp.where(is_reached, lengths, -farthest[:, None])
 
         # Some vertices stand twice, so that all the cells of a level are equally large.
         depth = (size // ORDER_LEAF).bit_length()
-        places = backend.arange(0, -(-size >> depth) << depth)
-        vertices = places * size // max(len(places), 1)
-        coordinates = xp.take(coordinates, vertices, axis=1)
-        for level in range(depth):
-            cells = xp.reshape(coordinates, (ORDER_PIVOTS, 2**level, -1))
-            numbers = backend.arange(0, 2**level)
-            widest = xp.argmax(xp.max(cells, axis=2) - xp.min(cells, axis=2), axis=0)
-            within = xp.argsort(cells[widest, numbers], axis=1, stable=True)
-            moved = xp.reshape(within + numbers[:, None] * cells.shape[2], (-1,))
-            places, coordinates = places[moved], xp.take(coordinates, moved, axis=1)
-        return vertices[places[backend.run_starts(vertices)[places]]]
+        n_places = -(-size >> depth) << depth
+        vertices = backend.arange(0, n_places) * size // max(n_places, 1)
+        places = ops_for(backend).kd_order(backend.xp.take(lengths, vertices, axis=1), depth)
+        return vertices[places[backend.flatnonzero(backend.run_starts(vertices)[places])]]
+
+    def _from_pivots(self, is_at_once: bool) -> Array:
+        """Measure from evenly spaced vertices at once, or from each farthest vertex in turn."""
+        backend, xp, size = self.backend, self.backend.xp, self.shape[0]
+        if is_at_once:
+            pivots = evenly_spaced(backend, size, ORDER_PIVOTS)
+            return ops_for(backend).shortest_paths(self, pivots, size)
+        lengths = backend.empty((ORDER_PIVOTS, size))
+        pivot = backend.arange(0, 1)
+        to_nearest = backend.full(size, math.inf)
+        for axis in range(ORDER_PIVOTS):
+            lengths[axis] = self.lengths_from(pivot)
+            to_nearest = xp.minimum(to_nearest, lengths[axis])
+            pivot = xp.argmax(to_nearest)[None]
+        return lengths
 
     def hubs_last_order(self, n_bands: int) -> Array:
         """Order the vertices in bands of rising degree, and by locality within each.
 
         All paths are searched from the last vertex to the first, each leaving out the later ones.
+        One band is for landmarks, which are picked along the order.
         """
-        backend, xp, order = self.backend, self.backend.xp, self.locality_order()
+        backend, xp = self.backend, self.backend.xp
+        order = self.locality_order(is_portable=n_bands == 1)
         degrees = self.symmetrized().degrees[order]
         ranks = backend.inverse_permutation(xp.argsort(degrees, stable=True))
         return order[xp.argsort(ranks * n_bands // len(order), stable=True)]
 
     def normalized_laplacian(self) -> tuple[SparseSymmetric, Array]:
         """Give ``I - D^(-1/2) W D^(-1/2)`` for symmetric weights W, and its null vector."""
-        scaled = self.with_data(self.data / self.data.max())
+        scaled = self.with_data(self.data / float(self.data.max()))
         roots = self.backend.xp.sqrt(scaled.row_sums())
         scaled = scaled.with_data(scaled.data / (roots[self.rows] * roots[self.columns]))
         laplacian = Csr.identity(self.backend, self.shape[0]) - scaled

@@ -1,5 +1,6 @@
 """Symmetric linear operators on float64 blocks, which compose; and double-centring."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from functools import cache, cached_property
@@ -8,6 +9,7 @@ from typing import Any
 from array_api_compat import is_array_api_obj
 
 from ..backends import Array, Backend, Csr, ops_for
+from ..data import magnitude
 from ..data.inputs import Request, read_rows
 from ..data.results import allocate_like, write_like
 from ..plan import Plan
@@ -41,7 +43,7 @@ class Operator(ABC):
 
     def largest_entry(self) -> float:
         """Find the largest size among a sparse operator's stored values."""
-        return float(abs(self.factors[0].data).max()) if self.factors[0].nnz else 0.0
+        return magnitude(self.factors[0].data) if self.factors[0].nnz else 0.0
 
     @cached_property
     def lower_bound(self) -> float:
@@ -100,7 +102,7 @@ class Normal(Operator):
     def __matmul__(self, block: Array) -> Array:
         if not self.factors:
             return self._matrix.T @ (self._matrix @ block)
-        return self.ops.csr_matmul(self.factors[1], self.ops.csr_matmul(self.factors[0], block))
+        return self.ops.factors_times(self.factors, block)
 
     def dense(self) -> Array:
         matrix = self._matrix
@@ -129,7 +131,7 @@ class PackedSymmetric(Operator):
         if backend.product_dtype(wanted) != "float32":
             return False
         self._store(wanted)
-        return bool(backend.xp.all(backend.xp.isfinite(self.row_sums)))
+        return math.isfinite(magnitude(self.row_sums))
 
     def _store(self, dtype: str) -> None:
         self.is_stored, self.dtype, self._panels = True, dtype, []
@@ -168,13 +170,13 @@ class Centered(Operator):
         image = self.inner @ (block - block.mean(axis=0))
         return image - image.mean(axis=0)
 
-    @property
+    @cached_property
     def column_means(self) -> Array:
         """Those of the matrix before centring."""
         return self.inner.row_sums[:, 0] / self.size
 
     def trace(self) -> float:
-        return float(self.matrix.diagonal().sum() - self.column_means.sum())
+        return float(self.matrix.diagonal().sum()) - float(self.column_means.sum())
 
 
 def double_center(

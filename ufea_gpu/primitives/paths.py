@@ -93,6 +93,29 @@ class _PathsByLinks(Pairwise):
         return _PathsByLinks(self._links.take(rows), self._table[:, columns])
 
 
+class _PathsFromOutside(Pairwise):
+    """Paths from new points, by a search that starts at their links and needs no larger graph."""
+
+    def __init__(self, search: Any, links: Graph, targets: Array | None) -> None:
+        n_targets = links.shape[1] if targets is None else len(targets)
+        super().__init__(
+            links.backend, (links.shape[0], n_targets), False, "float64", links.shape[1]
+        )
+        self._search = search
+        self._links = links
+        self._targets = targets
+
+    def tile(self, rows: Index, columns: slice, dtype: str = "float64") -> Array:
+        paths = self._search.from_links(self._links.take(rows), self.depth, dtype)
+        if self._targets is None:
+            return self.backend.contiguous(paths[:, columns])
+        return self.backend.xp.take(paths, self._targets[columns], axis=1)
+
+    def take(self, rows: Index, columns: Index) -> Pairwise:
+        every = self.backend.arange(0, self.depth) if self._targets is None else self._targets
+        return _PathsFromOutside(self._search, self._links.take(rows), every[columns])
+
+
 def _keep_all_paths(graph: Graph) -> Array | None:
     """Let a small graph keep its table of paths, for the fit and for new points."""
     backend, size = graph.backend, graph.shape[0]
@@ -110,12 +133,15 @@ def paths_through(links: Graph, graph: Graph, targets: Array | None) -> Pairwise
     if targets is None and (table := _keep_all_paths(graph)) is not None:
         return _PathsByLinks(links, table)
     backend, concat, (n_new, n_old) = graph.backend, graph.backend.xp.concat, links.shape
-    old = backend.arange(0, n_old) if targets is None else targets
+    has_fewer_old = (n_old if targets is None else len(targets)) < n_new
+    if not has_fewer_old and (search := ops_for(backend).path_search(graph)):
+        return _PathsFromOutside(search, links, targets)
     indptr = concat([graph.indptr, graph.nnz + links.indptr[1:]])
     edges = concat([graph.indices, links.indices]), concat([graph.data, links.data])
     extended = Graph(backend, indptr, *edges, (n_old + n_new,) * 2)
     new = backend.arange(n_old, n_old + n_new)
-    if len(old) < n_new:
+    if has_fewer_old:
+        old = backend.arange(0, n_old) if targets is None else targets
         return Geodesics(extended.T, old, new, "float64").T
     return Geodesics(extended, new, n_old if targets is None else targets, "float64")
 

@@ -86,7 +86,7 @@ def centered_svd(
         centering = Centering.of(rows, standardize, "float32" if is_narrow else "float64")
         centered = CenteredRows(rows, centering)
     backend, wanted, scores = centered.backend, wanted or min(rows.shape), None
-    total = len(rows) * float(((centering.deviation / centering.scale) ** 2).sum())
+    total = len(rows) * float(((centering.on_host.deviation / centering.on_host.scale) ** 2).sum())
 
     for dtype in ("float32", "float64") if is_narrow else ("float64",):
         gram, cancelled = _gram(centered, wanted, dtype)
@@ -150,7 +150,7 @@ def _gram(centered: CenteredRows, wanted: int | float, dtype: str) -> tuple[Oper
         return DenseSymmetric(backend, whole[0]), whole[1]
     gram = backend.full((short, short), 0.0)
     for block in _tall_blocks(centered, dtype, 4096):
-        gram += block.T @ block
+        gram += backend.long_product(block.T, block)
     return DenseSymmetric(backend, gram), 0.0
 
 
@@ -173,10 +173,10 @@ def _by_svd(centered: CenteredRows, wanted: int | float, total: float) -> tuple[
 
 def _rank(rows: Rows | TsqrFactor, centering: Centering, components: Array, sizes: Array) -> int:
     """Count components up to the last that rounding, of the data or in here, cannot explain."""
-    xp = backend_of(sizes).xp
-    entries = (centering.mean / centering.scale) ** 2 + (centering.deviation / centering.scale) ** 2
-    spreads = xp.sqrt(components**2 @ entries)
-    sizes, spreads = to_host(xp.stack([sizes, spreads]))
+    columns = centering.on_host
+    entries = (columns.mean / columns.scale) ** 2 + (columns.deviation / columns.scale) ** 2
+    spreads = np.sqrt(to_host((components * components) @ backend_of(sizes).asarray(entries)))
+    sizes = to_host(sizes)
     rounding = np.finfo(rows.dtype).eps * spreads + 4 * np.finfo(float).eps * sizes[0]
     is_real = sizes > np.sum(np.sqrt(rows.shape)) * rounding
     return min(int(np.flatnonzero(is_real).max(initial=0)) + 1, len(rows) - 1)

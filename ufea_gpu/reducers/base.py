@@ -66,11 +66,16 @@ class Reducer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator, 
     _state: State
     n_components_ = Fitted("n_components")
     approximation_error_ = Fitted("error")
-    _work = "pairs"  # the kind of work, by which the plan judges if it repays a GPU
 
     @abstractmethod
     def _fit(self, rows: Rows) -> tuple[Fit, Array | None]:
         """Give the fitted record, and the rows' coordinates if they come for free."""
+
+    @property
+    def _work(self) -> str:
+        """The kind of work, by which the plan judges if it repays a GPU."""
+        is_manhattan = getattr(self, "metric", None) in ("manhattan", "cityblock", "l1")
+        return "differences" if is_manhattan else "pairs"
 
     @property
     def _is_pairwise(self) -> bool:

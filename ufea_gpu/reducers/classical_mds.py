@@ -68,8 +68,8 @@ class ClassicalMDS(DistanceReducer):
     landmark_residual_ = Fitted("scaling.residual")
 
     @property
-    def _work(self) -> str:  # type: ignore[override]
-        return "linear" if self.metric == "euclidean" else "pairs"
+    def _work(self) -> str:
+        return "linear" if self.metric == "euclidean" else super()._work
 
     def _fit(self, rows: Rows) -> tuple[ClassicalMdsFit, Array]:
         k = self._checked_components(rows)

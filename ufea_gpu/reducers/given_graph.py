@@ -35,7 +35,7 @@ def check_lengths(known: StoredDistances, distances: Pairwise) -> None:
     ends, lengths = known.graph.columns[last], known.graph.data[last]
     blocks = (distances.take(span, ends[span]).dense() for span in spans(len(last), BLOCK))
     true = backend.xp.concat([backend.copy(block.diagonal()) for block in blocks])
-    if bool((abs(lengths - true) > LENGTH_RTOL * (true + true.mean())).any()):
+    if distances.backend.any(abs(lengths - true) > LENGTH_RTOL * (true + true.mean())):
         raise ValueError(
             "graph does not hold the distances between these rows. Make it from the same rows, in "
             "the same order and under the same metric, with mode='distance'."

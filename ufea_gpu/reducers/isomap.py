@@ -23,6 +23,8 @@ from .landmarks import Landmarks
 from .neighborhood import Neighborhood, Vertices
 from .state import Fit, Fitted
 
+SOURCES_TOGETHER = 16  # that any search takes at once, in whatever order they come
+
 
 @with_init
 class Isomap(GraphReducer):
@@ -150,10 +152,13 @@ class IsomapFit(Fit, kind="isomap-fit"):
 
     def transform(self, rows: Rows) -> Array:
         backend, links = rows.backend, self.neighborhood.links(rows)
+        if len(rows) <= SOURCES_TOGETHER:
+            return self._placed(links, rows.dtype)
         order = backend.xp.argsort(links.indices[links.indptr[:-1]])  # near rows search together
-        geodesics = paths_through(links.take(order), self.graph, self.scaling.landmarks)
-        placed = self.scaling.extend(-0.5 * (geodesics / self.scaling.unit) ** 2, rows.dtype)
-        placed = placed[backend.inverse_permutation(order)]
-        return LipschitzBound(self.scaling.coordinates, cast(Metric, self.neighborhood.metric))(
-            links, placed
-        )
+        return self._placed(links.take(order), rows.dtype)[backend.inverse_permutation(order)]
+
+    def _placed(self, links: Graph, dtype: str) -> Array:
+        geodesics = paths_through(links, self.graph, self.scaling.landmarks)
+        placed = self.scaling.extend(-0.5 * (geodesics / self.scaling.unit) ** 2, dtype)
+        metric = cast(Metric, self.neighborhood.metric)
+        return LipschitzBound(self.scaling.coordinates, metric)(links, placed)

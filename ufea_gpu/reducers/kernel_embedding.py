@@ -9,7 +9,7 @@ from functools import cache, cached_property, partial
 
 import numpy as np
 
-from ..backends import HOST, Array, Backend, backend_of, to_host
+from ..backends import HOST, Array, Backend, backend_of, ops_for, to_host
 from ..data import ALL, Record, Rows
 from ..data.blocks import Blocks
 from ..data.centered import LinearMap
@@ -76,18 +76,29 @@ class KernelEmbedding(Record, kind="kernel-embedding"):
 
     def extend(self, entries: Pairwise, dtype: str) -> Array:
         """Place new rows of a type from their entries against the training rows or landmarks."""
-        backend, projection = entries.backend, self.projection
+        backend = entries.backend
         if not (self.float32_reach and backend.product_dtype(dtype) == "float32"):
-            return (entries @ projection - self.offset) * self.unit
+            return self._in_units(entries @ self.projection)
         # A far row's entries are a large constant and a small signal, which float32 would lose.
-        with_means = backend.xp.concat(
-            [projection, projection[:, :1] * 0 + 1 / len(projection)], axis=1
-        )
-        sums = entries.times(with_means, dtype)
-        is_near = (abs(sums[:, -1]) <= self.float32_reach) & backend.xp.isfinite(sums.sum(axis=1))
-        if len(far := backend.flatnonzero(~is_near)):
-            sums[far] = entries.take(far, ALL) @ with_means
-        return (sums[:, :-1] - self.offset) * self.unit
+        sums = entries.times(self._with_means, dtype)
+        ranges = np.abs(ops_for(backend).column_ranges(sums))
+        if not (np.isfinite(ranges).all() and ranges[:, -1].max() <= self.float32_reach):
+            is_finite = backend.xp.isfinite(sums.sum(axis=1))
+            far = backend.flatnonzero(~((abs(sums[:, -1]) <= self.float32_reach) & is_finite))
+            sums[far] = entries.take(far, ALL) @ self._with_means
+        return self._in_units(sums[:, :-1])
+
+    @cached_property
+    def _with_means(self) -> Array:
+        """The projection, and a last column that gives the mean of a row's entries."""
+        backend, (size, count) = backend_of(self.projection), self.projection.shape
+        matrix = backend.full((size, count + 1), 1 / size)
+        matrix[:, :count] = self.projection
+        return matrix
+
+    def _in_units(self, projected: Array) -> Array:
+        moved = projected - self.offset
+        return moved if self.unit == 1 else moved * self.unit
 
 
 def _exact(gram: Centered, wanted: Wanted, unit: float) -> KernelEmbedding:
@@ -97,16 +108,15 @@ def _exact(gram: Centered, wanted: Wanted, unit: float) -> KernelEmbedding:
         found = eigenpairs(gram, min(wanted or gram.size, gram.dimension))
     n_positive = count_positive(found, gram.matrix.rounding)
     backend, count = gram.backend, count_with_empty_axes(wanted, n_positive)
-    vectors, values = found.vectors[:, :n_positive], backend.asarray(found.values[:n_positive])
-    projection = padded(backend, vectors / values**0.5, count)
-    coordinates = padded(backend, vectors * (values**0.5 * unit), count)
-    offset, trace = gram.column_means @ projection, gram.trace()
-    values = padded(backend, values, count)
-    reach = (
-        FLOAT32_REACH * float(abs(gram.column_means).mean())
-        if gram.inner.dtype == "float32"
-        else 0.0
-    )
+    vectors, roots = found.vectors[:, :n_positive], np.sqrt(found.values[:n_positive])
+    projection = padded(backend, vectors / backend.asarray(roots), count)
+    coordinates = padded(backend, vectors * backend.asarray(roots * unit), count)
+    values = backend.asarray(padded(HOST, found.values[:n_positive], count))
+    offset = gram.column_means @ projection
+    trace = gram.trace()
+    reach = 0.0
+    if gram.inner.dtype == "float32":
+        reach = FLOAT32_REACH * float(abs(gram.column_means).sum()) / gram.size
     return KernelEmbedding(
         coordinates, values, projection, offset, unit, float32_reach=reach, trace=trace
     )
@@ -170,7 +180,7 @@ class LinearEmbedding(Record, kind="linear-embedding"):
         priority: Priority | None,
     ) -> LinearEmbedding:
         count = count_with_empty_axes(wanted, axes.rank)
-        factors = axis_signs(backend, scores, priority) * axes.centering.scale[0]
+        factors = axis_signs(backend, scores, priority) * float(axes.centering.on_host.scale[0])
         return cls(padded(backend, scores * factors, count), axes, padded(backend, factors, count))
 
     @property
@@ -188,8 +198,10 @@ class LinearEmbedding(Record, kind="linear-embedding"):
     def project(self) -> LinearMap:
         backend, components = backend_of(self.factors), self.axes.components[: self.axes.rank]
         matrix = padded(backend, components.T, len(self.factors)) * self.factors
-        sizes = padded(backend, self.axes.singular_values[: self.axes.rank], len(self.factors))
-        deviations = sizes * abs(self.factors) / len(self.coordinates) ** 0.5
+        sizes = padded(
+            HOST, to_host(self.axes.singular_values[: self.axes.rank]), len(self.factors)
+        )
+        deviations = sizes * abs(to_host(self.factors)) / len(self.coordinates) ** 0.5
         return LinearMap(self.axes.centering, matrix, deviations)
 
 
@@ -229,6 +241,8 @@ def count_with_empty_axes(wanted: Wanted, n_positive: int) -> int:
 
 def padded(backend: Backend, array: Array, count: int) -> Array:
     """Add zeros to the last axis, up to that length."""
+    if array.shape[-1] == count:
+        return backend.contiguous(array)
     result = backend.full((*array.shape[:-1], count), 0.0)
     result[..., : array.shape[-1]] = array
     return result

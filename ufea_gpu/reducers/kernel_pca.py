@@ -7,9 +7,10 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+import numpy as np
 from sklearn.exceptions import NotFittedError
 
-from ..backends import Array, backend_of
+from ..backends import Array, backend_of, to_host
 from ..data import ALL, DenseRows, Record, Rows, evenly_spaced, safe_unit
 from ..data.blocks import Blocks
 from ..data.centered import CenteredRows, Centering
@@ -224,21 +225,18 @@ class KernelPcaFit(ScalingFit, kind="kernel-pca-fit"):
 
 def _refuse_identity(less_one: Pairwise, rows: Rows) -> None:
     """Refuse an rbf kernel under which a typical row is like no other but its copies."""
-    backend, xp, n_rows = rows.backend, rows.backend.xp, len(rows)
-    probes = xp.argsort(sort_keys(rows))[evenly_spaced(backend, n_rows, IDENTITY_PROBES)]
-    likeness = n_others = 0.0
+    backend, n_rows = rows.backend, len(rows)
+    probes = backend.xp.argsort(sort_keys(rows))[evenly_spaced(backend, n_rows, IDENTITY_PROBES)]
+    dtype = backend.plan.storage_dtype(rows.dtype, n_rows)
+    likeness, n_others = np.zeros((2, len(probes)))
     for span in less_one.chunks(IDENTITY_PROBES):
-        entries = less_one.take(probes, span).dense() + 1
-        is_other = entries < COPY_LIKENESS
-        likeness, n_others = (
-            likeness + (entries * is_other).sum(axis=1),
-            n_others + is_other.sum(axis=1),
-        )
+        entries = less_one.take(probes, span).dense(computed_in=dtype) + 1
+        is_other = backend.asarray(entries < COPY_LIKENESS, "float64")
+        likeness += to_host(backend.dots(entries, is_other, 1))
+        n_others += to_host(is_other.sum(axis=1))
     # Of few rows, or of rows that are nearly all alike, little can be asked.
-    shortfall = likeness - xp.clip(
-        0.01 * backend.asarray(n_others, "float64"), None, LEAST_LIKENESS
-    )
-    if backend.median(shortfall) < 0 and 2 * backend.median(n_others) >= n_rows:
+    shortfall = likeness - np.minimum(0.01 * n_others, LEAST_LIKENESS)
+    if np.median(shortfall) < 0 and 2 * np.median(n_others) >= n_rows:
         raise ValueError(
             f"The default gamma={1 / rows.shape[1]:.3g} is too large for these values: the rbf "
             "kernel between different rows is nearly zero, so the axes would be arbitrary. Pass "

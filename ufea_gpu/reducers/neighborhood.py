@@ -8,7 +8,7 @@ from typing import Any, Self, cast
 import numpy as np
 from scipy.sparse import csgraph
 
-from ..backends import Array, backend_of
+from ..backends import Array, backend_of, ops_for
 from ..data import Record, Rows, evenly_spaced
 from ..data.distinct import unique_rows
 from ..data.parameters import check_count
@@ -131,20 +131,19 @@ class Vertices:
     def connect(
         self, graph: NeighborGraph, directed: bool = False, degree_bands: int = 0
     ) -> tuple[Neighborhood, Graph]:
-        """Merge coincident vertices and join the components; with bands, renumber for paths."""
+        """Merge coincident vertices and join the components; with bands, prepare for paths."""
         backend, search, index, inverse = graph.backend, self.search, self.index, self.inverse
         if merged := None if self.metric.is_euclidean else self._without_coincident(graph):
             return merged.connect(
                 knn_graph(merged.distances, merged.search), directed, degree_bands
             )
-        farthest = graph.row_maxima()
-        reach = backend.median(backend.xp.where(farthest > 0, farthest, 0.0))
+        reach = backend.median(_farthest(graph))
         joined, n_pieces = join_components(graph, self.distances, directed)
         remedy = "radius" if search.radius else "n_neighbors"
         warn_of_components(n_pieces, "their shortest links", named(remedy))
         if degree_bands and len(self) >= backend.plan.reorder_from_vertices:
             order = joined.hubs_last_order(degree_bands)
-            joined, index = joined.renumbered(order), index[order]
+            joined, index = joined.symmetrized().renumbered(order), index[order]
             inverse = backend.inverse_permutation(order)[inverse]
         reference = Reference.of(self.rows, index, self.metric.is_precomputed)
         k = None if search.radius else search.n_neighbors
@@ -167,6 +166,14 @@ class Vertices:
         firsts = backend.asarray(np.unique(group, return_index=True)[1], "int64")
         inverse = backend.asarray(group, "int64")[self.inverse]
         return replace(self, index=self.index[firsts], inverse=inverse)
+
+
+def _farthest(graph: Graph) -> Array:
+    """Give the last length of each row, which is its longest; zero if it has none."""
+    backend = graph.backend
+    if int(graph.degrees.min()) > 0:
+        return graph.data[graph.indptr[1:] - 1]
+    return backend.xp.where(graph.degrees > 0, graph.row_maxima(), 0.0)
 
 
 def warn_of_components(count: int, joined_by: str, remedy: str) -> None:
@@ -200,7 +207,9 @@ class StandardizedFit(Fit):
     @cached_property
     def bound(self) -> LipschitzBound:
         """The bound on new rows, which does not depend on how the axes are scaled."""
-        scales = backend_of(self.coordinates).xp.std(self.coordinates, axis=0)
+        backend, size = backend_of(self.coordinates), len(self.coordinates)
+        centered = self.coordinates - backend.column_means(self.coordinates)
+        scales = backend.asarray(ops_for(backend).column_lengths(centered) / math.sqrt(size))
         metric, reach = cast(Metric, self.neighborhood.metric), self.neighborhood.reach
         return LipschitzBound(self.coordinates, metric, scales, 1 / reach if reach else 1.0)
 
@@ -210,9 +219,14 @@ class StandardizedFit(Fit):
         if self.landmarks is not None:
             with stage("other rows"):
                 axes = replace(self, offset=0.0).transform_all(rows)
-        center = (axes := backend.by_columns(axes)).mean(axis=0)
-        factors = axis_signs(backend, axes - center) / backend.xp.std(axes, axis=0)
-        embedding = (axes - center) * factors
-        embedding = embedding[self.neighborhood.inverse] if self.landmarks is None else embedding
-        fit = replace(self, coordinates=(self.coordinates - center) * factors)
-        return replace(fit, offset=center * factors, embedding=embedding)
+        center = backend.column_means(axes)
+        axes = axes - center
+        deviations = ops_for(backend).column_lengths(axes) / math.sqrt(len(axes))
+        factors = axis_signs(backend, axes) / backend.asarray(deviations)
+        embedding = axes * factors
+        if self.landmarks is None:
+            coordinates = embedding
+            embedding = embedding[self.neighborhood.inverse]
+        else:
+            coordinates = (self.coordinates - center) * factors
+        return replace(self, coordinates=coordinates, offset=center * factors, embedding=embedding)

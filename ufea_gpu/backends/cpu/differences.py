@@ -24,7 +24,8 @@ def difference_sums(operands: tuple, power: int, sums: np.ndarray, start: int, s
     queries, rows, listed = operands
     for i in range(start, stop):
         for j in range(listed.shape[1]):
-            sums[i, j] = _power_sum(queries[i], rows[listed[i, j]], power)
+            row = listed[i, j]
+            sums[i, j] = np.inf if row < 0 else _power_sum(queries[i], rows[row], power)
 
 
 @kernel(fastmath={"reassoc", "contract"})

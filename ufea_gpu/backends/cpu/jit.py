@@ -44,3 +44,9 @@ def kernel(**options: Any) -> Callable[[Callable[..., Any]], Any]:
         return compiled
 
     return decorate
+
+
+def has_cached_kernels() -> bool:
+    """Say if any kernel has been compiled for this installation, in this process or before."""
+    folder = kernel()(has_cached_kernels).stats.cache_path  # which all of this package share
+    return folder is not None and any(Path(folder).glob("*.nbi"))

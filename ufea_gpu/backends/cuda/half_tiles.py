@@ -16,6 +16,7 @@ SHARED_BYTES = 96 * 1024
 BAND = 32 * TILE  # rows that stay in the cache while all columns pass
 MOST_COLUMNS = 2**16  # beyond, the rounding of the sums leaves the screen little to go by
 LOST_SHARE = 2.0**-8  # t
+UNDERFLOW = 2.0**-102  # what a float32 score can lose to it
 SAMPLE_STRIDE = 8  # one row in so many sets the limits
 SPARES = 6  # rows beyond the k-th, by which a limit clears it despite the slack
 
@@ -29,6 +30,15 @@ class Halves(NamedTuple):
 
     def take(self, index: slice | Array) -> "Halves":
         return Halves(self.values[index], self.terms[index], {})
+
+
+class Lists(NamedTuple):
+    """Each row's scores under its limit and their columns, in no stated order."""
+
+    scores: Array
+    columns: Array
+    counts: Array  # which go on beyond the end of a list that overflows
+    limits: Array
 
 
 class Sampling(NamedTuple):
@@ -104,42 +114,35 @@ class HalfTiles:
         return tile
 
     def lowest_bounds(self, left: Halves, right: Halves, k: int, count: int) -> tuple[Array, Array]:
-        """Find each left row's ``count`` lowest bounds on squared distances, and their columns.
+        """List the ``count`` right rows with the lowest bounds for each left row.
 
-        About k at least are listed. The rest is filled with a bound on all others, in column -1.
+        About k at least are listed, and the rest is filled with -1. With them comes a lower bound
+        on the squared distance of all the others.
         """
-        backend, xp, sampling = self._backend, self._backend.xp, Sampling.of(len(right.terms), k)
+        backend, sampling = self._backend, Sampling.of(len(right.terms), k)
         assert sampling is not None
         sample = self._sample(right, sampling.stride)
+        n_rows = len(left.terms)
+        columns = backend.empty((n_rows, count), "int64")
+        bounds = backend.empty(n_rows)
         height = max(TILE, 2 * backend.plan.tile_entries // sampling.capacity)
-        parts = (
-            [left] if len(left.terms) <= height else map(left.take, spans(len(left.terms), height))
-        )
-        found = [self._screened(part, right, sample, sampling, count) for part in parts]
-        scores, columns = map(xp.concat, zip(*found, strict=True))
-        return backend.asarray(scores, "float64") * (1 - LOST_SHARE), columns
+        for span in spans(n_rows, height):
+            part = left if n_rows <= height else left.take(span)
+            minima = self.minima(part, sample, sampling.n_groups)
+            lists = self.under_limits(
+                part, right, *self.limits(minima, sampling.rank), sampling.capacity
+            )
+            self.shortlist(lists, columns[span], bounds[span])
+        return columns, bounds
 
     def _sample(self, rows: Halves, stride: int) -> Halves:
         """Take a row at random from each stretch, so that no period in their order matters."""
         if stride not in rows.samples:
             backend, count = self._backend, len(rows.terms) // stride
-            offsets = backend.asarray((backend.noise(count, 1)[:, 0] + 1) * (stride / 2), "int64")
-            rows.samples[stride] = rows.take(backend.arange(0, count) * stride + offsets)
+            middles = backend.asarray(backend.arange(0, count), "float64") + 0.5
+            places = (middles + 0.5 * self._ops.noise(count, 1)[:, 0]) * stride
+            rows.samples[stride] = rows.take(backend.asarray(places, "int64"))
         return rows.samples[stride]
-
-    def _screened(
-        self, left: Halves, right: Halves, sample: Halves, sampling: Sampling, count: int
-    ) -> tuple[Array, Array]:
-        backend, xp, n_rows = self._backend, self._backend.xp, len(left.terms)
-        minima = self.minima(left, sample, sampling.n_groups)
-        limits = xp.max(self._smallest(minima, sampling.rank, math.inf)[0], axis=1)
-        # Where rounding hides the distances, as in far clusters, a list would only overflow.
-        limits = xp.where(limits > 0, limits, -math.inf)
-        scores, columns, counts = self.under_limits(left, right, limits, sampling.capacity)
-        limits = xp.where(counts > sampling.capacity, -math.inf, limits)
-        lowest, places = self._smallest(scores, count, limits[:, None])
-        listed = columns[backend.arange(0, n_rows)[:, None], places]
-        return lowest, backend.asarray(xp.where(places < 0, -1, listed), "int64")
 
     def minima(self, left: Halves, right: Halves, n_groups: int) -> Array:
         """Find the least score, or zero, among each group of runs of 32 right rows."""
@@ -147,19 +150,30 @@ class HalfTiles:
         self._launch("MINIMA", left, right, minima)
         return minima
 
-    def under_limits(self, left: Halves, right: Halves, limits: Array, capacity: int) -> tuple:
-        """List each row's scores under its limit, with their columns and their true count."""
-        backend, shape = self._backend, (len(left.terms), capacity)
-        scores, columns = backend.full(shape, math.inf, "float32"), backend.empty(shape, "int32")
-        counts = backend.full(len(scores), 0, "int32")
-        self._launch("FILTER", left, right, scores, lists=(limits, counts, columns))
-        return scores, columns, counts
+    def limits(self, minima: Array, rank: int) -> tuple[Array, Array]:
+        """Give each row's ``rank``-th least minimum as its limit, and a count of zero."""
+        n_rows, n_groups = minima.shape
+        limits = self._backend.empty(n_rows, "float32")
+        counts = self._backend.empty(n_rows, "int32")
+        self._ops.launch(
+            "row_limits", WARP * n_rows, minima, n_rows, n_groups, rank, limits, counts
+        )
+        return limits, counts
 
-    def _smallest(self, table: Array, count: int, ceilings: Array) -> tuple[Array, Array]:
-        values = self._backend.empty((len(table), count), "float32")
-        values[...], places = ceilings, self._backend.full((len(table), count), -1, "int64")
-        self._ops.keep_smallest(table, 0, values, places)
-        return values, places
+    def under_limits(
+        self, left: Halves, right: Halves, limits: Array, counts: Array, capacity: int
+    ) -> Lists:
+        """List each row's scores under its limit. Their counts start as zeros."""
+        scores = self._backend.empty((len(limits), capacity), "float32")
+        columns = self._backend.empty((len(limits), capacity), "int32")
+        self._launch("FILTER", left, right, scores, lists=(limits, counts, columns))
+        return Lists(scores, columns, counts, limits)
+
+    def shortlist(self, lists: Lists, columns: Array, bounds: Array) -> None:
+        """Write the columns of each list's lowest scores, and a bound on all other columns."""
+        n_rows, capacity = lists.scores.shape
+        args = *lists, n_rows, capacity, columns.shape[1], 1 - LOST_SHARE, UNDERFLOW
+        self._ops.launch("shortlist", WARP * n_rows, *args, columns, bounds)
 
     def _launch(
         self,

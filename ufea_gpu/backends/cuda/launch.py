@@ -1,5 +1,6 @@
 """Which kernels there are, and how one is launched on CuPy's arrays or torch's tensors."""
 
+import re
 from collections.abc import Callable
 from math import ceil
 from pathlib import Path
@@ -11,27 +12,42 @@ from ..base import Array, dtype_name
 
 C_TYPES = {"float64": "double", "float32": "float"}
 ENDINGS = ("MINIMA", "FILTER", "IDENTITY", "EXPM1", "TANH", "POWER")
-_FLOATS, _FLAGS = C_TYPES.values(), ("false", "true")
+_FLOATS = C_TYPES.values()
+_PLAIN = (
+    *("certify_neighbors", "isotonic", "lanczos_step", "lbfgs_move", "lbfgs_products"),
+    *("lipschitz_projection", "noise", "ordinal_strengths", "orthonormalizer", "pair_gradient"),
+    *("pair_lengths", "place_points", "pool_tiles", "repeat_levels", "row_limits", "shortlist"),
+    *("cell_keys", "sort_ties", "union_find"),
+)
+_OF_ONE_FLOAT = (
+    *("column_summary", "keep_smallest", "pack_vectors", "relax", "scaled_square", "seed_paths"),
+    *("start_paths", "stress_step", "sum_parts", "to_halves", "transpose"),
+)
+_OF_TWO_FLOATS = ("augment_rows", "reconstruction_weights", "refine_distances")
 # Nothing else can be launched, so the tests that compile these compile everything.
 INSTANCES = (
-    *("isotonic", "matmul", "orthonormalizer", "pair_gradient", "pair_lengths", "polar"),
-    "sort_ties",
-    *(
-        f"{name}<{T}>"
-        for name in ("column_moments", "keep_smallest", "relax", "to_halves", "transpose")
-        for T in _FLOATS
-    ),
+    *_PLAIN,
+    *(f"{name}<{T}>" for name in _OF_ONE_FLOAT for T in _FLOATS),
+    *(f"{name}<{T}, {U}>" for name in _OF_TWO_FLOATS for T in _FLOATS for U in _FLOATS),
     *(f"csr_matmul<{each}>" for each in (1, 2)),
     *(f"difference_sums<{rows}, {power}>" for rows in _FLOATS for power in (1, 2)),
     *(f"pair_tiles<{ending}>" for ending in ENDINGS),
-    *(f"refine_distances<{tile}, {rows}>" for tile in _FLOATS for rows in _FLOATS),
-    *(f"stress_step<{targets}, {weighted}>" for targets in _FLOATS for weighted in _FLAGS),
     *(f"triangle_pass<{T}, {use}>" for T in _FLOATS for use in ("Product", "Stress")),
+)
+# What fits of many float32 rows launch, the most needed first.
+USUAL_INSTANCES = (
+    *("column_summary<double>", "column_summary<float>", "noise", "to_halves<float>"),
+    *("pair_tiles<MINIMA>", "pair_tiles<FILTER>", "row_limits", "shortlist"),
+    *("difference_sums<float, 2>", "certify_neighbors", "union_find", "orthonormalizer"),
+    *("pack_vectors<float>", "triangle_pass<float, Product>", "sum_parts<float>"),
+    *("csr_matmul<1>", "csr_matmul<2>", "lanczos_step"),
+    *("pair_tiles<EXPM1>", "pair_tiles<IDENTITY>"),
 )
 COMPILE_OPTIONS = ("--std=c++17",)  # CuPy adds -ftz=true: float32 subnormals count as zero
 THREADS = 128
 WARP = 32
 PACK_BYTES = 16  # the most that a thread loads at once
+_INCLUDE = re.compile(r'^#include "(.*)"$', re.MULTILINE)
 
 
 class UnsoundKernelError(RuntimeError):
@@ -39,11 +55,17 @@ class UnsoundKernelError(RuntimeError):
 
 
 def kernel_source(instance: str) -> str:
-    """Read the source of a kernel such as ``keep_smallest<float>``."""
-    package, name = Path(__file__).parents[2], f"{instance.partition('<')[0]}.cu"
+    """Read the source of a kernel such as ``keep_smallest<float>``, with its headers written in."""
+    package = Path(__file__).parents[2]
     folder = package / "kernels" if (package / "kernels").is_dir() else package.parent / "kernels"
-    common, own = ((folder / file).read_text(encoding="utf-8") for file in ("common.cuh", name))
-    return f'{common}#line 1 "{name}"\n{own}'
+
+    def read(name: str) -> str:
+        return (folder / name).read_text(encoding="utf-8")
+
+    name = f"{instance.partition('<')[0]}.cu"
+    own = read(name)
+    headers = ["common.cuh", *_INCLUDE.findall(own)]
+    return "".join(map(read, headers)) + f'#line 1 "{name}"\n' + _INCLUDE.sub("", own)
 
 
 def c_type(array: Array) -> str:
@@ -52,6 +74,11 @@ def c_type(array: Array) -> str:
 
 def round_up(count: int, step: int) -> int:
     return -(-count // step) * step
+
+
+def threads_to_loop(length: int, most: int) -> int:
+    """Size a block of whole warps that loops over so many items, with several for each thread."""
+    return min(most, round_up(ceil(length / 8), WARP))
 
 
 class Launcher(NamedTuple):

@@ -1,17 +1,18 @@
 """A few eigenpairs of a symmetric matrix that is dense, sparse or implicit."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
 from scipy.sparse.linalg import LinearOperator
 
 from ...backends import HOST, Array, Backend, to_host
-from ...data import Rows, SparseRows, safe_unit
+from ...data import Rows, SparseRows, magnitude, safe_unit
 from ...data.inputs import Request, read_rows
 from ...data.parameters import check_count, check_option
 from ...data.results import like_input
 from ...plan import Plan
-from ..operators import Implicit, Operator, PackedSymmetric, SparseSymmetric
+from ..operators import DenseSymmetric, Implicit, Operator, PackedSymmetric, SparseSymmetric
 from ..pairwise import Table, check_symmetric
 from .solve import Eigenpairs, solve
 
@@ -82,7 +83,8 @@ def leading_eigenpairs(operator: Operator, wanted: int | float, total: float) ->
     if isinstance(wanted, int):
         return eigenpairs(operator, wanted)
     most, plan = operator.dimension, operator.backend.plan
-    k = most if plan.eigensolver(most, 72) == "dense" else 24  # if the second try would be dense
+    solver_for = partial(plan.eigensolver, most, is_formed=isinstance(operator, DenseSymmetric))
+    k = most if solver_for(72) == "dense" else 24  # if the second try would be dense
     while True:
         found = eigenpairs(operator, k)
         count = count_for_share(found.values, wanted, total)
@@ -91,7 +93,7 @@ def leading_eigenpairs(operator: Operator, wanted: int | float, total: float) ->
             return Eigenpairs(values[:count], vectors[:, :count], residuals[:count], solver, norm)
         # No later value exceeds the last, which bounds how many more are needed.
         k = max(3 * k, k + 2 * int((wanted * total - found.values.sum()) / found.values[-1]))
-        k = most if plan.eigensolver(most, k) == "dense" else k
+        k = most if solver_for(k) == "dense" else k
 
 
 def count_for_share(values: np.ndarray, share: float, total: float) -> int:
@@ -128,8 +130,8 @@ def _implicit(matrix: Any, size: int | None, backend: Backend) -> Operator:
 
 def _rescaled(operator: Operator) -> tuple[Operator, float]:
     """Divide an operator by a unit, gauged from one product, so that squares stay in range."""
-    probe = operator.backend.noise(operator.size, 1)
-    unit = safe_unit(float(abs(operator @ probe).max()))
+    probe = operator.ops.noise(operator.size, 1)
+    unit = safe_unit(magnitude(operator @ probe))
     if unit == 1:
         return operator, unit
     return Implicit(operator.backend, operator.size, lambda x: operator @ x / unit), unit

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ...backends import Array, ops_for
+from ...backends import Array, to_host
 from ...progress import tracked
 from .problem import Approximation, Problem
 
@@ -13,12 +13,18 @@ CLUSTER_RTOL = 1e-3  # a block cannot be trusted to find more eigenvalues this c
 DIGITS_PER_SWEEP = 2.5  # that as many new vectors as are tracked seldom exceed
 
 
-def lanczos(problem: Problem, max_steps: int) -> Approximation:
-    """Try the plan's blocks in turn, until one is wider than every cluster that it finds."""
+def lanczos(problem: Problem, max_steps: int, guess: Array | None = None) -> Approximation:
+    """Try the plan's blocks in turn, until one is wider than every cluster that it finds.
+
+    A ``guess``, the vectors that an earlier run has found, takes the place of those blocks.
+    """
     k = problem.k
     n_tracked = -(-(k + max(2, k // 8)) // 8) * 8  # whole vector registers cost no more
+    if guess is not None and guess.shape[1] == n_tracked:
+        return problem.run(_ritz_pairs(problem, guess, n_tracked, max_steps))
     for width in problem.backend.plan.lanczos_widths(n_tracked, problem.operator.size):
-        found = problem.run(_ritz_pairs(problem, width, n_tracked, max_steps * n_tracked // width))
+        n_steps = max_steps * n_tracked // width
+        found = problem.run(_ritz_pairs(problem, problem.start(width), n_tracked, n_steps))
         first, last = found.values[: 1 - width], found.values[width - 1 :]
         is_spread = np.abs(first - last) > CLUSTER_RTOL * (np.abs(first) + 0.01 * problem.norm)
         if len(found.values) > k and is_spread.all() and problem.is_acceptable(found):
@@ -26,54 +32,117 @@ def lanczos(problem: Problem, max_steps: int) -> Approximation:
     return found
 
 
-def _ritz_pairs(problem: Problem, width: int, count: int, n_steps: int) -> Iterator[Approximation]:
+class _Krylov:
+    """An orthonormal basis and its images, as rows, so that the part in use is contiguous.
+
+    The deflation vector, if there is one, comes first in the basis. So orthogonalising against the
+    basis removes it too. A direction that adds nothing is a row of zeros.
+    """
+
+    def __init__(self, problem: Problem, capacity: int) -> None:
+        backend, size = problem.backend, problem.operator.size
+        self._problem = problem
+        self._n_fixed = 0 if problem.deflation is None else 1
+        self._basis = backend.empty((self._n_fixed + capacity, size))
+        self._images = backend.empty((capacity, size))
+        # Row i has the overlaps of image i with the basis, as far as that was known.
+        self._couplings = backend.full((capacity, self._n_fixed + capacity), 0.0)
+        self.used = 0
+        if problem.deflation is not None:
+            self._basis[0] = problem.deflation[:, 0]
+
+    @property
+    def _known(self) -> Array:
+        return self._basis[: self._n_fixed + self.used]
+
+    def extend(self, block: Array, overlaps: Array | None) -> tuple[Array, Array]:
+        """Add what some rows hold beyond the basis. Give its images, and their overlaps with it."""
+        orthonormalizer, known = self._problem.ops.orthonormalizer, self._known
+        block = block - (block @ known.T if overlaps is None else overlaps) @ known
+        block = orthonormalizer(block @ block.T, 1e-13, equilibrate=True) @ block
+        # Twice is enough (Kahan): what the second pass mostly removes was rounding.
+        block -= block @ known.T @ known
+        block = orthonormalizer(block @ block.T, 0.5) @ block
+        new = self._append(block, (self._problem.operator @ block.T).T)
+        return self._images[new], self._couple(new)
+
+    def restart(self, vectors: Array, images: Array) -> None:
+        self.used = 0
+        self._couple(self._append(vectors, images))
+
+    def _append(self, vectors: Array, images: Array) -> slice:
+        new = slice(self.used, self.used + len(vectors))
+        self._basis[self._n_fixed :][new] = vectors
+        self._images[new] = images
+        self.used = new.stop
+        return new
+
+    def _couple(self, new: slice) -> Array:
+        overlaps = self._images[new] @ self._known.T
+        self._couplings[new, : overlaps.shape[1]] = overlaps
+        return overlaps
+
+    def projection(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Bring to the host the rows that are not zeros, and the operator's matrix among them.
+
+        Last come their images' overlaps with the deflation vector.
+        """
+        own = self._known[self._n_fixed :]
+        live = np.flatnonzero(to_host(self._problem.backend.dots(own, own, 1)) > 0.5)
+        couplings = to_host(self._couplings)[live]
+        lower = np.tril(couplings[:, self._n_fixed + live])
+        return live, lower + np.tril(lower, -1).T, couplings[:, : self._n_fixed]
+
+    def combined(self, weights: np.ndarray, live: np.ndarray) -> tuple[Array, Array]:
+        """Combine those rows, and their images, by each row of some weights."""
+        mixing = np.zeros((len(weights), self.used))
+        mixing[:, live] = weights
+        mixing = self._problem.backend.asarray(mixing)
+        return mixing @ self._known[self._n_fixed :], mixing @ self._images[: self.used]
+
+    def deflated(self, rows: Array, overlaps: np.ndarray) -> Array:
+        if not self._n_fixed:
+            return rows
+        return rows - self._problem.backend.asarray(overlaps) @ self._basis[:1]
+
+
+def _ritz_pairs(
+    problem: Problem, start: Array, count: int, n_steps: int
+) -> Iterator[Approximation]:
     """Yield ever better eigenpairs: at each restart, and when they could be good enough."""
-    backend, capacity = problem.backend, max(5 * count, 80)
-    # Vectors are rows here, so that the part of the basis in use is contiguous.
-    basis, images = (backend.empty((capacity, problem.operator.size)) for _ in range(2))
-    projected, block, used = backend.empty((capacity, capacity)), problem.start(width).T, 0
+    backend, width = problem.backend, start.shape[1]
+    capacity = max(5 * count, 80)
+    krylov = _Krylov(problem, capacity)
+    block = backend.contiguous(start.T)
+    overlaps = None
     due = 1
 
     for step in tracked(range(1, n_steps + 1)):
-        new, used = slice(used, used + width), used + width
-        basis[new] = _orthonormal_remainder(problem, block, basis[: new.start])
-        images[new] = block = problem.apply(basis[new].T).T
-        projected[new, :used] = coupling = block @ basis[:used].T
-        projected[:used, new] = coupling.T
-        is_full = used + width > capacity
-        if used < count or not (is_full or step == n_steps or step >= due):
+        block, overlaps = krylov.extend(block, overlaps)
+        is_full = krylov.used + width > capacity
+        if krylov.used < count or not (is_full or step == n_steps or step >= due):
             continue
 
-        live = backend.flatnonzero(backend.dots(basis[:used], basis[:used], 1) > 0.5)
+        live, rayleigh, along_deflation = krylov.projection()
         n_kept = min(2 * count if is_full else count, len(live))
-        rayleigh = projected[live][:, live]
         values, rotation = problem.decompose(rayleigh, n_kept)
-        mixing = backend.full((n_kept, used), 0.0)
-        mixing[:, live] = rotation[:, :n_kept].T
-        vectors, moved = mixing @ basis[:used], mixing @ images[:used]
-        residuals = moved[:count] - backend.asarray(values[:count, None]) * vectors[:count]
-        lengths = problem.lengths(residuals.T)
         values = values[:count]
+        weights = rotation[:, :n_kept].T
+        vectors, images = krylov.combined(weights, live)
+        residuals = images[:count] - backend.asarray(values[:, None]) * vectors[:count]
+        residuals = krylov.deflated(residuals, weights[:count] @ along_deflation)
+        lengths = np.sqrt(to_host(backend.dots(residuals, residuals, 1)))
         if problem.eigenspaces(values)[-1].stop == count:  # the gap lies beyond these copies
             every = problem.decompose(rayleigh)[0]
             values = np.r_[values, every[problem.eigenspaces(every)[-1].stop :][:1]]
-        yield (found := Approximation(values, vectors[:count].T, lengths))
+        found = Approximation(values, vectors[:count].T, lengths)
+        yield found
+
         n_needed = math.log10(1 + problem.shortfall(found)) / DIGITS_PER_SWEEP * count / width
         due = step + int(min(n_needed, capacity))
         # The largest residuals span the next block, and do so after a restart too.
-        block = residuals[backend.asarray(np.resize(np.sort(np.argsort(-lengths)[:width]), width))]
+        largest = np.resize(np.sort(np.argsort(-lengths)[:width]), width)
+        block = residuals[backend.asarray(largest)]
+        overlaps = None
         if is_full:
-            used = n_kept
-            basis[:used], images[:used], projected[:used, :used] = vectors, moved, moved @ vectors.T
-
-
-def _orthonormal_remainder(problem: Problem, block: Array, basis: Array) -> Array:
-    """Make orthonormal rows of what a block adds to the basis; zeros where it adds nothing."""
-    xp, ops = problem.xp, ops_for(problem.backend)
-    block = problem.project((block - block @ basis.T @ basis).T).T
-    gram = block @ block.T
-    scale = xp.where(gram.diagonal() > 0, gram.diagonal(), np.inf) ** -0.5
-    block = (ops.orthonormalizer(gram * scale * scale[:, None], 1e-13) * scale) @ block
-    # Twice is enough (Kahan): what the second pass mostly removes was rounding.
-    block = problem.project((block - block @ basis.T @ basis).T).T
-    return ops.orthonormalizer(block @ block.T, 0.5) @ block
+            krylov.restart(vectors, images)

@@ -4,7 +4,9 @@ import math
 from collections.abc import Callable
 from typing import TypeAlias
 
-from ...backends import Array, Backend
+import numpy as np
+
+from ...backends import Array, Backend, ops_for, to_host
 
 # Ranks the rows when symmetry makes several equally large. By default the first wins.
 Priority: TypeAlias = Callable[[], Array]
@@ -15,12 +17,19 @@ MAX_MULTIPLICITY = 128  # that is settled; the cost grows with the square of thi
 
 def axis_signs(backend: Backend, axes: Array, priority: Priority | None = None) -> Array:
     """Find the signs that make the largest entry of each column positive."""
-    xp, axes = backend.xp, backend.by_columns(axes)
-    highest, lowest = xp.max(axes, axis=0), xp.min(axes, axis=0)
-    largest = highest + lowest
-    if bool(xp.any(xp.abs(largest) < TIE_RTOL * xp.maximum(highest, -lowest))):
+    signs = signs_by_range(*ops_for(backend).column_ranges(axes))
+    if signs is None:
         largest = axes[deciding_rows(backend, axes, priority), backend.arange(0, axes.shape[1])]
-    return xp.where(largest < 0, -1.0, backend.full(len(largest), 1.0))
+        signs = np.where(to_host(largest) < 0, -1.0, 1.0)
+    return backend.asarray(signs)
+
+
+def signs_by_range(lowest: np.ndarray, highest: np.ndarray) -> np.ndarray | None:
+    """Find those signs from the columns' ranges; None if the two ends of one are as large."""
+    excess = highest + lowest
+    if np.any(np.abs(excess) < TIE_RTOL * np.maximum(highest, -lowest)):
+        return None
+    return np.where(excess < 0, -1.0, 1.0)
 
 
 def deciding_rows(backend: Backend, axes: Array, priority: Priority | None = None) -> Array:
@@ -28,7 +37,7 @@ def deciding_rows(backend: Backend, axes: Array, priority: Priority | None = Non
     xp, sizes = backend.xp, backend.xp.abs(backend.by_columns(axes))
     ranks = priority() if priority else backend.asarray(backend.arange(0, len(axes)), "float64")
     is_largest = sizes >= (1 - TIE_RTOL) * xp.max(sizes, axis=0)
-    return xp.argmin(xp.where(is_largest, ranks[:, None], math.inf), axis=0)
+    return backend.first_least(xp.where(is_largest, ranks[:, None], math.inf).T)
 
 
 def settle_eigenspaces(

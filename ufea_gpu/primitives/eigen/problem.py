@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...backends import HOST, Array, ops_for, to_host
+from ...backends import HOST, Array, backend_of, ops_for, to_host
 from ..operators import Operator
 
 EPS = float(np.finfo(np.float64).eps)
@@ -33,12 +33,14 @@ class Problem:
     ) -> None:
         self.operator, self.k, self.top = operator, k, top
         self.backend, self.xp = operator.backend, operator.backend.xp
+        self.ops = ops_for(self.backend)
         self.norm = 0.0  # it grows as products reveal more
         self.deflation = None
         if deflation is not None:
-            self.deflation = deflation[:, None] / self.xp.sqrt(self.xp.sum(deflation * deflation))
-            image = operator.row_sums * self.deflation[0] if is_ones else operator @ self.deflation
-            self.norm = float(self.lengths(image)[0])
+            length = float(self.lengths(deflation[:, None])[0])
+            self.deflation = deflation[:, None] / length
+            image = operator.row_sums if is_ones else operator @ deflation[:, None]
+            self.norm = float(self.lengths(image)[0]) / length
 
     @property
     def resolution(self) -> float:
@@ -54,22 +56,26 @@ class Problem:
         return self.project(self.operator @ block)
 
     def lengths(self, block: Array) -> np.ndarray:
-        return np.sqrt(to_host(self.backend.dots(block, block, 0)))
+        return self.ops.column_lengths(block)
 
     def start(self, width: int) -> Array:
         """Draw the same first block every time, so that no seed changes a result."""
-        return self.project(self.backend.noise(self.operator.size, width))
+        return self.ops.noise(self.operator.size, width)
 
     def decompose(self, matrix: Array, count: int | None = None) -> tuple[np.ndarray, Array]:
-        """Decompose a dense symmetric matrix, the wanted end first, as far as ``count`` pairs."""
+        """Decompose a dense symmetric matrix, the wanted end first, as far as ``count`` pairs.
+
+        The values come on the host, and the vectors where the matrix is.
+        """
         where = HOST if self.backend.plan.decomposes_on_host(len(matrix)) else self.backend
-        symmetric = where.asarray((matrix + matrix.T) * (-0.5 if self.top else 0.5))
+        moved = where.asarray(matrix)
+        symmetric = (moved + moved.T) * (-0.5 if self.top else 0.5)
         values, vectors = ops_for(where).lowest_eigenpairs(symmetric, count or len(symmetric))
-        values, vectors = to_host(values), self.backend.asarray(vectors)
+        values = to_host(values)
         if len(values) < len(symmetric):  # the other end may be the larger
             self.norm = max(self.norm, float((symmetric * symmetric).sum(axis=0).max()) ** 0.5)
         self.norm = max(self.norm, float(np.abs(values).max()))
-        return -values if self.top else values, vectors
+        return -values if self.top else values, backend_of(matrix).asarray(vectors)
 
     def eigenspaces(self, values: np.ndarray) -> list[slice]:
         """Group equal eigenvalues, up to the group that holds the k-th."""

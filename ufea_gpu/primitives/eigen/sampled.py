@@ -2,15 +2,18 @@
 
 import numpy as np
 
-from ...backends import Array, Backend, to_host
-from ...data.sampling import Sample, shares, systematic_sample
+from ...backends import Array, Backend, ops_for, to_host
+from ...data.sampling import Sample, systematic_sample
 from ..pairwise import Pairwise
 
 
 def probe_rows(backend: Backend, vectors: Array, count: int, suspicion: Array = 0.0) -> Sample:
     """Choose rows to check. An axis may live on few, so those that hold more are likelier."""
-    leverage = shares(backend, shares(backend, vectors * vectors).sum(axis=1))
-    importance = leverage + suspicion + 1 / len(vectors)
+    squares = ops_for(backend).column_lengths(vectors) ** 2
+    is_filled = squares > 0
+    per_axis = is_filled / np.where(is_filled, squares, 1.0) / max(is_filled.sum(), 1)
+    leverage = (vectors * vectors) @ backend.asarray(per_axis)
+    importance = leverage + (suspicion + 1 / len(vectors))
     return systematic_sample(backend, importance, count, backend.xp.argsort(importance))
 
 
@@ -18,13 +21,13 @@ def sampled_residuals(
     matrix: Pairwise, vectors: Array, values: np.ndarray, deflation: Array | None, n_probes: int
 ) -> np.ndarray:
     """Estimate ``|A v - value v|`` for each column v, apart from its part along ``deflation``."""
-    backend, xp = matrix.backend, matrix.backend.xp
+    backend = matrix.backend
     probes, weights = probe_rows(backend, vectors, n_probes)
-    residuals = -vectors[probes] * backend.asarray(values)
+    residuals = -to_host(vectors[probes]) * values
     for span in matrix.chunks(1):
-        residuals += matrix.take(probes, span) @ vectors[span]
+        residuals += to_host(matrix.take(probes, span) @ vectors[span])
+    weights = to_host(weights)
     if deflation is not None:
-        along = deflation[probes]
-        mass = xp.sum(weights * along * along)
-        residuals -= along[:, None] * (weights * along @ residuals) / xp.where(mass > 0, mass, 1.0)
-    return np.sqrt(to_host(weights @ (residuals * residuals)))
+        along = to_host(deflation[probes])
+        residuals -= np.outer(along, weights * along @ residuals) / (weights @ along**2 or 1.0)
+    return np.sqrt(weights @ residuals**2)

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...backends import Array, to_host
+from ...backends import Array
 from ...progress import stage, warn
-from ..operators import Centered, Operator, PackedSymmetric
+from ..operators import Centered, DenseSymmetric, Operator, PackedSymmetric
 from .dense import dense_bytes, solve_dense
 from .lanczos import lanczos
 from .orientation import axis_signs, settle_eigenspaces
@@ -49,15 +49,19 @@ def solve(
     def problem() -> Problem:
         return Problem(operator, k, top, deflation, is_centered)
 
+    guess = None
     if isinstance(operator, PackedSymmetric) and not operator.is_stored:
         if backend.plan.eigensolver(operator.size, k) != "dense" and operator.store_narrow():
             with stage("eigenpairs"):
-                if found := _certified_in_float32(narrow := problem(), operator):
+                narrow = problem()
+                rough = lanczos(narrow, _max_steps(narrow))
+                if found := _certified(narrow, rough, operator):
                     return _oriented(narrow, found, "krylov")
+                guess = rough.vectors
         operator.store("float64")
     with stage("eigenpairs"):
         wide = problem()
-        return _oriented(wide, *_in_float64(wide, strict))
+        return _oriented(wide, *_in_float64(wide, strict, guess))
 
 
 def _oriented(problem: Problem, found: Approximation, solver: str) -> Eigenpairs:
@@ -71,16 +75,18 @@ def _oriented(problem: Problem, found: Approximation, solver: str) -> Eigenpairs
     return Eigenpairs(values, vectors, residuals, solver, problem.norm)
 
 
-def _certified_in_float32(problem: Problem, operator: PackedSymmetric) -> Approximation | None:
-    """Iterate on a float32 matrix. Give None unless its true rows show that this was enough."""
-    found, k = lanczos(problem, _max_steps(problem)), problem.k
-    xp = problem.xp
-    values, vectors = found.values[:k], problem.backend.by_columns(found.vectors[:, :k])
+def _certified(
+    problem: Problem, found: Approximation, operator: PackedSymmetric
+) -> Approximation | None:
+    """Keep the eigenpairs of a float32 matrix, if its true rows show that they are close enough."""
+    k = problem.k
+    values = found.values[:k]
+    vectors = problem.backend.contiguous(found.vectors[:, :k])
     deflation = None if problem.deflation is None else problem.deflation[:, 0]
     residuals = sampled_residuals(operator.matrix, vectors, values, deflation, FLOAT32_PROBES)
     # The angles are at most the residuals over the gaps (Davis and Kahan, 1970).
     steps = np.abs(np.diff(found.values[: k + 1]))
-    highest, lowest = to_host(xp.stack([xp.max(vectors, axis=0), xp.min(vectors, axis=0)]))
+    lowest, highest = problem.ops.column_ranges(vectors)
     is_enough = (
         np.linalg.norm(residuals / np.abs(values - found.values[k])) <= FLOAT32_ANGLE
         and np.all(residuals <= FLOAT32_AXIS_ANGLE * np.minimum(steps, np.r_[np.inf, steps[:-1]]))
@@ -89,11 +95,12 @@ def _certified_in_float32(problem: Problem, operator: PackedSymmetric) -> Approx
     return found._replace(residuals=residuals) if is_enough else None
 
 
-def _in_float64(problem: Problem, strict: bool) -> tuple[Approximation, str]:
+def _in_float64(problem: Problem, strict: bool, guess: Array | None) -> tuple[Approximation, str]:
     operator, backend, plan = problem.operator, problem.backend, problem.backend.plan
     # Polynomials and inverses keep clear of a deflation vector only if it is a null vector.
     is_null = bool(operator.factors) and problem.norm <= 1e-9 * operator.largest_entry()
-    solver = plan.eigensolver(operator.size, problem.k, is_null and not problem.top)
+    is_formed = isinstance(operator, DenseSymmetric)
+    solver = plan.eigensolver(operator.size, problem.k, is_null and not problem.top, is_formed)
     if solver == "dense":
         found = solve_dense(problem)
     else:
@@ -106,7 +113,7 @@ def _in_float64(problem: Problem, strict: bool) -> tuple[Approximation, str]:
             solver = iteration.name
         else:
             max_steps = _max_steps(problem) if can_rescue else 4 * plan.eigensolver_rounds
-            found = lanczos(problem, max_steps)
+            found = lanczos(problem, max_steps, guess)
         if can_rescue and not problem.is_acceptable(found):
             found, solver = solve_dense(problem), "dense"
     if not problem.is_acceptable(found):

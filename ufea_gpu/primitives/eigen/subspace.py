@@ -7,7 +7,6 @@ the inverse as soon as the products still needed would cost more than the factor
 
 import math
 from collections.abc import Callable, Iterator
-from functools import partial
 from itertools import count
 
 import numpy as np
@@ -131,16 +130,10 @@ def _rate(value: float, cut: float, upper: float) -> float:
 
 def _upper_bound(operator: Operator) -> float:
     """Estimate the top of the spectrum, with a margin. Gershgorin's bound is far too loose."""
-    xp, vector = operator.backend.xp, operator.backend.noise(operator.size, 1)
-    dot, alphas, betas = partial(operator.backend.dots, axis=0), [], []
-    vector, previous = vector * dot(vector, vector) ** -0.5, 0.0
-    for _ in range(BOUND_STEPS):  # plain Lanczos, whose loss of orthogonality only repeats values
-        image = operator @ vector - previous
-        alphas.append(dot(image, vector))
-        image -= alphas[-1] * vector
-        betas.append(length := dot(image, image) ** 0.5)
-        vector, previous = image / (length + 1e-300), length * vector
-    diagonal, off_diagonal = to_host(xp.concat([*alphas, *betas])).reshape(2, -1)
+    start = operator.ops.noise(operator.size, 1)
+    start /= float(operator.ops.column_lengths(start)[0])
+    # Plain Lanczos, whose loss of orthogonality only repeats values.
+    diagonal, off_diagonal = operator.ops.tridiagonalize(operator.factors, start, BOUND_STEPS)
     last = (BOUND_STEPS - 1,) * 2
     top, weights = eigh_tridiagonal(diagonal, off_diagonal[:-1], select="i", select_range=last)
     return _with_margin(top[0], abs(off_diagonal[-1] * weights[-1, 0]), operator.lower_bound)

@@ -118,16 +118,16 @@ def _search(distances: Pairwise, search: Search) -> NeighborGraph:
     if isinstance(distances, StoredDistances) and distances.symmetric:
         distances = distances.with_diagonal()
     k = (search.n_neighbors or 1) + distances.symmetric
-    if search.radius is not None:
-        graph = within_radius(distances, search.radius)
+    is_tried = search.radius is None and (
+        is_forced or (search.method == "auto" and should_approximate(distances, k))
+    )
+    if is_tried and (found := approximately_nearest(distances, k - 1, search.effort)):
+        graph, recall = found
+    elif search.radius is None:
+        graph = nearest(distances, k, without_self=distances.symmetric)
     else:
-        may_approximate = is_forced or (
-            search.method == "auto" and should_approximate(distances, k)
-        )
-        found = approximately_nearest(distances, k - 1, search.effort) if may_approximate else None
-        graph, recall = found or (nearest(distances, k), None)
-    if distances.symmetric:
-        graph = graph.select(graph.rows != graph.indices)
+        graph = within_radius(distances, search.radius)
+        graph = graph.without_loops() if distances.symmetric else graph
     result = NeighborGraph.of(distances.backend, graph)
     result.recall, result.dtype = recall, dtype
     return result

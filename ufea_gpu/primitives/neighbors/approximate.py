@@ -9,7 +9,7 @@ from ...backends import to_host
 from ...data import ALL, DenseRows, evenly_spaced
 from ..graph import Graph
 from ..pairwise import Euclidean, Manhattan, Pairwise
-from .candidates import TIE_RTOL, measured
+from .candidates import TIE_RTOL
 from .exact import nearest
 from .sketch import leading_directions
 from .tree import quick_tree
@@ -47,11 +47,11 @@ def approximately_nearest(distances: Pairwise, k: int, effort: int) -> tuple[Gra
         width = min(max(round(widening * k), 15), size - 1) + 1
         columns = backend.asarray(_descend(distances, width, effort), "int64")
         columns = xp.where(columns == backend.arange(0, size)[:, None], -1, columns)
-        lengths = measured(distances, ALL, columns)
+        lengths = distances.listed(ALL, columns)
         best = xp.argsort(lengths, axis=1, stable=True)[:, :k]
         columns, lengths = (xp.take_along_axis(part, best, axis=1) for part in (columns, lengths))
-        recall = int(xp.count_nonzero(lengths[sample] <= true_reach)) / (k * len(sample))
-        if recall >= LEAST_RECALL and bool(xp.all(xp.isfinite(lengths))):
+        recall = int(backend.count(lengths[sample] <= true_reach)) / (k * len(sample))
+        if recall >= LEAST_RECALL and backend.all(xp.isfinite(lengths)):
             indptr = backend.arange(0, size + 1) * k
             return Graph(backend, indptr, columns.ravel(), lengths.ravel(), distances.shape), recall
     return None

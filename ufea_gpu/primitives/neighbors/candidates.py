@@ -1,23 +1,15 @@
 """Candidates for each query's nearest rows, from one pass over tiles."""
 
 import math
-from typing import Any, NamedTuple
+from typing import Any
 
-from ...backends import Array
+from ...backends import Array, Candidates
 from ...data import DenseRows, Index
-from ..pairwise import Euclidean, Manhattan, Pairwise
+from ..pairwise import Euclidean, Pairwise
 from ..pairwise.distances import LowerBounds
 
 TIE_RTOL = 1e-10  # distances that differ by less are equal
 SCREEN_SPARES = 6
-
-
-class Candidates(NamedTuple):
-    """Rows found for each query, their distances, and how near any other row can be."""
-
-    columns: Array
-    lengths: Array
-    bound: Array
 
 
 def shortcuts(distances: Pairwise) -> list[str]:
@@ -42,7 +34,7 @@ def filtered_search(
     xp, bounds = distances.backend.xp, LowerBounds(distances)
     ceilings = math.inf if reach is None else bounds.ceilings(reach, dtype)[:, None]
     lowest, columns = bounds.topk(count, index, dtype, groups, ceilings)
-    lengths = measured(distances, index, columns)
+    lengths = distances.listed(index, columns)
     return Candidates(columns, lengths, bounds.least_distance(xp.max(lowest, axis=1), dtype))
 
 
@@ -51,14 +43,5 @@ def screened_search(
 ) -> Candidates:
     """Keep the least bounds from products in float16. As those are loose, measure a few more."""
     left, right = distances.halves(tiles.for_bounds, index)
-    lowest, columns = tiles.lowest_bounds(left, right, k, count + SCREEN_SPARES + k // 8)
-    bound = LowerBounds(distances).least_distance(
-        distances.backend.xp.max(lowest, axis=1), "float32"
-    )
-    return Candidates(columns, measured(distances, index, columns), bound)
-
-
-def measured(distances: Euclidean | Manhattan, index: Index, columns: Array) -> Array:
-    """Measure listed rows directly. Column -1 is no row, and infinitely far."""
-    xp = distances.backend.xp
-    return xp.where(columns < 0, math.inf, distances.listed(index, columns * (columns > 0)))
+    columns, bounds = tiles.lowest_bounds(left, right, k, count + SCREEN_SPARES + k // 8)
+    return Candidates(columns, distances.listed(index, columns), distances.from_sums(bounds))

@@ -6,63 +6,73 @@ leaves uncertified go to a more careful search, and at last to direct difference
 
 from collections.abc import Callable, Iterator
 from functools import partial
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
-from ...backends import Array, spans
+from ...backends import Array, Candidates, ops_for, spans
+from ...backends.csr import Entries
 from ...data import ALL, Index, SparseRows
 from ..graph import Graph
 from ..pairwise import Euclidean, Pairwise, StoredDistances
 from ..pairwise.distances import DirectDistances
-from .candidates import (
-    TIE_RTOL,
-    Candidates,
-    filtered_search,
-    scanned_search,
-    screened_search,
-)
+from .candidates import TIE_RTOL, filtered_search, scanned_search, screened_search
 from .sketch import leading_directions, sketched_search
 from .tree import quick_tree, tree_search
 
 SPARE_CANDIDATES = 4
 MAX_TIES = 100
+WIDER_SCREEN = 4  # times as many rows as were asked for, lie under the limits of a second screen
+UNLUCKY_SHARE = 1 / 16  # if more queries than this fail a screen, float16 is too coarse for them
 
 # Of some queries, a count of candidates, and how far each is known to have to look, or None.
-Searcher: TypeAlias = Callable[[Index, int, Array], Candidates]
+# One that is neither the first nor the last may decline them.
+Searcher: TypeAlias = Callable[[Index, int, Array], Candidates | None]
 
 
-def nearest(distances: Pairwise, k: int, index: Index = ALL, groups: Array | None = None) -> Graph:
+def nearest(
+    distances: Pairwise,
+    k: int,
+    index: Index = ALL,
+    groups: Array | None = None,
+    without_self: bool = False,
+) -> Graph:
     """Link each query to its k nearest rows, nearest first, and to any that tie with the k-th.
 
     Keeping ties makes the graph independent of the rows' order. ``index`` limits the search to
-    some queries; with ``groups``, a query looks only at rows outside its own group.
+    some queries; with ``groups``, a query looks only at rows outside its own group. In a symmetric
+    matrix a query counts among its own k, but ``without_self`` that link is left out.
     """
     if isinstance(distances, StoredDistances):
-        return _nearest_stored(distances, k, index, groups)
-    backend, xp, n_rows = distances.backend, distances.backend.xp, distances.shape[1]
-    everyone, batches, found = backend.arange(0, distances.shape[0]), [index], []
-    reaches = backend.empty(len(everyone))
+        graph = _nearest_stored(distances, k, index, groups)
+        return graph.without_loops() if without_self else graph
+    backend, (n_queries, n_rows) = distances.backend, distances.shape
+    certify = ops_for(backend).certify_neighbors
+    everyone = backend.arange(0, n_queries) if without_self or index is not ALL else None
+    batches: list[tuple[Index, Array]] = [(index, None)]  # each with its queries' reaches
+    found: list[Entries] = []
     searchers = list(_searchers(distances, k, groups, index is ALL))
     for step, search in enumerate(searchers):
-        count, uncertified = min(n_rows, k + (MAX_TIES if step else SPARE_CANDIDATES)), []
-        for batch in batches:
-            queries = everyone[batch]
-            columns, lengths, bound = search(batch, count, reaches[batch] if step else None)
-            order = backend.lexsort(columns, lengths)
-            columns, lengths = (xp.take_along_axis(a, order, axis=1) for a in (columns, lengths))
-            reaches[batch] = reach = lengths[:, k - 1] * (1 + TIE_RTOL)
-            is_last = count == n_rows or step == len(searchers) - 1
-            is_certified = (bound > reach) | xp.isinf(bound) | is_last
-            is_near = (lengths <= reach[:, None]) & xp.isfinite(lengths)
-            kept = xp.nonzero(is_certified[:, None] & is_near)
-            found.append((queries[kept[0]], columns[kept], lengths[kept]))
-            uncertified.append(queries[~is_certified])
-        pending = xp.concat(uncertified)
-        batches = [pending[span] for span in spans(len(pending), backend.plan.uncertified_batch)]
-        if not batches:
+        count = min(n_rows, k + (MAX_TIES if step else SPARE_CANDIDATES))
+        is_last = count == n_rows or step == len(searchers) - 1
+        uncertified = []
+        for batch, known_reaches in batches:
+            if (candidates := search(batch, count, known_reaches)) is None:
+                uncertified.append((batch, known_reaches))
+                continue
+            candidates = candidates._replace(bound=None) if is_last else candidates
+            queries: Array = everyone if everyone is None or batch is ALL else everyone[batch]
+            own = queries if without_self else None
+            edges, pending, reaches = certify(candidates, k, TIE_RTOL, own, n_rows)
+            if batch is ALL and not len(pending):
+                return Graph.of(backend, edges)
+            if everyone is None:
+                queries = everyone = backend.arange(0, n_queries)
+            found.append((queries[edges.rows], edges.indices, edges.data))
+            uncertified.append((queries[pending], reaches[pending]))
+        pending, reaches = map(backend.concat, zip(*uncertified, strict=True))
+        parts = spans(len(pending), backend.plan.uncertified_batch)
+        if not (batches := [(pending[span], reaches[span]) for span in parts]):
             break
-    if len(found) == 1 and index is ALL:
-        return Graph.from_sorted(backend, found[0], distances.shape)
-    entries = tuple(map(xp.concat, zip(*found, strict=True)))
+    entries = tuple(map(backend.concat, zip(*found, strict=True)))
     return Graph.from_entries(backend, entries, distances.shape)
 
 
@@ -97,9 +107,21 @@ def _searchers(distances: Pairwise, k: int, groups: Array, is_whole: bool) -> It
         tiles = distances.half_tiles("MINIMA", "FILTER") if groups is None else None
         if tiles and tiles.can_screen(distances.shape[1], k):
             yield partial(screened_search, distances, tiles, k)
+            if tiles.can_screen(distances.shape[1], WIDER_SCREEN * k):
+                yield partial(_screened_again, distances, tiles, WIDER_SCREEN * k)
         for dtype in (distances.product_dtype("float32"), "float64"):
             yield partial(filtered_search, distances, dtype, groups)
     yield partial(scanned_search, DirectDistances(distances), groups)
+
+
+def _screened_again(
+    distances: Euclidean, tiles: Any, k: int, index: Array, count: int, reach: Array
+) -> Candidates | None:
+    """Raise the limits of the few queries that had ties, or an unlucky sample."""
+    n_asked = min(distances.shape[0], distances.backend.plan.uncertified_batch)
+    if len(index) > max(1, UNLUCKY_SHARE * n_asked):
+        return None
+    return screened_search(distances, tiles, k, index, count, reach)
 
 
 def _has_few_to_scan(distances: Euclidean, k: int) -> bool:

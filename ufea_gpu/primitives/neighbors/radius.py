@@ -44,7 +44,7 @@ def _first_count(distances: Pairwise, limit: float) -> int | None:
     if not isinstance(distances, Euclidean) or n_queries * n_rows < backend.plan.radius_from_pairs:
         return None
     some = distances.take(evenly_spaced(backend, n_queries, SAMPLE_QUERIES), ALL)
-    counts = xp.concat([xp.count_nonzero(tile <= limit, axis=1) for _, tile in some.panels()])
+    counts = xp.concat([backend.count(tile <= limit, axis=1) for _, tile in some.panels()])
     k = min(4 + int(xp.sort(counts)[int(0.9 * len(counts))]), n_rows)
     return k if distances.half_tiles("MINIMA", "FILTER") or quick_tree(distances, k) else None
 

@@ -5,11 +5,11 @@ from itertools import pairwise
 
 import numpy as np
 
-from ...backends import Array, to_host
+from ...backends import Array, Candidates, to_host
 from ...data import ALL, DenseRows, Index, Rows, evenly_spaced
 from ..pairwise import Euclidean, Pairwise
 from ..pairwise.distances import LowerBounds
-from .candidates import TIE_RTOL, Candidates, measured, shortcuts
+from .candidates import TIE_RTOL, shortcuts
 
 NARROWING = 4
 SAMPLE_ROWS = 3000
@@ -49,7 +49,7 @@ def sketched_search(
         if not len(open_rows := open_rows[bounds[open_rows, start] <= reach]):
             break
         listed = columns[open_rows, start:stop]
-        lengths[open_rows, start:stop] = measured(distances, open_rows, listed)
+        lengths[open_rows, start:stop] = distances.listed(open_rows, listed)
         reach = xp.sort(lengths[open_rows, :stop], axis=1, stable=False)[:, k - 1] * (1 + TIE_RTOL)
     best = xp.argsort(lengths, axis=1, stable=False)[:, :count]
     columns, lengths = (xp.take_along_axis(part, best, axis=1) for part in (columns, lengths))

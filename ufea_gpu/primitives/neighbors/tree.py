@@ -9,10 +9,10 @@ from typing import NamedTuple
 import numpy as np
 from scipy.spatial import KDTree
 
-from ...backends import Array, threads_for, to_host
+from ...backends import Array, Candidates, threads_for, to_host
 from ...data import Index, Rows, evenly_spaced
 from ..pairwise import Euclidean, Pairwise
-from .candidates import Candidates, measured, shortcuts
+from .candidates import shortcuts
 from .sketch import projected
 
 SAMPLE_ROWS, TRIAL_QUERIES = 128, 16
@@ -51,7 +51,7 @@ def tree_search(
         return Candidates(columns, lengths, lengths[:, -1])
     sizes = lengths[:, -1] + backend.asarray(np.linalg.norm(points, axis=1))
     bound = backend.xp.clip(lengths[:, -1] - ROUNDING_RTOL * len(basis) * sizes, 0.0, None)
-    return Candidates(columns, measured(distances, index, columns), distances.from_sums(bound**2))
+    return Candidates(columns, distances.listed(index, columns), distances.from_sums(bound**2))
 
 
 def _turned_tree(rows: Rows, k: int) -> Tree | None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
 from functools import partial, reduce
 from typing import Any
 
@@ -13,11 +14,18 @@ from ...data import ALL, Index, Rows, safe_unit
 from ...data.distinct import sort_keys
 
 
+def _symmetrize(panel: Array) -> None:
+    """Make a lower panel's diagonal block exactly symmetric."""
+    block = panel[:, panel.shape[1] - len(panel) :]
+    block[...] = (block + block.T) * 0.5
+
+
 class Pairwise(ABC):
     """A matrix with an entry for each pair of points, made a tile at a time."""
 
     name = "distances"  # of the stage that computes it
     rounding = "float64"  # the type whose rounding its entries already carry
+    is_computed = False  # from rows, by a symmetric formula; a user's table may be rough
     keeps_first_ties = True  # whether, of equal entries, ``topk`` must list the first
 
     def __init__(
@@ -51,8 +59,8 @@ class Pairwise(ABC):
         return self.map(lambda tile: tile.__imul__(factor))
 
     def __pow__(self, exponent: float) -> Pairwise:
-        if exponent == 2:  # which not every library sees for itself
-            return self.map(lambda tile: tile.__imul__(tile))
+        if exponent == 2:
+            return self.map(_ScaledSquare(self.backend, 1.0))
         return self.map(lambda tile: tile.__ipow__(exponent))
 
     @property
@@ -102,15 +110,15 @@ class Pairwise(ABC):
 
     def chunks(self, result_width: int) -> Iterable[slice]:
         """Cut the rows into parts that surely fit in memory with their results."""
-        step = self.backend.plan.chunk_entries // max(self.depth, result_width)
+        step = self.backend.plan.chunk_values // max(self.depth, result_width)
         return spans(self.shape[0], max(1, step))
 
     def lower_panels(self, dtype: str) -> Iterator[Array]:
         """Yield a symmetric matrix as row panels that end at the diagonal block."""
         for span in self.panel_spans():
             panel = self.tile(span, slice(0, span.stop), dtype)
-            # Rounding in a user's table must not leave the matrix asymmetric.
-            panel[:, span] = (panel[:, span] + panel[:, span].T) * 0.5
+            if not self.is_computed:  # or else it is symmetric to the rounding of that type
+                _symmetrize(panel)
             yield panel
 
     def store(self, dtype: str) -> list[Array]:
@@ -133,6 +141,8 @@ class Pairwise(ABC):
             return
         for panel in self.lower_panels(dtype):
             span = slice(panel.shape[1] - panel.shape[0], panel.shape[1])
+            if self.is_computed:
+                _symmetrize(panel)
             assign((span, slice(0, span.stop)), panel)
             assign((slice(0, span.start), span), panel[:, : span.start].T)
 
@@ -140,14 +150,10 @@ class Pairwise(ABC):
         return self.check_finite(self.times(block, "float64"))
 
     def times(self, block: Array, dtype: str) -> Array:
-        """Multiply by a block in some type, and give the result, unchecked, as float64."""
-        result, block = (
-            self.backend.empty((self.shape[0], block.shape[1])),
-            self.backend.asarray(block, dtype),
-        )
-        for span, panel in self.panels(dtype):
-            result[span] = panel @ block
-        return result
+        """Multiply the entries, made in some type, by a float64 block. The result is unchecked."""
+        product = self.backend.long_product
+        parts = [product(panel, block) for _, panel in self.panels(dtype)]
+        return self.backend.asarray(self.backend.concat(parts), "float64")
 
     def topk(
         self, count: int, index: Array, dtype: str, groups: Array = None, ceilings: Array = math.inf
@@ -206,6 +212,8 @@ class Pairwise(ABC):
 class RowPairs(Pairwise):
     """A function of each query and each row."""
 
+    is_computed = True
+
     def __init__(self, queries: Rows, rows: Rows) -> None:
         shape = len(queries), len(rows)
         super().__init__(queries.backend, shape, queries is rows, queries.dtype, queries.shape[1])
@@ -233,9 +241,21 @@ class Derived(Pairwise):
     def __init__(self, inner: Pairwise, shape: tuple[int, int]) -> None:
         super().__init__(inner.backend, shape, inner.symmetric, inner.dtype, inner.depth)
         self._inner, self.name, self.rounding = inner, inner.name, inner.rounding
+        self.is_computed = inner.is_computed
 
     def check_finite(self, result: Array) -> Array:
         return self._inner.check_finite(result)
+
+
+@dataclass(frozen=True)
+class _ScaledSquare:
+    """``factor * x**2``, in one pass over a tile."""
+
+    backend: Backend
+    factor: float
+
+    def __call__(self, tile: Array) -> None:
+        ops_for(self.backend).scaled_square(tile, self.factor)
 
 
 class _Mapped(Derived):
@@ -248,7 +268,7 @@ class _Mapped(Derived):
             for function in self._functions:
                 function(tile[span])
 
-        self.backend.map_rows(apply, len(tile), 8 * tile.shape[1])
+        self.backend.map_cached_rows(apply, len(tile), tile.shape[1])
         return tile
 
     def tile(self, rows: Index, columns: slice, dtype: str = "float64") -> Array:
@@ -266,6 +286,12 @@ class _Mapped(Derived):
 
     def map(self, function: Callable[[Array], Any]) -> Pairwise:
         return _Mapped(self._inner, (*self._functions, function))
+
+    def __rmul__(self, factor: float) -> Pairwise:
+        *earlier, last = self._functions
+        if not isinstance(last, _ScaledSquare):
+            return super().__rmul__(factor)
+        return _Mapped(self._inner, (*earlier, _ScaledSquare(self.backend, factor * last.factor)))
 
     def chunks(self, result_width: int) -> Iterable[slice]:
         return self._inner.chunks(result_width)
@@ -292,5 +318,5 @@ class _Transposed(Derived):
     def times(self, block: Array, dtype: str) -> Array:
         result = self.backend.full((self.shape[0], block.shape[1]), 0.0)
         for span, panel in self._inner.panels(dtype):
-            result += panel.T @ self.backend.asarray(block[span], dtype)
+            result += self.backend.long_product(panel.T, block[span])
         return result

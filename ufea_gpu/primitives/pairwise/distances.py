@@ -45,12 +45,13 @@ class _PowerSums(RowPairs):
         return sums
 
     def listed(self, index: Index, listed: Array) -> Array:
-        """Measure some queries against the rows that are listed for each, by direct differences."""
+        """Measure some queries directly against the rows listed for each. -1 is infinitely far."""
         return self._direct(index, listed, listed.shape[1])
 
     def tile(self, rows: Index, columns: slice, dtype: str = "float64") -> Array:
         backend, listed = self.backend, self.backend.arange(columns.start, columns.stop)
-        shape = len(self.queries.numbers[rows]), len(listed)
+        n_queries = len(range(self.shape[0])[rows]) if isinstance(rows, slice) else len(rows)
+        shape = n_queries, len(listed)
         direct = self._direct(rows, backend.xp.broadcast_to(listed, shape), self.shape[1])
         return backend.asarray(direct, dtype)
 
@@ -81,13 +82,14 @@ class Euclidean(_PowerSums):
     def squared_tile(self, index: Index, columns: slice, dtype: str) -> Array:
         """Compute squared distances between the scaled rows."""
         rows, queries = self.scaled(self.rows), self.scaled(self.queries).take(index)
+        own = None  # on tensor cores, measuring the diagonal again takes fewer calls
         if dtype == "float32" and (tiles := self.half_tiles("IDENTITY")):
             left, right = self.halves(tiles.for_entries, index)
             sums, squares = tiles.entries("IDENTITY", left, right.take(columns)), left.terms[:, 1]
         else:
             sums_at, squares = rows.squared_distances(queries, self.product_dtype(dtype))
             sums = self.backend.contiguous(sums_at(columns))
-        own = self.own_cells(index, columns)
+            own = self.own_cells(index, columns)
         if own:
             sums[own] = math.inf
         rows.take(columns).refine_distances(self.ops(), sums, CANCELLATION * squares, queries)
@@ -108,7 +110,10 @@ class Euclidean(_PowerSums):
     def half_tiles(self, *endings: str) -> Any:
         """Give the backend's products of rows rounded to float16, if it has any that suit."""
         is_suited = self._fits_float32 and isinstance(self.queries, DenseRows)
-        return ops_for(self.backend).half_tiles(self.rows.shape, *endings) if is_suited else None
+        if not is_suited:
+            return None
+        dtypes = {self.scaled(table).dtype for table in (self.queries, self.rows)}
+        return ops_for(self.backend).half_tiles(self.rows.shape, dtypes, *endings)
 
     def halves(self, rounded: Callable, index: Index, is_centered: bool = True) -> tuple[Any, Any]:
         """Round some queries, and all the rows, by a method of ``half_tiles``."""
@@ -181,9 +186,10 @@ class LowerBounds(_View):
 
 def _nonzero_directions(rows: Rows) -> Rows:
     directions, is_zero = rows.directions()
-    if bool(is_zero.any()):
+    if rows.backend.any(is_zero):
+        first = int(rows.numbers[rows.backend.flatnonzero(is_zero)].min())
         raise ValueError(
-            f"Row {int(rows.numbers[is_zero].min())} is all zeros, so it has no cosine distance to "
+            f"Row {first} is all zeros, so it has no cosine distance to "
             "any other. Drop such rows, or use " + named("metric", "euclidean") + "."
         )
     return directions

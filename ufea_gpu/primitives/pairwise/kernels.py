@@ -5,8 +5,10 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, Self
 
-from ...backends import Array, backend_of
-from ...data import DenseRows, Index, Record, Rows
+import numpy as np
+
+from ...backends import HOST, Array, backend_of
+from ...data import DenseRows, Index, Record, Rows, magnitude
 from ...data.centered import Centering
 from ...data.inputs import Request, read_rows
 from ...data.parameters import check_number, check_option
@@ -56,7 +58,7 @@ class Kernel(Record, kind="kernel"):
 
 def scaled_gamma(rows: Rows) -> float:
     """Find ``1 / (d * X.var())``, which is ``gamma="scale"`` of scikit-learn's SVMs."""
-    columns = Centering.of(rows)
+    columns = Centering.of(rows).on_host
     squares = columns.deviation**2 + (columns.mean - columns.mean.mean()) ** 2
     return 1 / (float(squares.sum()) or rows.shape[1])
 
@@ -112,7 +114,7 @@ class _KernelMatrix(RowPairs):
 
     def diagonal(self) -> Array:
         if self._kernel.name == "rbf":
-            return self._gaussian(super().diagonal()[:, None])[:, 0]
+            return self.backend.full(self.shape[0], 0.0 if self._kernel.up_to_constant else 1.0)
         parts = (self.rows.take(span) for span in self.rows.chunks())
         parts = (part.directions()[0] if self._kernel.name == "cosine" else part for part in parts)
         squares = self.backend.xp.concat([part.squared_lengths() for part in parts])
@@ -135,11 +137,12 @@ class _KernelMatrix(RowPairs):
         return squares
 
     def typical_size(self) -> float:
-        some = self.backend.arange(0, 3) * (self.shape[0] - 1) // 2
-        return float(self.check_finite(abs(self.take(some, some).dense()).max()))
+        some = self.backend.asarray(np.arange(3) * (self.shape[0] - 1) // 2)
+        on_host = self.rows.take(some).to(HOST)
+        return magnitude(self.check_finite(self.between(on_host, on_host).dense()))
 
     def check_finite(self, result: Array) -> Array:
-        if not bool((result.max() < math.inf) & (result.min() > -math.inf)):
+        if not math.isfinite(magnitude(result)):
             raise ValueError(
                 f"The {self._kernel.name} kernel is not finite on these rows: it overflows, or "
                 "raises a negative number to a fractional degree. Standardise the columns, or "

@@ -2,7 +2,7 @@
 
 from typing import Any, Self
 
-from ...backends import Array
+from ...backends import Array, to_host
 from ...data import ALL, DenseRows, Record, Rows, evenly_spaced
 from .base import Pairwise
 from .distances import Cosine, Euclidean, Manhattan
@@ -81,7 +81,7 @@ class Metric(Record, kind="metric"):
 def _looks_squared(table: Rows) -> bool:
     """Look among a few rows for a detour far shorter than the direct way, as only squares allow."""
     some = evenly_spaced(table.backend, min(table.shape), SAMPLE_ROWS)
-    direct = table.dense(some)[:, some]
+    direct = to_host(table.dense(some)[:, some])
     return bool((direct[:, None] > SHORTCUT * (direct[:, :, None] + direct)).any())
 
 

@@ -68,7 +68,7 @@ class StoredDistances(Pairwise):
 
     def with_diagonal(self) -> StoredDistances:
         """Store each point's distance of zero from itself, as other distances have it."""
-        others = self.graph.select(self.graph.rows != self.graph.indices).astype("float64")
+        others = self.graph.without_loops().astype("float64")
         entries = others.joined((Csr.identity(self.backend, self.shape[0]) * 0.0).entries)
         complete = copy.copy(self)
         complete.graph = Csr.from_entries(self.backend, entries, self.shape)
@@ -150,9 +150,8 @@ def _asymmetric_cell(table: Rows, limit: float) -> tuple[int, int] | None:
 
     side = math.isqrt(backend.plan.tile_entries) // 4
     tiles = [(span, part) for span in spans(len(table), side) for part in spans(span.stop, side)]
-    wrong = backend.flatnonzero(xp.stack([xp.any(is_wrong(*tile)) for tile in tiles]))
-    if not len(wrong):
-        return None
-    rows, columns = tiles[int(wrong[0])]
-    row, column = (int(axis[0]) for axis in xp.nonzero(is_wrong(rows, columns)))
-    return rows.start + row, columns.start + column
+    for rows, columns in tiles:
+        if backend.any(wrong := is_wrong(rows, columns)):
+            row, column = (int(axis[0]) for axis in xp.nonzero(wrong))
+            return rows.start + row, columns.start + column
+    return None

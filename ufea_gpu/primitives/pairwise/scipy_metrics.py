@@ -39,6 +39,8 @@ def fitted_parameters(name: Any, parameters: dict, rows: Rows) -> dict:
 
 
 class ScipyMetric(RowPairs):
+    is_computed = False  # since a user's function may be asymmetric
+
     def __init__(self, queries: Rows, rows: Rows, name: Any, parameters: dict) -> None:
         super().__init__(queries, rows)
         self._name, self._parameters = name, parameters

@@ -79,7 +79,7 @@ class OutputLayer(Record, kind="output-layer"):
         ends = (xp.minimum, xp.min, -math.inf), (xp.maximum, xp.max, math.inf)
         for of_two, of_tile, unlimited in ends:
             extreme = reduce(of_two, (of_tile(rows.dense(span), axis=0) for span in tiles))
-            counts = sum(xp.count_nonzero(rows.dense(span) == extreme, axis=0) for span in tiles)
+            counts = sum(rows.backend.count(rows.dense(span) == extreme, axis=0) for span in tiles)
             limits.append(xp.where(10 * counts >= max(100, len(rows)), extreme, unlimited))
         return rows.backend.asarray(xp.stack(limits), "float64")
 

@@ -1,16 +1,16 @@
 """Training the autoencoder, in torch. No global generator is touched."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from functools import partial
-from itertools import chain, compress, pairwise
+from itertools import islice, pairwise
 from typing import Any
 
 import torch
 from torch.optim.adam import adam
 
-from ...backends import Array, Backend, spans
+from ...backends import Array, Backend, ops_for, spans, to_host
 from ...data import ALL, DenseRows, Rows, SparseRows, StreamedRows
 from ...data.centered import CenteredRows, Centering
 from ...primitives.svd import centered_svd
@@ -55,23 +55,43 @@ class _TrainableMlp:
         return replace(self._start, weights=weights, biases=biases)
 
 
-class _Adam:
-    """Adam's state, all on the device, where a recorded step finds it changed."""
+class _AdamGroup:
+    """Adam's state for weights of one rate, and their moving averages, all on the device.
 
-    def __init__(self, backend: Backend, layers: list[list[Array]], rate: float) -> None:
-        self._parameters = [*chain(*layers)]
-        shares = [min(1, FULL_RATE_FAN_IN / len(layer[0])) for layer in layers for _ in layer]
-        self.rates = {share: backend.full((), rate * share, "float32") for share in shares}
-        self._members = {share: [other == share for other in shares] for share in self.rates}
-        self._moments = [list(map(torch.zeros_like, self._parameters)) for _ in range(2)]
-        self._counts = [backend.full((), 0.0, "float32") for _ in shares]
+    On a GPU, torch gives each tensor of up to 65,536 values a single block of threads. So the
+    tensors are cut into pieces, which more blocks then share.
+    """
 
-    def step(self, loss: Array) -> None:
-        gradients = [part.contiguous() for part in torch.autograd.grad(loss, self._parameters)]
-        for share, rate in self.rates.items():
-            state = self._parameters, gradients, *self._moments, [], self._counts
-            with torch.no_grad():
-                adam(*([*compress(part, self._members[share])] for part in state), lr=rate, **ADAM)
+    def __init__(
+        self, backend: Backend, weights: list[Array], averages: list[Array], rate: float
+    ) -> None:
+        self.weights = weights
+        self.rate = backend.full((), rate, "float32")
+        self._piece_size = backend.plan.optimizer_piece(sum(part.numel() for part in weights))
+        self._pieces = self._cut(weights)
+        self._averages = self._cut(averages)
+        self._moments = [list(map(torch.zeros_like, self._pieces)) for _ in range(2)]
+        self._counts = [backend.full((), 0.0, "float32") for _ in self._pieces]
+
+    def _cut(self, tensors: Iterable[Array]) -> list[Array]:
+        flat = (tensor.detach().reshape(-1) for tensor in tensors)
+        return [piece for values in flat for piece in values.split(self._piece_size)]
+
+    def step(self, gradients: Iterable[Array], newest_share: float) -> None:
+        state = self._pieces, self._cut(gradients), *self._moments, [], self._counts
+        adam(*state, lr=self.rate, **ADAM)
+        torch._foreach_lerp_(self._averages, self._pieces, newest_share)
+
+
+def _adam_groups(backend: Backend, networks: list[_TrainableMlp], rate: float) -> list[_AdamGroup]:
+    by_share: dict[float, tuple[list, list]] = {}
+    for network in networks:
+        for layer, average in zip(network.layers, network.averages, strict=True):
+            share = min(1, FULL_RATE_FAN_IN / len(layer[0]))
+            weights, averages = by_share.setdefault(share, ([], []))
+            weights.extend(layer)
+            averages.extend(average)
+    return [_AdamGroup(backend, *members, rate * share) for share, members in by_share.items()]
 
 
 class _Stepper:
@@ -113,7 +133,9 @@ def train(rows: Rows, encoder: Mlp, decoder: Mlp, output: OutputLayer, settings:
             return compare(decode(encode(batch[-1], averaged), averaged), batch[0])
 
         def permutation(size: int) -> Array:
-            return torch.argsort(backend.noise(size, 1, int(generator.integers(2**31)))[:, 0])
+            return torch.argsort(
+                ops_for(backend).noise(size, 1, int(generator.integers(2**31)))[:, 0]
+            )
 
         shuffled = permutation(len(rows))
         learned = shuffled[settings.n_held_out :]
@@ -126,15 +148,14 @@ def train(rows: Rows, encoder: Mlp, decoder: Mlp, output: OutputLayer, settings:
             total = sum(loss_of(*with_noisy(part), averaged=True) * len(part) for part in parts)
             return float(total) / len(judged)
 
-        layers = encode.layers + decode.layers
-        optimizer = _Adam(backend, layers, settings.learning_rate)
-        current, averages = [*chain(*layers)], [*chain(*encode.averages, *decode.averages)]
+        groups = _adam_groups(backend, [encode, decode], settings.learning_rate)
+        weights = [part for group in groups for part in group.weights]
         newest = min(1, settings.batch_size / min(len(learned), EPOCH_ROWS) / AVERAGED_EPOCHS)
 
         def step(*batch: Array) -> None:
-            optimizer.step(loss_of(*batch))
-            with torch.no_grad():
-                torch._foreach_lerp_(averages, current, newest)
+            gradients = iter(torch.autograd.grad(loss_of(*batch), weights))
+            for group in groups:
+                group.step(islice(gradients, len(group.weights)), newest)
 
         take_step = _Stepper(backend, step, settings.batch_size)
         losses = [judged_loss()]
@@ -155,8 +176,8 @@ def train(rows: Rows, encoder: Mlp, decoder: Mlp, output: OutputLayer, settings:
             has_progressed = loss < benchmark * (1 - PROGRESS) - NEGLIGIBLE_LOSS
             benchmark, stalled = (loss, 0) if has_progressed else (benchmark, stalled + 1)
             if stalled and stalled % max(1, settings.patience // 3) == 0:
-                for rate in optimizer.rates.values():
-                    rate /= 2
+                for group in groups:
+                    group.rate /= 2
     if stalled < settings.patience:
         warn(f"The autoencoder did not level off in {len(losses) - 1} epochs. Raise max_epochs.")
     return *best, losses
@@ -194,8 +215,8 @@ def _loss_function(backend: Backend, output_layer: OutputLayer) -> Callable[[Arr
         mean, scale = narrow(centering.mean), narrow(centering.scale)
         cross_entropy = functional.binary_cross_entropy_with_logits
         return lambda output, batch: cross_entropy(output, batch * scale + mean)
-    is_limited = abs(output_layer.limits) < math.inf
-    if not bool(is_limited.any()):
+    is_limited = abs(to_host(output_layer.limits)) < math.inf
+    if not is_limited.any():
         return functional.mse_loss
     floors, ceilings = narrow((output_layer.limits - centering.mean) / centering.scale)
     has_ceilings = bool(is_limited[1].any())

@@ -97,6 +97,7 @@ class FastICA(InvertibleReducer):
         iteration = Unmixer(white, self.fun, self.max_iter, self.tol)
         rotation, n_iter = iteration.solve(self.algorithm, self._start(len(whitening.matrix)))
         rotation = white.signed(whitening.by_variance(rotation) if self.whiten else rotation)
+        rotation = white.backend.asarray(rotation)
 
         length = math.sqrt(len(rows)) if self.whiten == "arbitrary-variance" else 1.0
         unmixing = rotation @ whitening.matrix / length
@@ -161,8 +162,11 @@ class IcaFit(Fit, kind="ica-fit"):
 
     @cached_property
     def _unmix(self) -> LinearMap:
-        total = ((self.centering.deviation / self.centering.scale) ** 2).sum()
-        deviation = (total / (self.mixing**2).sum()) ** 0.5  # about that of each source
+        columns = self.centering.on_host
+        total = ((columns.deviation / columns.scale) ** 2).sum()
+        deviation = (
+            total / float((self.mixing * self.mixing).sum())
+        ) ** 0.5  # about that of each source
         return LinearMap(self.centering, self.unmixing.T, deviation)
 
     def transform(self, rows: Rows) -> Array:

@@ -4,7 +4,9 @@ import math
 from collections.abc import Callable
 from typing import NamedTuple
 
-from ...backends import Array, Ops, ops_for
+import numpy as np
+
+from ...backends import Array, Ops, ops_for, to_host
 from ...data import Rows
 
 
@@ -16,7 +18,7 @@ def _logcosh(ops: Ops, sources: Array) -> Array:
 def _tanh(ops: Ops, sources: Array, summed: bool) -> tuple[Array, Array]:
     slopes = ops.tanh(sources)
     if summed:
-        return slopes, slopes.shape[1] - ops.backend.dots(slopes, slopes, 1)
+        return slopes, slopes.shape[1] - to_host(ops.backend.dots(slopes, slopes, 1))
     return slopes, 1 - slopes * slopes
 
 
@@ -27,7 +29,7 @@ def _bell(ops: Ops, sources: Array) -> Array:
 def _bell_derivatives(ops: Ops, sources: Array, summed: bool) -> tuple[Array, Array]:
     values = _bell(ops, sources)
     bends = (sources * sources - 1) * values
-    return -sources * values, bends.sum(axis=1) if summed else bends
+    return -sources * values, to_host(bends.sum(axis=1)) if summed else bends
 
 
 def _quartic(ops: Ops, sources: Array) -> Array:
@@ -36,52 +38,49 @@ def _quartic(ops: Ops, sources: Array) -> Array:
 
 def _cube(ops: Ops, sources: Array, summed: bool) -> tuple[Array, Array]:
     squares = sources * sources
-    return squares * sources, 3 * (squares.sum(axis=1) if summed else squares)
+    return squares * sources, 3 * (to_host(squares.sum(axis=1)) if summed else squares)
 
 
 class Contrast(NamedTuple):
     """G, its derivatives g and g', and its mean on a Gaussian.
 
-    The derivatives may overwrite the sources. On request, g' is summed over each source.
+    The derivatives may overwrite the sources. On request, g' is summed over each source, and
+    comes on the host. So do the directions that the sums are given, and the sums themselves.
     """
 
     value: Callable[[Ops, Array], Array]
     derivatives: Callable[[Ops, Array, bool], tuple[Array, Array]]
     gaussian_mean: float
 
-    def gradient_sums(self, directions: Array, white: Rows) -> Array:
+    def gradient_sums(self, directions: np.ndarray, white: Rows) -> np.ndarray:
         """Sum ``x g(w.x) - g'(w.x) w`` over white rows x, for each direction w."""
-        directions, product = white.backend.asarray(directions, white.dtype), white.backend.product
 
-        def sums(ops: Ops, rows: Array) -> Array:
-            slopes, bends = self.derivatives(ops, product(directions, rows.T), True)
-            return product(slopes, rows) - bends[:, None] * directions
+        def sums(ops: Ops, sources: Array, rows: Array) -> np.ndarray:
+            slopes, bends = self.derivatives(ops, sources, True)
+            return to_host(slopes @ rows) - bends[:, None] * directions
 
-        return _summed(sums, white, len(directions))
+        return _summed(sums, directions, white)
 
-    def curvature_sums(self, directions: Array, white: Rows) -> Array:
+    def curvature_sums(self, directions: np.ndarray, white: Rows) -> np.ndarray:
         """Sum ``g'(y_i) (y_j^2 - 1)``, which is zero for independent sources i and j.
 
         A last column has ``y_i g(y_i) - g'(y_i)``.
         """
-        xp, directions = white.backend.xp, white.backend.asarray(directions, white.dtype)
 
-        def sums(ops: Ops, rows: Array) -> Array:
-            sources = directions @ rows.T
+        def sums(ops: Ops, sources: Array, rows: Array) -> np.ndarray:
             slopes, bends = self.derivatives(ops, white.backend.copy(sources), False)
-            own = (sources * slopes - bends).sum(axis=1)[:, None]
-            return xp.concat([bends @ (sources * sources - 1).T, own], axis=1)
+            own = (sources * slopes - bends).sum(axis=1)
+            return np.c_[to_host(bends @ (sources * sources - 1).T), to_host(own)]
 
-        return _summed(sums, white, len(directions))
+        return _summed(sums, directions, white)
 
-    def value_sums(self, directions: Array, white: Rows) -> Array:
+    def value_sums(self, directions: np.ndarray, white: Rows) -> np.ndarray:
         """Sum G over each source, less its mean on a Gaussian."""
-        directions = white.backend.asarray(directions, white.dtype)
 
-        def sums(ops: Ops, rows: Array) -> Array:
-            return (self.value(ops, directions @ rows.T) - self.gaussian_mean).sum(axis=1)
+        def sums(ops: Ops, sources: Array, rows: Array) -> np.ndarray:
+            return to_host((self.value(ops, sources) - self.gaussian_mean).sum(axis=1))
 
-        return _summed(sums, white, len(directions))
+        return _summed(sums, directions, white)
 
 
 CONTRASTS = {
@@ -91,7 +90,13 @@ CONTRASTS = {
 }
 
 
-def _summed(sums: Callable[[Ops, Array], Array], white: Rows, n_sources: int) -> Array:
-    ops = ops_for(white.backend, "tanh", len(white), len(white) * n_sources)
-    tiles = white.backend.row_spans(len(white), 8 * n_sources)
-    return sum(white.backend.asarray(sums(ops, white.values[span]), "float64") for span in tiles)
+def _summed(
+    sums: Callable[[Ops, Array, Array], np.ndarray], directions: np.ndarray, white: Rows
+) -> np.ndarray:
+    """Add up in float64 a function of each tile's sources, a row for each, and of its rows."""
+    backend = white.backend
+    ops = ops_for(backend, "tanh", len(white), len(white) * len(directions))
+    sent = backend.asarray(directions, white.dtype)
+    tiles = (white.values[span] for span in backend.row_spans(len(white), 8 * len(directions)))
+    parts = np.array([sums(ops, sent @ rows.T, rows) for rows in tiles], np.float64)
+    return parts.sum(axis=0)

@@ -5,13 +5,15 @@ from collections.abc import Callable
 from functools import cached_property, partial
 from typing import Any, Self
 
-from ...backends import HOST, Array, Backend, backend_of, to_host
+import numpy as np
+
+from ...backends import HOST, Array, Backend, ops_for, to_host
 from ...data import DenseRows, Record, Rows, StreamedRows
 from ...data.blocks import Blocks
 from ...data.centered import CenteredRows, Centering
 from ...data.distinct import sort_keys
 from ...plan import Plan
-from ...primitives.eigen.orientation import axis_signs, deciding_rows
+from ...primitives.eigen.orientation import axis_signs, deciding_rows, signs_by_range
 from ...primitives.svd import full_rank_axes
 from ...primitives.tsqr import TsqrFactor
 
@@ -42,10 +44,11 @@ class Whitening(Record):
         here = self.to(rows.backend)
         return DenseRows(rows.backend, CenteredRows(rows, here.centering) @ here.matrix.T)
 
-    def by_variance(self, rotation: Array) -> Array:
+    def by_variance(self, rotation: np.ndarray) -> np.ndarray:
         """Order the sources by the variance that they explain."""
-        explained = ((rotation @ self.inverse) ** 2).sum(axis=1)
-        return rotation[backend_of(rotation).xp.argsort(-explained, stable=True)]
+        covariance = to_host(self.inverse @ self.inverse.T)
+        explained = (rotation @ covariance * rotation).sum(axis=1)
+        return rotation[np.argsort(-explained, stable=True)]
 
 
 class WhiteRows:
@@ -70,21 +73,33 @@ class WhiteRows:
             return DenseRows(self.backend, self.backend.asarray(self.cached.values, dtype))
         return self.cached
 
-    def map(self, function: Callable[[Rows], Array], is_rough: bool = False) -> list[Array]:
+    def map(self, function: Callable[[Rows], np.ndarray], is_rough: bool = False) -> list:
+        """Apply a function with a small result on the host to each part."""
         rows, whiten = self._rows, self._whiten
         if isinstance(rows, Blocks):
-            return rows.map(lambda part: to_host(function(whiten(part))))
+            return rows.map(lambda part: function(whiten(part)))
         held = self._narrow if is_rough else self.cached
         parts = [held] if held else map(whiten, map(rows.take, rows.chunks()))
         return list(map(function, parts))
 
-    def signed(self, rotation: Array) -> Array:
+    def signed(self, rotation: np.ndarray) -> np.ndarray:
         """Make the largest value of each source positive."""
-        backend, parts = self.backend, self.map(partial(_extreme_rows, rotation))
-        rows = DenseRows(backend, backend.xp.concat(parts))
-        return rotation * axis_signs(backend, rows @ rotation.T, partial(sort_keys, rows))[:, None]
+        ranges = np.array(self.map(partial(_source_ranges, rotation)))
+        signs = signs_by_range(ranges[:, 0].min(axis=0), ranges[:, 1].max(axis=0))
+        if signs is None:
+            rows = DenseRows(HOST, np.concatenate(self.map(partial(_extreme_rows, rotation))))
+            signs = axis_signs(HOST, rows @ rotation.T, partial(sort_keys, rows))
+        return rotation * signs[:, None]
 
 
-def _extreme_rows(rotation: Array, white: Rows) -> Array:
-    sources = white.inner(white.backend.asarray(rotation)).T
-    return white.dense(deciding_rows(white.backend, sources, partial(sort_keys, white)))
+def _sources(rotation: np.ndarray, white: Rows) -> Array:
+    return white.inner(white.backend.asarray(rotation)).T
+
+
+def _source_ranges(rotation: np.ndarray, white: Rows) -> np.ndarray:
+    return np.array(ops_for(white.backend).column_ranges(_sources(rotation, white)))
+
+
+def _extreme_rows(rotation: np.ndarray, white: Rows) -> np.ndarray:
+    sources = _sources(rotation, white)
+    return white.host(deciding_rows(white.backend, sources, partial(sort_keys, white)))

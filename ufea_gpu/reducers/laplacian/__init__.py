@@ -7,9 +7,10 @@ from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
+import numpy as np
 from scipy import sparse
 
-from ...backends import Array
+from ...backends import HOST, Array, Backend, to_host
 from ...data import Rows
 from ...data.parameters import check_count, check_flag, check_number, check_option
 from ...primitives import eigenpairs, knn_graph
@@ -124,7 +125,7 @@ class LaplacianEigenmaps(GraphReducer):
         if Landmarks.planned(self, "sparse", rows, k).counts:
             raise ValueError("Affinities lack the distances for landmarks. Pass n_landmarks=None.")
         weights = checked_affinities(rows, is_training=True)
-        weights = weights if self.self_loops else weights.select(weights.rows != weights.indices)
+        weights = weights if self.self_loops else weights.without_loops()
         weights, n_pieces = join_weakly(weights)
         warn_of_components(n_pieces, "weak links", "the affinities between them")
         axes, values = _laplacian_eigenpairs(weights, k, self.normalized)
@@ -172,10 +173,13 @@ def _laplacian_eigenpairs(weights: Graph, k: int, normalized: bool) -> tuple[Arr
 
 def _chance_level(outward: Graph, axes: Array) -> Array:
     """Find the size of a mean over neighbours whose coordinates are unrelated, for each axis."""
-    backend, shares = outward.backend, outward.data / outward.row_sums()[outward.rows]
-    squares = (axes - backend.by_columns(axes).mean(axis=0)) ** 2
+    backend = outward.backend
+    shares = outward.data / outward.row_sums()[outward.rows]
+    centered = axes - backend.column_means(axes)
+    squares = centered * centered
     ones = backend.full(len(axes), 1.0)
-    return (ones @ (outward.with_data(shares**2) @ squares) / (ones @ squares)) ** 0.5
+    by_chance = ones @ (outward.with_data(shares * shares) @ squares)
+    return backend.xp.sqrt(by_chance / (ones @ squares))
 
 
 class LaplacianFit(StandardizedFit, kind="laplacian-fit"):
@@ -186,13 +190,24 @@ class LaplacianFit(StandardizedFit, kind="laplacian-fit"):
     chance_level: Array = 0.0  # dividing by less would put new rows on a larger scale
 
     def transform(self, rows: Rows) -> Array:
+        """Place each row at its neighbours' weighted mean, over one minus the shrinkage."""
         if self.kernel is None:
-            return self._nystrom(checked_affinities(rows, is_training=False), 1e-12)
+            return self._by_affinities(checked_affinities(rows, is_training=False))
         links = self.neighborhood.links(rows)
-        least = self.chance_level + 0 * self.eigenvalues
-        least = rows.backend.xp.where(least > LEAST_DIVISOR, least, LEAST_DIVISOR)
-        placed = self._nystrom(self.kernel.weigh(links), least)
-        return self.bound(links, placed)
+        sums = self.kernel.weigh(links) @ self._extension
+        return self.bound(links, sums[:, :-1] / sums[:, -1:])
+
+    @cached_property
+    def _extension(self) -> Array:
+        """Where a row with only that vertex for a neighbour would lie; and a column of ones."""
+        backend, (size, count) = self.weights.backend, self.coordinates.shape
+        least = np.maximum(HOST.asarray(self.chance_level), LEAST_DIVISOR)
+        divisors = _away_from_zero(HOST, 1 - to_host(self._shrinkage), least)
+        extension = backend.full((size, count + 1), 1.0)
+        extension[:, :count] = (self.coordinates + self.offset) / backend.asarray(
+            divisors
+        ) - self.offset
+        return extension
 
     @cached_property
     def _shrinkage(self) -> Array:
@@ -202,13 +217,16 @@ class LaplacianFit(StandardizedFit, kind="laplacian-fit"):
         squares = self.coordinates**2
         return self.eigenvalues * squares.sum(axis=0) / (self.weights.row_sums() @ squares)
 
-    def _nystrom(self, weights: Graph, least_divisor: Array) -> Array:
-        """Place each row at its neighbours' weighted mean, over one minus the shrinkage."""
-        xp, totals, divisors = weights.backend.xp, weights.row_sums(), 1 - self._shrinkage
-        safe_totals = xp.where(totals > 0, totals, math.inf)[:, None]
-        if self.kernel is None and not self.normalized:  # given affinities hold the true degree
-            divisors = 1 - self.eigenvalues / safe_totals
-        floored = xp.where(abs(divisors) > least_divisor, divisors, least_divisor)
+    def _by_affinities(self, weights: Graph) -> Array:
+        backend, totals = weights.backend, weights.row_sums()
+        safe_totals = backend.xp.where(totals > 0, totals, math.inf)[:, None]
+        # Without normalising, a new row's own degree takes the place of the typical one.
+        divisors = 1 - (self.eigenvalues if self.normalized else self.eigenvalues / safe_totals)
         means = weights @ self.coordinates / safe_totals
         means += self.offset * (totals > 0)[:, None]
-        return means / xp.copysign(floored, divisors) - self.offset
+        return means / _away_from_zero(backend, divisors, 1e-12) - self.offset
+
+
+def _away_from_zero(backend: Backend, divisors: Array, least: Array | float) -> Array:
+    xp = backend.xp
+    return xp.copysign(xp.where(abs(divisors) > least, divisors, least), divisors)

@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 from scipy.sparse import csgraph
 
-from ...backends import Csr, spans, to_host
+from ...backends import Csr, ops_for, spans, to_host
 from ...data import Record, Rows, SparseRows
 from ...primitives.graph import Graph
 from ...primitives.pairwise import Pairwise, check_not_negative, check_symmetric
@@ -26,7 +26,8 @@ class HeatKernel(Record, kind="heat-kernel"):
 
     @classmethod
     def fit(cls, graph: Graph, width: float, is_auto: bool) -> Self:
-        heaviest = float(cls(width, 0.0).weigh(graph).data.max()) if width else 0.0
+        shortest = float(graph.data.min()) / width if width else math.inf
+        heaviest = math.exp(-0.5 * shortest * shortest)
         floor = (LIGHTEST_IF_AUTO if is_auto else LIGHTEST) * heaviest
         if not floor > 1e-300:
             raise ValueError(
@@ -38,8 +39,9 @@ class HeatKernel(Record, kind="heat-kernel"):
 
     def weigh(self, graph: Graph) -> Graph:
         xp = graph.backend.xp
-        weights = xp.exp(-0.5 * (graph.data / (self.width or math.inf)) ** 2)
-        return graph.with_data(xp.where(weights > self.floor, weights, self.floor))
+        exponents = graph.data / (self.width or math.inf)
+        ops_for(graph.backend).scaled_square(exponents[None], -0.5)
+        return graph.with_data(graph.backend.at_least(xp.exp(exponents), self.floor))
 
 
 def silverman_width(distances: Pairwise) -> float:

@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...backends import Array, Backend, Csr, spans, to_host
-from ...data import Rows, safe_unit
+from ...backends import Array, Backend, Csr, ops_for, spans, to_host
+from ...data import DenseRows, Rows, safe_unit
 from ...primitives.pairwise import Euclidean
 from ...progress import stage
 
@@ -74,11 +74,15 @@ class Patches:
     @stage("local problems")
     def reconstruction_weights(self, reg: float, has_exact_lengths: bool = True) -> Csr:
         """Find the weights, summing to 1, with which each centre's neighbours best rebuild it."""
-        is_quicker = has_exact_lengths and self.backend.plan.patches_from_table(*self._rows.shape)
-        by_cosines, weights = (
-            is_quicker and reg >= LEAST_MASKING_RIDGE,
-            self.backend.empty(self.graph.nnz),
-        )
+        backend, ridge = self.backend, max(reg, VARIANCE_RTOL)
+        if type(self._rows) is type(self._centers) is DenseRows:
+            tables = self._centers.values, self._rows.values
+            weights = ops_for(backend).reconstruction_weights(self.graph, *tables, ridge)
+            if weights is not None:
+                return self.graph.with_data(weights)
+        is_quicker = has_exact_lengths and backend.plan.patches_from_table(*self._rows.shape)
+        by_cosines = is_quicker and reg >= LEAST_MASKING_RIDGE
+        weights = backend.empty(self.graph.nnz)
         for batch in self._batches(self._grams_by_cosines if by_cosines else self._grams):
             weights[batch.edges] = _weights(self.backend, batch.grams, reg)
         return self.graph.with_data(weights)

@@ -8,7 +8,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, Self
 
-from ...backends import Array
+from ...backends import Array, ops_for
 from ...data import Rows
 from ...data.blocks import Blocks
 from ...data.parameters import check_count, check_flag, check_number, check_option
@@ -99,7 +99,10 @@ class MDS(DistanceReducer):
 
     stress_ = Fitted("stress")
     n_iter_ = Fitted("n_iter")
-    _work = "stress"
+
+    @property
+    def _work(self) -> str:
+        return "stress" if self.metric_mds else "ordinal stress"
 
     @property
     def _allows_nan(self) -> bool:
@@ -260,7 +263,7 @@ class MDS(DistanceReducer):
     def _with_stress_of_all_rows(self, fit: MdsFit, distances: Pairwise) -> MdsFit:
         """After a fit on landmarks, estimate ``stress_`` from the pairs of a random sample."""
         backend, n_rows, unit = distances.backend, len(fit.embedding), fit.unit
-        shuffled = backend.xp.argsort(backend.noise(n_rows, 1)[:, 0])
+        shuffled = backend.xp.argsort(ops_for(backend).noise(n_rows, 1)[:, 0])
         sample = shuffled[: backend.plan.stress_sample_rows]
         stress = self._stress(distances.take(sample, sample) / unit, fit.n_components, self.weights)
         stress = stress if self.metric_mds else OrdinalStress(stress)

@@ -43,7 +43,7 @@ class MdsFit(Fit, kind="mds-fit"):
         if self.landmarks is not None:
             with stage("other rows"):
                 embedding = self.transform_all(rows)
-        backend, center = rows.backend, embedding.mean(axis=0)
+        backend, center = rows.backend, rows.backend.column_means(embedding)
         points, embedding = self.points - center / self.unit, embedding - center
         if self.monotone is not None:
             scatter = to_host((embedding / self.unit).T @ (embedding / self.unit))
@@ -66,5 +66,5 @@ class MdsFit(Fit, kind="mds-fit"):
         # Each step of a descent has a fixed cost, which tall tiles share out.
         width = max(distances.shape[1], self.n_components**2)
         for span in spans(len(rows), max(16, backend.plan.tile_entries // width)):
-            placed[span] = self.placer.place(ops, distances.whole_rows(span), rows.numbers[span])
+            placed[span] = self.placer.place(ops, distances.whole_rows(span), rows.take(span))
         return placed * self.unit

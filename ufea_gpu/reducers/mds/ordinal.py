@@ -43,7 +43,7 @@ class OrdinalStress(Stress):
     With a ``metric_share``, the disparities are that far toward the dissimilarities themselves.
     """
 
-    is_metric = is_one_pass = False
+    is_metric = False
 
     def __init__(self, metric: Stress, metric_share: float = 0.0) -> None:
         self.backend = backend = metric.backend
@@ -59,23 +59,16 @@ class OrdinalStress(Stress):
         xp, distances = self.backend.xp, self._distances(points)
         errors = self._disparities(distances)
         xp.subtract(distances, errors, out=errors)
-        spread = self._dot(distances, distances)
+        spread = self._dot(distances, distances) or math.nan  # if all the points coincide
         share = self._dot(errors, errors if self._ranked is None else distances) / spread
-
-        def to_strengths(span: slice) -> None:  # points that coincide push in no direction
-            errors[span] /= xp.where(distances[span] > 0, distances[span], math.inf)
-            errors[span] -= share
-            if self._weights is not None:
-                errors[span] *= self._weights[span]
-
-        self.backend.map_rows(to_strengths, len(errors), 16)
+        self.ops.ordinal_strengths(errors, distances, self._weights, share)
         gradient = self.ops.pair_gradient(points, self._pairs, errors)
         return share * self.total, gradient * (2 * self.total / spread)
 
     def spread(self, points: Array) -> float:
         """Sum the weighted squared distances over pairs."""
         distances = self._distances(points)
-        return float(self._dot(distances, distances))
+        return self._dot(distances, distances)
 
     def centered_with_map(self, points: Array) -> tuple[Array, MonotoneMap]:
         """Fix the scale, and find the targets at which each point's metric stress is stationary.
@@ -104,7 +97,7 @@ class OrdinalStress(Stress):
         """Give the value that the order alone accounts for."""
         distances = self._distances(points)
         errors = distances - self._isotonic(distances)
-        return float(self._dot(errors, errors) / self._dot(distances, distances)) * self.total
+        return self._dot(errors, errors) / self._dot(distances, distances) * self.total
 
     def _disparities(self, distances: Array) -> Array:
         disparities = self._isotonic(distances)
@@ -117,9 +110,9 @@ class OrdinalStress(Stress):
         longest_run = max((ties.longest for ties in self._ties), default=1)
         return self.ops.isotonic(distances, self._weights, longest_run)
 
-    def _dot(self, first: Array, second: Array) -> Array:
+    def _dot(self, first: Array, second: Array) -> float:
         weighted = second if self._weights is None else second * self._weights
-        return self.backend.dots(first[None], weighted[None], 1)[0]
+        return float(self.backend.dots(first[None], weighted[None], 1)[0])
 
     def _distances(self, points: Array) -> Array:
         """Measure the pairs, and put those whose dissimilarities tie in order of distance."""
@@ -137,7 +130,7 @@ def _ranked_pairs(metric: Stress) -> tuple[Array, Array | None, Array]:
     if metric.weights is not None:
         weights, metric.weights = _lower_triangle(backend, metric.weights), None
         targets[weights <= 0] = np.inf
-    pairs = xp.argsort(targets, stable=False)[: int(xp.count_nonzero(xp.isfinite(targets)))]
+    pairs = xp.argsort(targets, stable=False)[: int(backend.count(xp.isfinite(targets)))]
     targets = targets[pairs]
     weights = None if weights is None else weights[pairs]
 
@@ -156,7 +149,7 @@ def _tied_runs(backend: Backend, ranked: Array) -> list[Ties]:
     places = xp.nonzero(~(is_new[:-1] & is_new[1:]))[0]
     if not len(places):
         return []
-    groups = xp.cumulative_sum(backend.asarray(is_new[places], "int64"))
+    groups = backend.running_count(is_new[places])
     marks = backend.asarray(np.array([span.start for span in backend.row_spans(len(places), 16)]))
     cuts = np.unique(to_host(xp.searchsorted(groups, groups[marks]))).tolist()
     runs = [slice(*ends) for ends in pairwise([*cuts, len(places)])]

@@ -87,7 +87,7 @@ def _complete_distances(stress: Stress) -> Pairwise:
     if isinstance(stress, PackedStress):
         return stress.distances
     backend, xp, size = stress.backend, stress.backend.xp, len(stress.targets)
-    if stress.weights is None or int(xp.count_nonzero(stress.weights)) == size * (size - 1):
+    if stress.weights is None or int(backend.count(stress.weights != 0)) == size * (size - 1):
         return Table(DenseRows(backend, stress.targets), symmetric=True)
     known = xp.where(stress.weights > 0, stress.targets, math.inf)
     distances = Table(DenseRows(backend, known), symmetric=True, of_distances=True)

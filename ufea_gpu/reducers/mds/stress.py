@@ -14,7 +14,7 @@ PANELS = 32
 def pair_weights(backend: Backend, targets: Array, sammon: bool, given: Array = None) -> Array:
     """Weigh each pair, or return None if all weigh 1. Missing targets become 0 and weigh 0."""
     xp = backend.xp
-    if given is None and not sammon and not bool(xp.isnan(targets.max())):
+    if given is None and not sammon and not math.isnan(float(targets.max())):
         return None
     weights = xp.ones_like(targets) if given is None else given
     for span in backend.row_spans(*targets.shape):
@@ -32,11 +32,10 @@ class Stress:
     """``sum w (|y_i - y_j| - target)^2`` over pairs, as a function of the points y."""
 
     is_metric, metric_share = True, 0.0
-    is_one_pass = True  # whether it is computed with no waiting, and no large temporary array
 
     def __init__(self, distances: Pairwise, n_axes: int, dtype: str, weights: Any = None) -> None:
         """Store the targets in a type, with weights that are None, "sammon" or a ``Pairwise``."""
-        backend, xp, size = distances.backend, distances.backend.xp, distances.shape[0]
+        backend, size = distances.backend, distances.shape[0]
         self.backend, self.targets = backend, distances.dense(dtype, dtype)
         given = weights.dense(dtype) if isinstance(weights, Pairwise) else None
         self.weights = pair_weights(backend, self.targets, weights == "sammon", given)
@@ -45,7 +44,7 @@ class Stress:
         if self.weights is not None:
             self.weights[backend.arange(0, size), backend.arange(0, size)] = 0.0
             for span in backend.row_spans(size, size):
-                self.row_weights[span] = xp.sum(self.weights[span], axis=1, dtype=xp.float64)
+                self.row_weights[span] = backend.asarray(self.weights[span], "float64").sum(axis=1)
         self.total = float(self(backend.full((size, 1), 0.0))[0])  # of the squared targets
 
     def __call__(self, points: Array) -> tuple[Array, Array]:
@@ -67,13 +66,11 @@ class Stress:
 
     def centered_with_map(self, points: Array) -> tuple[Array, Any]:
         """Centre a solution, and give the monotone map to its disparities, if there is one."""
-        return points - points.mean(axis=0), None
+        return points - self.backend.column_means(points), None
 
 
 class PackedStress(Stress):
     """Unweighted stress on a float32 lower triangle, for when the whole matrix does not fit."""
-
-    is_one_pass = False
 
     def __init__(self, distances: Pairwise, n_axes: int) -> None:
         backend, size = distances.backend, distances.shape[0]

@@ -10,7 +10,7 @@ from typing import Any, Self
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from ...backends import HOST, Array
+from ...backends import HOST, Array, backend_of, to_host
 from ...data import Rows
 from ...data.blocks import Blocks
 from ...data.centered import LinearMap
@@ -171,7 +171,7 @@ class PcaFit(Fit, kind="pca-fit"):
     @cached_property
     def unit(self) -> float:
         """What turns the scaled rows' units into those of the results."""
-        return 1.0 if self.standardize else float(self.axes.centering.scale[0])
+        return 1.0 if self.standardize else float(self.axes.centering.on_host.scale[0])
 
     @property
     def components(self) -> Array:
@@ -199,12 +199,13 @@ class PcaFit(Fit, kind="pca-fit"):
 
     @cached_property
     def _factors(self) -> Array:
-        variances = self.gaussian.variances
-        return variances**-0.5 if self.whiten else variances * 0 + self.unit
+        deviations = np.sqrt(to_host(self.gaussian.variances))
+        factors = 1 / deviations if self.whiten else np.full(len(deviations), self.unit)
+        return backend_of(self.components).asarray(factors)
 
     @cached_property
     def _projection(self) -> LinearMap:
-        deviations = self.gaussian.variances**0.5 * self._factors
+        deviations = np.sqrt(to_host(self.gaussian.variances)) * to_host(self._factors)
         return LinearMap(self.axes.centering, self.components.T * self._factors, deviations)
 
     def transform(self, rows: Rows) -> Array:

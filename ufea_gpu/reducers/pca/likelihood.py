@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from ...backends import HOST, Array
+from ...backends import HOST, Array, backend_of, to_host
 from ...data import Record, Rows
 from ...data.centered import CenteredRows
 from ...primitives.svd import PrincipalAxes
@@ -25,13 +25,14 @@ class PrincipalGaussian(Record, kind="principal-gaussian"):
     @classmethod
     def fit(cls, axes: PrincipalAxes, count: int, rows: Rows | TsqrFactor) -> Self:
         """Keep ``count`` axes. As in scikit-learn, the noise is the other axes' mean variance."""
-        squares, degrees = axes.singular_values[:count] ** 2, len(rows) - 1
+        squares, degrees = to_host(axes.singular_values[:count]) ** 2, len(rows) - 1
         left_out = max(axes.total_squares - float(squares.sum()), 0)
         n_left_out = min(rows.shape) - count
         noise = float(left_out / n_left_out / degrees) if n_left_out else 0.0
         rounding = max(1e-13, float(np.finfo(rows.dtype).eps)) * axes.total_squares
         lacks_noise = count < rows.shape[1] and not (noise and left_out > rounding)
-        return cls(squares / degrees, noise, lacks_noise or axes.rank < count)
+        variances = backend_of(axes.components).asarray(squares / degrees)
+        return cls(variances, noise, lacks_noise or axes.rank < count)
 
     def covariance(self, axes: PrincipalAxes) -> np.ndarray:
         scale = axes.centering.scale

@@ -1,0 +1,25 @@
+"""The ops that backends tune, in portable array code: the contract and oracle of each version."""
+
+from .arrays import ArrayOps, ColumnMoments
+from .eigen import EigenOps, Recurrence
+from .neighbors import Candidates, Certified, NeighborOps
+from .paths import PathOps
+from .placement import Descent, Placed, PlacementOps
+from .stress import LONGEST_INSERTION, Pair, StressOps, Ties
+
+__all__ = [
+    "LONGEST_INSERTION",
+    "Candidates",
+    "Certified",
+    "ColumnMoments",
+    "Descent",
+    "Ops",
+    "Pair",
+    "Placed",
+    "Recurrence",
+    "Ties",
+]
+
+
+class Ops(NeighborOps, PathOps, EigenOps, PlacementOps, StressOps, ArrayOps):
+    """The inner loops of the algorithms. Arrays are on the backend, and float64 unless stated."""

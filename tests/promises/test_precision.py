@@ -1,5 +1,7 @@
 """float32 rows give float32 n x n matrices, unless that is not accurate enough."""
 
+import sys
+
 import numpy as np
 import pytest
 from scipy.spatial.distance import cdist
@@ -49,6 +51,23 @@ def test_an_axis_below_the_rounding_of_float32_is_solved_in_float64(backend, sto
     assert stored == ["float32", "float64"]
     centered = X - X.mean(axis=0, dtype="float64")
     assert angle(Y.astype("float64"), centered) < 1e-4
+
+
+def test_float64_goes_on_from_a_float32_solution_that_falls_short(backend, monkeypatch):
+    types, multiply = [], PackedSymmetric.__matmul__
+
+    def noted(operator, block):
+        types.append(operator.dtype)
+        return multiply(operator, block)
+
+    monkeypatch.setattr(PackedSymmetric, "__matmul__", noted)
+    monkeypatch.setattr(sys.modules["ufea_gpu.primitives.eigen.solve"], "FLOAT32_ANGLE", 0.0)
+    X = gauss(SIZE, 30).astype("float32")
+    afresh = embed("kernel-pca", X.astype("float64"), backend, 6)
+    n_afresh = len(types)
+    types.clear()
+    assert angle(embed("kernel-pca", X, backend, 6).astype("float64"), afresh) < 1e-6
+    assert 0 < types.count("float64") <= n_afresh / 2
 
 
 def test_repeated_eigenvalues_are_settled_as_in_float64(backend):

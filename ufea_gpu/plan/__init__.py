@@ -260,6 +260,14 @@ class Plan(Thresholds):
             return "dense"
         return "chebyshev" if sparse_bottom else "krylov"
 
+    def tries_davidson(self, size: int, width: int, n_blocks: int, n_steps: float) -> bool:
+        """Say if the dense work on a basis of so many blocks costs less than a filter's steps."""
+        if size < max(self.davidson_from_size, 2 * n_blocks * width):
+            return False
+        if self.on_gpu:
+            return width <= self.gpu_davidson_width
+        return width <= self.davidson_width and n_steps >= self.davidson_from_steps
+
     def lanczos_widths(self, n_tracked: int, size: int) -> list[int]:
         """List the block widths to try. Narrow ones need less work, wide ones fewer launches."""
         return (

@@ -12,7 +12,7 @@ from .kernel_ops import KernelOps, or_portable
 from .launch import PACK_BYTES, THREADS, threads_to_loop
 from .triangle import TrianglePass
 
-CAPTURED_STEPS = 4  # in one graph, which is launched faster than they run
+CAPTURED_STEPS = 2  # in one graph, which is launched faster than they run
 
 
 class CudaEigenOps(KernelOps):

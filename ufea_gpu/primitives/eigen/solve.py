@@ -30,7 +30,7 @@ class Eigenpairs(NamedTuple):
     residuals: Array
     """The length of ``A @ vector - value * vector`` for each pair."""
     solver: str
-    """Which ran: "dense", "krylov", "chebyshev" or "shift-invert"."""
+    """Which ran: "dense", "krylov", "davidson", "chebyshev" or "shift-invert"."""
     norm: float
     """An estimate of the operator's norm, which sets the size of rounding errors."""
 

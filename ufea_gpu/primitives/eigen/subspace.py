@@ -2,26 +2,30 @@
 
 Each round amplifies the bottom with a Chebyshev polynomial, which needs only sparse products.
 Thin manifolds have gaps too small for that but factorise cheaply, so the iteration changes to
-the inverse as soon as the products still needed would cost more than the factors.
+the inverse as soon as the products still needed would cost more than the factors. Where it would be
+long on a large ``B.T @ B``, it first tries Davidson's method, which mostly leaves nothing to do.
 """
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
+from functools import cached_property
 from itertools import count
 
 import numpy as np
 from scipy.linalg import eigh_tridiagonal
 
-from ...backends import Array, Backend, ops_for, to_host
+from ...backends import Array, ops_for, to_host
 from ...progress import tracked
 from ..operators import Operator
+from .davidson import MAX_BLOCKS, davidson, davidson_bytes
 from .factorization import factorization_seconds, shifted_inverse
-from .problem import ANGLE, EPS, Approximation, Problem
+from .orthonormal import orthonormalized
+from .preconditioner import USUAL_ROUNDS, FactorPolynomial
+from .problem import ANGLE, Approximation, Problem
 
 GROWTH = math.log(1e8)  # the most that one round may amplify a direction
 MAX_DEGREE = 2000
 BOUND_STEPS = 20
-GRAM_PASSES = 4
 STALLED = 0.3  # a polynomial that grows by less than this gains under 5% a round
 MAX_GUESSED_ROUNDS = 250  # a shift that was guessed may lie far below the spectrum
 
@@ -33,38 +37,45 @@ class SubspaceIteration:
     """
 
     def __init__(self, problem: Problem, max_seconds: float) -> None:
-        self.problem, self.operator, self._max_seconds = problem, problem.operator, max_seconds
-        self.name, self._nnz = "chebyshev", sum(factor.nnz for factor in self.operator.factors)
+        self.problem = problem
+        self.operator = problem.operator
+        self.name = "chebyshev"
+        self._max_seconds = max_seconds
+        self._nnz = sum(factor.nnz for factor in self.operator.factors)
         self._width = -(-(problem.k + max(5, problem.k // 2)) // 8) * 8  # whole vector registers
 
     def __iter__(self) -> Iterator[Approximation]:
         problem, operator, backend = self.problem, self.operator, self.problem.backend
         upper = problem.norm = max(problem.norm, _upper_bound(operator))
-        # Measuring the graph for a closer estimate can wait until this one is passed.
-        affordable = backend.plan.factorization_seconds(operator.factors[0].nnz, 0, 0)
-        is_measured = False
         inverse: Callable[[np.ndarray], np.ndarray] | None = None
-        found, max_needed = self._extract(problem.start(self._width)), 0.0
+        can_factorize = True
+        can_precondition = len(operator.factors) == 2
+        max_needed = 0.0
+        found = self._extract(problem.start(self._width))
         for round_number in tracked(count()):
             yield found
             if found.values[-1] > upper:  # the estimate was low, so the top was amplified
                 upper = _with_margin(found.values[-1], found.residuals[-1], operator.lower_bound)
             cut = self._cut(found.values, upper)
             needed = self._degree_needed(found, cut, upper)
-            seconds = backend.plan.chebyshev_seconds(needed, self._nnz * self._width)
-            if not is_measured and seconds > min(affordable, self._max_seconds):
-                affordable, is_measured = factorization_seconds(operator, self._width), True
-            if inverse is None and min(seconds, affordable) > self._max_seconds:
+            way = self._quickest(needed, can_factorize)
+            if inverse is None and way == "neither":
                 return
-            if inverse is None and seconds > affordable:
+            if way == "factors":
                 null = None if problem.deflation is None else to_host(problem.deflation)
-                inverse, affordable = shifted_inverse(operator, problem.norm, null), np.inf
+                inverse = shifted_inverse(operator, problem.norm, null)
+                can_factorize = False
             if round_number == MAX_GUESSED_ROUNDS and not operator.semidefinite:
-                inverse, self.name = None, "chebyshev"
+                inverse = None
+
             if inverse is not None:
                 self.name = "shift-invert"
                 block = backend.asarray(inverse(to_host(found.vectors)))
+            elif can_precondition and self._repays_davidson(needed):
+                can_precondition = False
+                block = yield from self._by_davidson(found.vectors, upper)
             else:
+                self.name = "chebyshev"
                 max_needed = max(needed, max_needed)
                 if MAX_DEGREE * _rate(found.values[0], cut, upper) < STALLED:
                     # One repeated eigenvalue fills the block, so filter out what lies above it.
@@ -73,6 +84,47 @@ class SubspaceIteration:
                 degree = math.ceil(min(max(needed, 4), safe, MAX_DEGREE))
                 block = self._filter(found.vectors, cut, upper, degree, max_needed)
             found = self._extract(block)
+
+    def _repays_davidson(self, n_steps: float) -> bool:
+        backend, size = self.problem.backend, self.operator.size
+        is_quicker = backend.plan.tries_davidson(size, self._width, MAX_BLOCKS, n_steps)
+        return is_quicker and backend.has_room(davidson_bytes(size, self._width))
+
+    def _by_davidson(self, start: Array, upper: float) -> Generator[Approximation, None, Array]:
+        """Iterate while Davidson's method is the quickest way, and return its last vectors."""
+        polynomial = FactorPolynomial(self.operator, math.sqrt(upper))
+        if not polynomial.converges():
+            return start
+
+        def precondition(residuals: Array, values: np.ndarray) -> Array:
+            return polynomial(residuals, polynomial.degree_for(values[-1]))
+
+        self.name = "davidson"
+        vectors = start
+        for found in davidson(self.problem, start, precondition):
+            yield found
+            vectors = found.vectors
+            n_steps = USUAL_ROUNDS * polynomial.degree_for(found.values[-1])
+            if self._quickest(n_steps) != "products":
+                break
+        return vectors
+
+    def _quickest(self, n_steps: float, can_factorize: bool = True) -> str:
+        """Choose between so many steps of "products" and "factors"; "neither" if both are slow."""
+        plan = self.problem.backend.plan
+        seconds = plan.chebyshev_seconds(n_steps, self._nnz * self._width)
+        # Measuring the graph for a closer estimate can wait until this one is passed.
+        at_least = plan.factorization_seconds(self.operator.factors[0].nnz, 0, 0)
+        if seconds <= min(at_least, self._max_seconds):
+            return "products"
+        by_factors = self._factorization_seconds if can_factorize else math.inf
+        if min(seconds, by_factors) > self._max_seconds:
+            return "neither"
+        return "factors" if seconds > by_factors else "products"
+
+    @cached_property
+    def _factorization_seconds(self) -> float:
+        return factorization_seconds(self.operator, self._width)
 
     def _filter(self, block: Array, low: float, high: float, degree: int, n_steps: float) -> Array:
         """Apply the Chebyshev polynomial that stays within 1 from low to high, and soars below."""
@@ -85,7 +137,7 @@ class SubspaceIteration:
         """Find the best eigenpairs within a block's span, by the Rayleigh-Ritz method."""
         problem = self.problem
         # Projected twice, since the deflation vector may have grown to dwarf the rest.
-        basis = problem.project(_orthonormal(problem.backend, problem.project(block)))
+        basis = problem.project(orthonormalized(problem.backend, problem.project(block)))
         images = problem.apply(basis)
         values, rotation = problem.decompose(basis.T @ images)
         vectors = basis @ rotation
@@ -104,23 +156,6 @@ class SubspaceIteration:
         gains = np.log(4 * np.clip(shortfalls, 1, 1 / ANGLE["float64"]))
         rates = [_rate(value, cut, upper) for value in found.values[:k]]
         return float(np.max(gains / rates))
-
-
-def _orthonormal(backend: Backend, block: Array) -> Array:
-    """Orthonormalise columns through their Gram matrix (Stathopoulos and Wu, 2002).
-
-    A pass leaves an error of rounding times that matrix's condition, so it is mostly done twice.
-    """
-    for _ in range(GRAM_PASSES):
-        gram = to_host(block.T @ block)
-        if not np.isfinite(scale := gram.diagonal() ** -0.5).all() or not np.isfinite(gram).all():
-            break
-        values, vectors = np.linalg.eigh(gram * scale * scale[:, None])
-        floored = np.maximum(values, EPS * values[-1])
-        block = block @ backend.asarray(scale[:, None] * vectors / np.sqrt(floored))
-        if values[0] > 0.1 * values[-1]:
-            return block
-    return backend.xp.linalg.qr(block)[0]  # which also completes columns that are dependent
 
 
 def _rate(value: float, cut: float, upper: float) -> float:

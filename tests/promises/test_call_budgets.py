@@ -1,0 +1,140 @@
+"""How many calls the host makes for a GPU, and how many programs CuPy compiles for them.
+
+Each call or launch costs the host some 40 microseconds, and each program about 0.1 s. The linear
+methods fit all of MNIST. The emulator is too slow for that many pairs, so the others fit a
+thirty-second of it under thresholds that are lowered alike: they take the same route, with as many
+panels and bands.
+"""
+
+import numpy as np
+import pytest
+from scipy.linalg import subspace_angles
+from sklearn.base import clone
+
+from ufea_gpu import (
+    MDS,
+    PCA,
+    Autoencoder,
+    FastICA,
+    Isomap,
+    KernelPCA,
+    LaplacianEigenmaps,
+    LocallyLinearEmbedding,
+    Plan,
+)
+from ufea_gpu.backends.base import LONGEST_SUM
+from ufea_gpu.backends.cuda import half_tiles
+from ufea_gpu.backends.cuda.launch import USUAL_INSTANCES
+
+pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+
+SCALE = 32
+N_ROWS = 70_000 // SCALE
+USUAL = Plan()
+AS_IF_LARGE = Plan(
+    gpu_narrow_from_size=USUAL.gpu_narrow_from_size / SCALE,
+    davidson_from_size=USUAL.davidson_from_size / SCALE,
+    float32_from_flops=USUAL.float32_from_flops / SCALE,
+    cpu_tile_entries=USUAL.cpu_tile_entries // SCALE,
+    factorization_cost=1e9,  # since at that size it would take minutes
+)
+REDUCERS = {
+    "laplacian": LaplacianEigenmaps(10, n_neighbors=10),
+    "pca": PCA(50),
+    "ica": FastICA(50),
+    "kernel-pca": KernelPCA(20, kernel="rbf"),
+    "isomap": Isomap(2, n_neighbors=10),
+    "lle": LocallyLinearEmbedding(10, n_neighbors=10),
+    "mds": MDS(2),
+}
+# The calls of a fit, those for one new row, and a kernel that only large input launches.
+BUDGETS = {
+    "laplacian": (500, 40, "pair_tiles<FILTER>"),
+    "kernel-pca": (500, 40, "pair_tiles<EXPM1>"),
+    "isomap": (1000, 40, "triangle_pass<float, Product>"),
+    "lle": (1000, 40, "pair_tiles<FILTER>"),
+    "mds": (1000, 100, "triangle_pass<float, Stress>"),
+}
+on_both_libraries = pytest.mark.parametrize("library", ["cupy", "torch"])
+
+
+@pytest.fixture(scope="module")
+def images(data_dir):
+    with np.load(data_dir / "mnist.npz") as mnist:
+        return np.r_[mnist["X_train"], mnist["X_test"]].astype(np.float32) / 255
+
+
+@pytest.fixture
+def thumbnails(images, monkeypatch):
+    """Some images at 11 x 11 pixels, for as many bands of rows as all of MNIST has."""
+    monkeypatch.setattr(half_tiles, "BAND", half_tiles.BAND // SCALE)
+    cropped = images[:N_ROWS].reshape(-1, 28, 28)[:, 3:25, 3:25]
+    return cropped.reshape(-1, 11, 2, 11, 2).mean(axis=(2, 4)).reshape(N_ROWS, -1)
+
+
+def on_gpu(model, library, plan=USUAL):
+    return clone(model).set_params(backend=library, device="cuda", plan=plan, random_state=0)
+
+
+def calls(machine):
+    return machine.array_calls + machine.launches
+
+
+def calls_for_one_row(model, row, machine):
+    model.transform(row)  # the first sends the model's state
+    machine.reset()
+    model.transform(row)
+    return calls(machine)
+
+
+@on_both_libraries
+@pytest.mark.parametrize(("name", "in_fit"), [("pca", 100), ("ica", 1000)])
+def test_a_linear_method(stand_in, images, library, name, in_fit):
+    model = on_gpu(REDUCERS[name], library)
+    model.fit_transform(images)
+    assert calls(stand_in) <= in_fit
+    assert 0 < stand_in.longest_float32_sum <= LONGEST_SUM
+    assert calls_for_one_row(model, images[:1], stand_in) <= 6
+
+
+@on_both_libraries
+@pytest.mark.parametrize("name", BUDGETS)
+def test_a_method_on_pairs(stand_in, thumbnails, library, name):
+    in_fit, in_transform, kernel = BUDGETS[name]
+    model = on_gpu(REDUCERS[name], library, AS_IF_LARGE)
+    model.fit_transform(thumbnails[1:])
+    assert calls(stand_in) <= in_fit
+    assert kernel in {launch.instance for launch in stand_in.launched}
+    assert stand_in.longest_float32_sum <= LONGEST_SUM
+    assert calls_for_one_row(model, thumbnails[:1], stand_in) <= in_transform
+
+
+@on_both_libraries
+def test_the_autoencoder(stand_in, thumbnails, library):
+    model = on_gpu(Autoencoder(32, max_epochs=1), library).fit(thumbnails[:300])
+    assert calls_for_one_row(model, thumbnails[:1], stand_in) <= 40
+
+
+def test_float32_axes_of_all_the_images_are_those_of_float64(stand_in, images):
+    narrow = on_gpu(PCA(50), "cupy").fit(images)
+    vectors = np.linalg.eigh(np.cov(images, rowvar=False, dtype=np.float64))[1]
+    assert subspace_angles(narrow.components_.T, vectors[:, -50:]).max() < 1e-4
+
+
+def test_the_programs_that_a_new_user_of_cupy_waits_for(stand_in, thumbnails):
+    """They include the product's own kernels. The stand-in refuses any that takes seconds."""
+    stand_in.programs = set()
+    counts = []
+    for model in REDUCERS.values():
+        on_gpu(model, "cupy", AS_IF_LARGE).fit_transform(thumbnails)
+        counts.append(len(stand_in.programs))
+    assert counts[0] <= 75
+    assert counts[-1] <= 126
+
+
+def test_torch_compiles_only_the_products_own_kernels(stand_in, thumbnails):
+    """A thread compiles those of a first fit while torch is imported."""
+    stand_in.programs = set()
+    on_gpu(REDUCERS["laplacian"], "torch", AS_IF_LARGE).fit_transform(thumbnails)
+    assert {kind for kind, *_ in stand_in.programs} == {"kernel"}
+    assert len({instance for _, instance in stand_in.programs} - set(USUAL_INSTANCES)) <= 4

@@ -42,7 +42,7 @@ def main(argv: list[str] | None = None) -> int:
         _save(report, options.json)
     if is_gpu_suite and not options.workloads:
         times = [r["entries"][0]["seconds"] for r in report["workloads"] if r["name"] in THE_EIGHT]
-        print(f"\nAll eight: {sum(times):.3f} s; target 2 s" if all(times) else "\nSome failed.")
+        print(f"\nAll eight: {sum(times):.3f} s; target 1.1 s" if all(times) else "\nSome failed.")
         if machine.gpu_name():
             report["crossover"] = crossover.report(options.backends[0])
             _save(report, options.json)

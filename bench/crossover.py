@@ -1,4 +1,7 @@
-"""The number of rows from which a GPU beats this CPU, beside that from which "auto" takes it."""
+"""The number of rows from which a GPU beats this CPU, beside that from which "auto" takes it.
+
+Both are for a GPU that has started already.
+"""
 
 from __future__ import annotations
 

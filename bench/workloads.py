@@ -67,15 +67,15 @@ GPU = [
         ("neighbors", "neighbors", datasets.mnist, 70_000, 10, 0.04, _FIT),
         ("neighbors-1m", "neighbors", datasets.descriptors, 1_000_000, 10, 1, _RESIDENT),
         ("pca", "pca", datasets.mnist, 70_000, 50, 0.03, _SERVED),
-        ("ica", "ica", datasets.mnist, 70_000, 50, 0.1, _SERVED),
-        ("laplacian", "laplacian", datasets.mnist, 70_000, 10, 0.06, _SERVED),
+        ("ica", "ica", datasets.mnist, 70_000, 50, 0.08, _SERVED),
+        ("laplacian", "laplacian", datasets.mnist, 70_000, 10, 0.05, _SERVED),
         ("laplacian-50k", "laplacian", datasets.mnist, 50_000, 10, 0.027, _RESIDENT),
-        ("kernel-pca", "kernel-pca", datasets.mnist, 70_000, 20, 0.15, _SERVED),
-        ("isomap", "isomap", datasets.mnist, 70_000, 2, 0.35, _SERVED),
-        ("lle", "lle", datasets.mnist, 70_000, 10, 0.7, _SERVED),
-        ("mds", "mds", datasets.mnist, 20_000, 2, 0.1, _SERVED),
-        ("nonmetric-mds", "nonmetric-mds", datasets.mnist, 5000, 2, 0.3, _FIT),
-        ("autoencoder", "autoencoder", datasets.mnist, 68_000, 32, 0.5, _SERVED),
+        ("kernel-pca", "kernel-pca", datasets.mnist, 70_000, 20, 0.13, _SERVED),
+        ("isomap", "isomap", datasets.mnist, 70_000, 2, 0.25, _SERVED),
+        ("lle", "lle", datasets.mnist, 70_000, 10, 0.2, _SERVED),
+        ("mds", "mds", datasets.mnist, 20_000, 2, 0.08, _SERVED),
+        ("nonmetric-mds", "nonmetric-mds", datasets.mnist, 5000, 2, 0.4, _FIT),
+        ("autoencoder", "autoencoder", datasets.mnist, 68_000, 32, 0.3, _SERVED),
     ]
 ]
 SUITES = {

@@ -87,6 +87,13 @@ def test_a_huge_tile_of_distances(huge):
     assert_array_equal(to_host(squares[-1]), (line - line[-1]) ** 2)
 
 
+def test_squares_of_a_huge_tile(huge):
+    ops, side = huge
+    tile = ops.backend.full((side, side), 3.0, "float32")
+    ops.scaled_square(tile, -0.5)
+    assert_array_equal(to_host(tile[:, -1]), np.full(side, -4.5))
+
+
 def test_csr_matmul_on_a_huge_block(huge):
     ops, side = huge
     backend = ops.backend

@@ -54,7 +54,8 @@ def test_an_axis_below_the_rounding_of_float32_is_solved_in_float64(backend, sto
 
 
 def test_float64_goes_on_from_a_float32_solution_that_falls_short(backend, monkeypatch):
-    types, multiply = [], PackedSymmetric.__matmul__
+    types = []
+    multiply = PackedSymmetric.__matmul__
 
     def noted(operator, block):
         types.append(operator.dtype)

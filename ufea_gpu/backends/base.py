@@ -210,14 +210,16 @@ class Backend(ABC):
         A GPU's BLAS may add all of an entry's terms in turn, and their rounding grows with their
         number. So short parts are summed in float64. A CPU's BLAS works in such parts itself.
         """
-        (n_rows, length), n_columns = left.shape, right.shape[1]
+        (n_rows, length) = left.shape
+        n_columns = right.shape[1]
         is_small = (n_rows + n_columns) * length <= 8 * self.plan.cpu_tile_entries
         if self.on_gpu and is_small:  # float64 takes the fewest calls
             return self.asarray(left, "float64") @ self.asarray(right, "float64")
         right = self.asarray(right, dtype_name(left))
         if not self.on_gpu or length <= LONGEST_SUM or dtype_name(left) == "float64":
             return left @ right
-        xp, n_parts = self.xp, length // LONGEST_SUM
+        xp = self.xp
+        n_parts = length // LONGEST_SUM
         whole = n_parts * LONGEST_SUM
         total = self.asarray(left[:, whole:] @ right[whole:], "float64")
         lefts = xp.reshape(left[:, :whole].T, (n_parts, LONGEST_SUM, n_rows)).mT

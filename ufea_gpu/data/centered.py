@@ -29,7 +29,8 @@ class Centering(Record, kind="centering"):
     @classmethod
     def of(cls, rows: Rows, standardize: bool = False, dtype: str = "float64") -> Centering:
         """Sum tiles in that type, and their sums in float64."""
-        backend, unit = rows.backend, safe_unit(rows.magnitude)
+        backend = rows.backend
+        unit = safe_unit(rows.magnitude)
 
         def moments_about(origin: Array | None) -> tuple[np.ndarray, np.ndarray]:
             def sums(span: slice) -> Array:
@@ -173,7 +174,8 @@ class LinearMap:
     """
 
     def __init__(self, centering: Centering, matrix: Array, deviations: np.ndarray | float) -> None:
-        backend, on_host = backend_of(matrix), centering.on_host
+        backend = backend_of(matrix)
+        on_host = centering.on_host
         ops = ops_for(backend)
         self._centering = centering
         self._matrix = matrix

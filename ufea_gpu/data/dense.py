@@ -112,7 +112,8 @@ class DenseRows(Rows):
     def _augmented(
         self, rows: Rows, dtype: str, is_left: bool = False, factor: float = 1.0
     ) -> Array:
-        backend, ops = self.backend, ops_for(self.backend)
+        backend = self.backend
+        ops = ops_for(self.backend)
         result = backend.empty((len(rows), rows.shape[1] + 2), dtype)
         # The origin is made of these rows' values, so in their type each gap is rounded once.
         origin = backend.asarray(self.origin, dtype if self.dtype == dtype else "float64")
@@ -128,7 +129,8 @@ class DenseRows(Rows):
         return self.values if self.dtype == queries.dtype else self.prepared("wide", self._widened)
 
     def difference_sums(self, ops: Ops, queries: Rows, listed: Array, power: int) -> Array:
-        backend, values = self.backend, self._alike(queries)
+        backend = self.backend
+        values = self._alike(queries)
 
         def sums(span: slice) -> Array:
             block = backend.asarray(queries.dense(span), dtype_name(values))

@@ -37,7 +37,8 @@ def unique_rows(rows: Rows, is_pairwise: bool = False) -> Unique:
     tolerance = 2.0**-52 * rows.magnitude / safe_unit(rows.magnitude) * rows.shape[1] ** 2
     ranked = keys[order]
     gaps = ranked[1:] - ranked[:-1]
-    index, first_copy = order, None
+    index = order
+    first_copy = None
     if len(gaps) and float(gaps.min()) <= tolerance:
         first_copy = _first_copies(rows, order, gaps <= tolerance)
         index = order[backend.flatnonzero(first_copy[order] == order)]

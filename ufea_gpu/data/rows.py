@@ -94,7 +94,8 @@ class Rows(ABC):
 
     def _amid(self) -> np.ndarray:
         """Find the origin of a few rows on the host."""
-        sample, count = self.copied(), len(self)
+        sample = self.copied()
+        count = len(self)
         median = np.sort(sample, axis=0)[count // 2]
         has_zeros = 3 * np.count_nonzero(sample == 0, axis=0) >= count
         reach = np.sort(np.max(np.abs(sample / 2 - median / 2), axis=1))[count // 2]

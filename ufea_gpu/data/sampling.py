@@ -35,7 +35,8 @@ def systematic_sample(backend: Backend, importance: Array, count: int, order: Ar
     A row whose chance would pass 1 is certain, and stands for itself alone.
     """
     xp, count = backend.xp, min(count, len(order))
-    sizes, steps = importance[order], np.arange(count)
+    sizes = importance[order]
+    steps = np.arange(count)
     # If the j largest are certain, the rest share count - j. The true j gives them the most.
     tails = to_host(xp.cumulative_sum(xp.sort(sizes, stable=False))[-count:])[::-1]
     chances = sizes * float(np.max((count - steps) / tails))

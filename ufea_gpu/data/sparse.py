@@ -44,7 +44,8 @@ class SparseRows(Rows):
 
     def _amid(self) -> np.ndarray:
         """Only the columns that these rows use need a median."""
-        origin, used = np.zeros(self.shape[1]), np.unique(self.values.columns)
+        origin = np.zeros(self.shape[1])
+        used = np.unique(self.values.columns)
         if len(used):
             origin[used] = DenseRows(self.backend, self.values.take_columns(used).toarray())._amid()
         return origin

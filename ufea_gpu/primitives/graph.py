@@ -88,7 +88,8 @@ class Graph(Csr):
         Searches from adjacent sources then share their work. An order that ``is_portable`` is the
         same on every backend.
         """
-        backend, size = self.backend, self.shape[0]
+        backend = self.backend
+        size = self.shape[0]
         is_at_once = backend.plan.searches_pivots_at_once and not is_portable
         lengths = self.symmetrized()._from_pivots(is_at_once)
         if not float(lengths.max()) < math.inf:  # other components lie on the far side of a pivot
@@ -105,7 +106,9 @@ class Graph(Csr):
 
     def _from_pivots(self, is_at_once: bool) -> Array:
         """Measure from evenly spaced vertices at once, or from each farthest vertex in turn."""
-        backend, xp, size = self.backend, self.backend.xp, self.shape[0]
+        backend = self.backend
+        xp = backend.xp
+        size = self.shape[0]
         if is_at_once:
             pivots = evenly_spaced(backend, size, ORDER_PIVOTS)
             return ops_for(backend).shortest_paths(self, pivots, size)
@@ -124,7 +127,8 @@ class Graph(Csr):
         All paths are searched from the last vertex to the first, each leaving out the later ones.
         One band is for landmarks, which are picked along the order.
         """
-        backend, xp = self.backend, self.backend.xp
+        backend = self.backend
+        xp = backend.xp
         order = self.locality_order(is_portable=n_bands == 1)
         degrees = self.symmetrized().degrees[order]
         ranks = backend.inverse_permutation(xp.argsort(degrees, stable=True))

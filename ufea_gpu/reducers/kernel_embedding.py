@@ -91,7 +91,8 @@ class KernelEmbedding(Record, kind="kernel-embedding"):
     @cached_property
     def _with_means(self) -> Array:
         """The projection, and a last column that gives the mean of a row's entries."""
-        backend, (size, count) = backend_of(self.projection), self.projection.shape
+        backend = backend_of(self.projection)
+        (size, count) = self.projection.shape
         matrix = backend.full((size, count + 1), 1 / size)
         matrix[:, :count] = self.projection
         return matrix
@@ -108,7 +109,8 @@ def _exact(gram: Centered, wanted: Wanted, unit: float) -> KernelEmbedding:
         found = eigenpairs(gram, min(wanted or gram.size, gram.dimension))
     n_positive = count_positive(found, gram.matrix.rounding)
     backend, count = gram.backend, count_with_empty_axes(wanted, n_positive)
-    vectors, roots = found.vectors[:, :n_positive], np.sqrt(found.values[:n_positive])
+    vectors = found.vectors[:, :n_positive]
+    roots = np.sqrt(found.values[:n_positive])
     projection = padded(backend, vectors / backend.asarray(roots), count)
     coordinates = padded(backend, vectors * backend.asarray(roots * unit), count)
     values = backend.asarray(padded(HOST, found.values[:n_positive], count))

@@ -225,7 +225,8 @@ class KernelPcaFit(ScalingFit, kind="kernel-pca-fit"):
 
 def _refuse_identity(less_one: Pairwise, rows: Rows) -> None:
     """Refuse an rbf kernel under which a typical row is like no other but its copies."""
-    backend, n_rows = rows.backend, len(rows)
+    backend = rows.backend
+    n_rows = len(rows)
     probes = backend.xp.argsort(sort_keys(rows))[evenly_spaced(backend, n_rows, IDENTITY_PROBES)]
     dtype = backend.plan.storage_dtype(rows.dtype, n_rows)
     likeness, n_others = np.zeros((2, len(probes)))

@@ -49,8 +49,10 @@ class Lbfgs:
         """Take another gradient and preconditioner, and keep the secants."""
         self.gradient = gradient
         self._preconditioner = preconditioner
-        S, Y = self._secants[:SLOTS], self._secants[SLOTS:]
-        g, P = gradient.ravel(), preconditioner.ravel()
+        S = self._secants[:SLOTS]
+        Y = self._secants[SLOTS:]
+        g = gradient.ravel()
+        P = preconditioner.ravel()
         self._YPY = np.array(to_host((Y * P) @ Y.T))
         self._Sg = to_host(S @ g)
         self._YPg = to_host(Y @ (P * g))

@@ -143,7 +143,8 @@ class Vertices:
         warn_of_components(n_pieces, "their shortest links", named(remedy))
         if degree_bands and len(self) >= backend.plan.reorder_from_vertices:
             order = joined.hubs_last_order(degree_bands)
-            joined, index = joined.symmetrized().renumbered(order), index[order]
+            joined = joined.symmetrized().renumbered(order)
+            index = index[order]
             inverse = backend.inverse_permutation(order)[inverse]
         reference = Reference.of(self.rows, index, self.metric.is_precomputed)
         k = None if search.radius else search.n_neighbors
@@ -207,7 +208,8 @@ class StandardizedFit(Fit):
     @cached_property
     def bound(self) -> LipschitzBound:
         """The bound on new rows, which does not depend on how the axes are scaled."""
-        backend, size = backend_of(self.coordinates), len(self.coordinates)
+        backend = backend_of(self.coordinates)
+        size = len(self.coordinates)
         centered = self.coordinates - backend.column_means(self.coordinates)
         scales = backend.asarray(ops_for(backend).column_lengths(centered) / math.sqrt(size))
         metric, reach = cast(Metric, self.neighborhood.metric), self.neighborhood.reach

@@ -22,12 +22,17 @@ class CudaEigenOps(KernelOps):
 
     def sparse_product(self, matrix: Csr, block: Array, step: Recurrence | None = None) -> Array:
         """Launch ``csr_matmul``, with nothing to fall back on."""
-        backend, n_rows, width = self.backend, matrix.shape[0], block.shape[1]
-        block, terms = backend.contiguous(block), (1.0, 0.0)
-        current, result = None, backend.empty((n_rows, width)) if step is None else step.previous
+        backend = self.backend
+        n_rows = matrix.shape[0]
+        width = block.shape[1]
+        block = backend.contiguous(block)
+        terms = (1.0, 0.0)
+        current = None
+        result = backend.empty((n_rows, width)) if step is None else step.previous
         if step is not None:
             terms = float(step.scale), float(step.shift)
-            current, result = backend.contiguous(step.current), backend.contiguous(result)
+            current = backend.contiguous(step.current)
+            result = backend.contiguous(result)
         addresses = (self.launcher.address(a) for a in (block, current, result) if a is not None)
         each = 1 if width % 2 or any(address % PACK_BYTES for address in addresses) else 2
         stored = matrix.indptr, matrix.indices, matrix.astype("float64").data
@@ -46,7 +51,8 @@ class CudaEigenOps(KernelOps):
     @or_portable
     def tridiagonalize(self, factors: Sequence[Csr], start: Array, n_steps: int) -> np.ndarray:
         coefficients = self.backend.empty((2, n_steps))
-        alphas, betas = coefficients[0], coefficients[1]
+        alphas = coefficients[0]
+        betas = coefficients[1]
         n_threads = threads_to_loop(len(start), 1024)
         current = self.backend.contiguous(start)
         previous = None
@@ -67,7 +73,8 @@ class CudaEigenOps(KernelOps):
 
     @or_portable
     def orthonormalizer(self, gram: Array, least: float, equilibrate: bool = False) -> Array:
-        backend, size = self.backend, len(gram)
+        backend = self.backend
+        size = len(gram)
         if size > backend.plan.gpu_one_block_size:
             return super().orthonormalizer(gram, least, equilibrate)
         work = backend.empty((size, 2 * size))

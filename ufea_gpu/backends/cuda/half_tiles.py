@@ -119,7 +119,8 @@ class HalfTiles:
         About k at least are listed, and the rest is filled with -1. With them comes a lower bound
         on the squared distance of all the others.
         """
-        backend, sampling = self._backend, Sampling.of(len(right.terms), k)
+        backend = self._backend
+        sampling = Sampling.of(len(right.terms), k)
         assert sampling is not None
         sample = self._sample(right, sampling.stride)
         n_rows = len(left.terms)

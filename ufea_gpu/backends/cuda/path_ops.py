@@ -40,7 +40,8 @@ class PathSearch:
 
     def from_links(self, links: Csr, n_targets: int, dtype: str) -> Array:
         """Measure from sources that each lead into the graph by their row of float64 links."""
-        backend, n_sources = self._backend, links.shape[0]
+        backend = self._backend
+        n_sources = links.shape[0]
         lengths = backend.empty((n_sources, n_targets), dtype)
         group = WARP * PACK_BYTES // np.dtype(dtype).itemsize
         affordable = max(1, backend.plan.tile_entries // self._graph.shape[0])
@@ -65,8 +66,11 @@ class PathSearch:
 
     def _search(self, links: Csr, sources: slice, settled: Settled | None, result: Array) -> None:
         """Write the paths from some sources to the first vertices, a row for each source."""
-        backend, launch, graph = self._backend, self._ops.launch, self._graph
-        dtype, T = dtype_name(result), c_type(result)
+        backend = self._backend
+        launch = self._ops.launch
+        graph = self._graph
+        dtype = dtype_name(result)
+        T = c_type(result)
         n_sources, n_targets = result.shape
         n_vertices = graph.shape[0]
         n_open = settled.n_open if settled else n_vertices

@@ -133,7 +133,8 @@ def _union_find(ops: Any) -> np.ndarray:
 def _stress_step(ops: Any, of: str) -> np.ndarray:
     targets = _random(ops, 70, 70, of=of)
     points = _uniform(70, 6)
-    sent, anchors = ops.backend.asarray(points), ops.backend.asarray(points.T.copy()).T
+    sent = ops.backend.asarray(points)
+    anchors = ops.backend.asarray(points.T.copy()).T
     plain = ops.stress_step(targets, None, sent, anchors)
     return _joined(*plain, *ops.stress_step(targets, targets, sent, anchors))
 

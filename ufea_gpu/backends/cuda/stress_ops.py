@@ -29,10 +29,12 @@ class Blocks(NamedTuple):
 class CudaStressOps(KernelOps):
     @or_portable
     def stress_step(self, targets: Array, weights: Array, points: Array, anchors: Array) -> Pair:
-        backend, (n_points, n_axes) = self.backend, points.shape
+        backend = self.backend
+        (n_points, n_axes) = points.shape
         targets, points, anchor_axes = map(backend.contiguous, (targets, points, anchors.T))
         weights = None if weights is None else backend.contiguous(weights)
-        stress, gradient = backend.empty(n_points), backend.empty((n_points, n_axes))
+        stress = backend.empty(n_points)
+        gradient = backend.empty((n_points, n_axes))
         args = (targets, weights, points, anchor_axes, *targets.shape, n_axes, stress, gradient)
         instance = f"stress_step<{c_type(targets)}>"
         self.launch(instance, WARP * n_points, *args, layers=ceil(n_axes / STRESS_AXES))
@@ -49,7 +51,8 @@ class CudaStressOps(KernelOps):
     @or_portable
     def pair_lengths(self, points: Array, listed: Array) -> Array:
         points, listed = map(self.backend.contiguous, (points, listed))
-        lengths, n_pairs = self.backend.empty(len(listed)), len(listed)
+        lengths = self.backend.empty(len(listed))
+        n_pairs = len(listed)
         self.launch("pair_lengths", n_pairs, points, points.shape[1], listed, n_pairs, lengths)
         return lengths
 
@@ -70,9 +73,11 @@ class CudaStressOps(KernelOps):
 
     @or_portable
     def pair_gradient(self, points: Array, listed: Array, strengths: Array) -> Array:
-        backend, resolution = self.backend, len(points) * 2.0**-62  # so that no sum overflows
+        backend = self.backend
+        resolution = len(points) * 2.0**-62  # so that no sum overflows
         points, *pairs = map(backend.contiguous, (points, listed, strengths))
-        largest, steps = backend.full(1, 0.0), backend.full(tuple(points.shape), 0, "int64")
+        largest = backend.full(1, 0.0)
+        steps = backend.full(tuple(points.shape), 0, "int64")
         args = points, points.shape[1], *pairs, len(listed), resolution, largest
         for sums in (None, steps):
             self.launch("pair_gradient", len(listed), *args, sums)
@@ -87,7 +92,8 @@ class CudaStressOps(KernelOps):
         preconditioner: Array,
         point: Array,
     ) -> Pair:
-        backend, size = self.backend, secants.shape[1]
+        backend = self.backend
+        size = secants.shape[1]
         move = backend.empty(tuple(point.shape))
         moved = backend.empty(tuple(point.shape))
         vectors = map(backend.contiguous, (gradient, preconditioner, point))

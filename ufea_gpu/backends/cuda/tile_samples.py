@@ -8,7 +8,8 @@ import numpy as np
 from ..base import to_host
 from .half_tiles import LOST_SHARE, HalfTiles, Lists
 
-SIZE, DEPTH = 160, 200
+SIZE = 160
+DEPTH = 200
 LIMIT = 90.5
 
 
@@ -78,7 +79,8 @@ def _shortlist(ops: Any) -> np.ndarray:
     counts = np.arange(50, dtype=np.int32)
     limits = np.full(50, 101, np.float32)
     if tiles := _tiles(ops):
-        chosen, bounds = ops.backend.empty((50, 9), "int64"), ops.backend.empty(50)
+        chosen = ops.backend.empty((50, 9), "int64")
+        bounds = ops.backend.empty(50)
         lists = Lists(*map(ops.backend.asarray, (scores, columns, counts, limits)))
         tiles.shortlist(lists, chosen, bounds)
         return np.c_[to_host(chosen), to_host(bounds)]

@@ -9,7 +9,9 @@ from .kernel_ops import KernelOps
 from .launch import C_TYPES, PACK_BYTES, THREADS, round_up
 
 GROUPS = {"Product": 8, "Stress": 4}  # GROUP in triangle_pass.cu
-TILE_ROWS, TILE_COLUMNS = 64, 128  # in packs of 16 bytes, as in triangle_tiles.cuh
+# In packs of 16 bytes, as in triangle_tiles.cuh.
+TILE_ROWS = 64
+TILE_COLUMNS = 128
 BATCH = 8  # rows that a thread reads at a time, and that must lie in one panel
 
 
@@ -37,7 +39,8 @@ class TrianglePass(NamedTuple):
     def _sums(
         self, panels: Iterable[Array], block: Array, is_shifted: bool, factor: float, lasts: Array
     ) -> Array:
-        backend, launch = self.ops.backend, self.ops.launch
+        backend = self.ops.backend
+        launch = self.ops.launch
         pack_vectors, triangle_pass, sum_parts = self.instances
         n_points, n_kept = block.shape
         width = round_up(n_kept, GROUPS[self.use])

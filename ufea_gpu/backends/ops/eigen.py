@@ -42,7 +42,8 @@ class EigenOps(ArrayOps):
         self, factors: Sequence[Csr], block: Array, scale: float, shift: float, degree: int
     ) -> Array:
         """Apply a Chebyshev polynomial of ``scale * A + shift``; A applies the square factors."""
-        even, odd = self.backend.copy(block), self.backend.full(tuple(block.shape), 0.0)
+        even = self.backend.copy(block)
+        odd = self.backend.full(tuple(block.shape), 0.0)
 
         def advance(current: Array, previous: Array, times: int = 2) -> None:
             recurrence = Recurrence(times * scale, times * shift, current, previous)
@@ -67,7 +68,8 @@ class EigenOps(ArrayOps):
     def tridiagonalize(self, factors: Sequence[Csr], start: Array, n_steps: int) -> np.ndarray:
         """Run plain Lanczos from a unit column, and stack its alphas and betas on the host."""
         dots = self.backend.dots
-        alphas, betas = [], []
+        alphas = []
+        betas = []
         vector = start
         previous = 0.0
         for _ in range(n_steps):
@@ -89,7 +91,8 @@ class EigenOps(ArrayOps):
         vectors = self.backend.copy(block.T, dtype)
         result = self.backend.empty(tuple(vectors.shape))
         for panel in panels:
-            start, stop = panel.shape[1] - panel.shape[0], panel.shape[1]
+            start = panel.shape[1] - panel.shape[0]
+            stop = panel.shape[1]
             result[:, start:stop] = product(vectors[:, :stop], panel.T)
             if start:
                 result[:, :start] += product(vectors[:, start:stop], panel[:, :start])

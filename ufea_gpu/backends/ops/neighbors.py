@@ -35,7 +35,8 @@ class NeighborOps(ArrayOps):
         ``values`` starts as infinity and ``indices`` as -1, and both stay in no stated order.
         A row's tiles must come from left to right; the leftmost of equal entries is kept.
         """
-        xp, count = self.backend.xp, values.shape[1]
+        xp = self.backend.xp
+        count = values.shape[1]
         merged = xp.concat([values, tile], axis=1)
         chosen = self.backend.argsmallest(merged, count)
         limit = xp.max(xp.take_along_axis(merged, chosen, axis=1), axis=1, keepdims=True)
@@ -53,7 +54,8 @@ class NeighborOps(ArrayOps):
 
         The two tables are both float32 or both float64. A listed -1 gives infinity.
         """
-        backend, xp = self.backend, self.backend.xp
+        backend = self.backend
+        xp = backend.xp
         sums = backend.empty(tuple(listed.shape))
         for columns in backend.row_spans(listed.shape[1], rows.shape[1]):
             entries = (columns.stop - columns.start) * rows.shape[1]
@@ -87,10 +89,12 @@ class NeighborOps(ArrayOps):
 
         The row-major tile and its limits share a type, and so do the two tables.
         """
-        backend, width = self.backend, tile.shape[1]
+        backend = self.backend
+        width = tile.shape[1]
         cells = backend.flatnonzero(backend.xp.reshape(tile <= limits[:, None], (-1,)))
         for span in backend.row_spans(len(cells), rows.shape[1]):
-            row, column = cells[span] // width, cells[span] % width
+            row = cells[span] // width
+            column = cells[span] % width
             sums = self.difference_sums(queries[row], rows, column[:, None], 2)
             tile[row, column] = backend.xp.astype(sums[:, 0], tile.dtype, copy=False)
 
@@ -108,7 +112,8 @@ class NeighborOps(ArrayOps):
 
         Equal lengths go by their columns. A query's own column counts among the k, but is left out.
         """
-        backend, xp = self.backend, self.backend.xp
+        backend = self.backend
+        xp = backend.xp
         order = backend.lexsort(found.columns, found.lengths)
         columns = xp.take_along_axis(found.columns, order, axis=1)
         lengths = xp.take_along_axis(found.lengths, order, axis=1)

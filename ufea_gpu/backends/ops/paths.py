@@ -18,9 +18,13 @@ class PathOps(ArrayOps):
 
         Their edges may be added in the result's type.
         """
-        backend, xp, incoming = self.backend, self.backend.xp, graph.T
+        backend = self.backend
+        xp = backend.xp
+        incoming = graph.T
         # Layer i is every vertex's i-th incoming edge, so no layer writes a vertex twice.
-        layers, degrees, neighbors = [], incoming.degrees, incoming.columns
+        layers = []
+        degrees = incoming.degrees
+        neighbors = incoming.columns
         for rank in range(int(xp.max(degrees))):
             vertices = backend.flatnonzero(degrees > rank)
             edges = incoming.indptr[vertices] + rank
@@ -49,7 +53,8 @@ class PathOps(ArrayOps):
 
         There is a row of coordinates for each axis, and ``2**depth`` divides the number of points.
         """
-        backend, xp = self.backend, self.backend.xp
+        backend = self.backend
+        xp = backend.xp
         order = backend.arange(0, coordinates.shape[1])
         for level in range(depth):
             cells = xp.reshape(coordinates, (len(coordinates), 2**level, -1))

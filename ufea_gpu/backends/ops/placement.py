@@ -34,7 +34,9 @@ class PlacementOps(StressOps):
         Each has its own step and its own end, so that its batch does not affect it. A step that
         raises the stress is taken back and quartered, and one that meets no curvature is doubled.
         """
-        backend, xp, anchors = self.backend, self.backend.xp, descent.anchors
+        backend = self.backend
+        xp = backend.xp
+        anchors = descent.anchors
         count = len(starts)
         totals = backend.full(count, len(anchors)) if weights is None else xp.sum(weights, axis=1)
         inverse = descent.first_inverse / totals[:, None, None]  # of each point's Hessian
@@ -90,7 +92,9 @@ class PlacementOps(StressOps):
         lengths become equal. If they are equal, the usual stretch counts. Distances between
         coordinates are taken after dividing the axes by their scales.
         """
-        xp, rows, first = self.backend.xp, links.rows, links.indptr[:-1]
+        xp = self.backend.xp
+        rows = links.rows
+        first = links.indptr[:-1]
         scales = 1.0 if scales is None else scales
         lengths = links.data**0.5 if are_squared else links.data
         nearest = lengths[first]

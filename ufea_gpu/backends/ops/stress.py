@@ -29,8 +29,10 @@ class StressOps(ArrayOps):
         The stress is ``sum(weights * (distances - targets) ** 2)`` along the point's row.
         The weights may be None, for 1; they and the targets may both be float32.
         """
-        backend, xp = self.backend, self.backend.xp
-        stress, gradient = backend.empty(points.shape[0]), backend.empty(tuple(points.shape))
+        backend = self.backend
+        xp = backend.xp
+        stress = backend.empty(points.shape[0])
+        gradient = backend.empty(tuple(points.shape))
         anchor_axes = backend.contiguous(anchors.T)
         for span in backend.row_spans(points.shape[0], anchors.shape[0] * anchors.shape[1]):
             gaps = points[span, :, None] - anchor_axes
@@ -47,8 +49,10 @@ class StressOps(ArrayOps):
 
         Unweighted targets may be only the last rows, to count only the pairs with one of those.
         """
-        xp, start = self.backend.xp, len(points) - len(targets)
-        own, earlier = points[start:], points[:start]
+        xp = self.backend.xp
+        start = len(points) - len(targets)
+        own = points[start:]
+        earlier = points[:start]
         by_row, half_gradient = self.stress_step(targets[:, start:], weights, own, own)
         if not start:
             return xp.sum(by_row) / 2, 2 * half_gradient
@@ -60,7 +64,8 @@ class StressOps(ArrayOps):
 
     def pair_lengths(self, points: Array, listed: Array) -> Array:
         """Measure listed pairs of points, each an int64 ``first << 32 | second``."""
-        xp, lengths = self.backend.xp, self.backend.empty(len(listed))
+        xp = self.backend.xp
+        lengths = self.backend.empty(len(listed))
         for span in self.backend.row_spans(len(listed), 4 * points.shape[1]):
             gaps = xp.take(points, listed[span] >> 32, axis=0)
             gaps -= xp.take(points, listed[span] & 0xFFFFFFFF, axis=0)
@@ -69,7 +74,8 @@ class StressOps(ArrayOps):
 
     def sort_ties(self, ties: Ties, distances: Array, pairs: Array, weights: Array | None) -> None:
         """Put each group of pairs in the order of its distances, in place."""
-        xp, tied = self.backend.xp, distances[ties.places]
+        xp = self.backend.xp
+        tied = distances[ties.places]
         keys = tied / (2 * xp.max(tied) + 1e-300) + ties.groups
         moved = ties.places[xp.argsort(keys, stable=True)]
         for column in (distances, pairs, weights):
@@ -98,7 +104,8 @@ class StressOps(ArrayOps):
 
         No pair is listed twice. Going through a matrix keeps the order of the sums fixed.
         """
-        xp, matrix = self.backend.xp, self.backend.full((len(points), len(points)), 0.0)
+        xp = self.backend.xp
+        matrix = self.backend.full((len(points), len(points)), 0.0)
         for span in self.backend.row_spans(len(listed), 4):
             matrix[listed[span] >> 32, listed[span] & 0xFFFFFFFF] = strengths[span]
         totals = xp.sum(matrix, axis=0) + xp.sum(matrix, axis=1)
@@ -137,7 +144,8 @@ class StressOps(ArrayOps):
 
         Then bring ``[S; Y P; g P] @ [y, g]`` to the host.
         """
-        backend, n_slots = self.backend, len(secants) // 2
+        backend = self.backend
+        n_slots = len(secants) // 2
         old_gradient, gradient = (each.ravel() for each in gradients)
         pair = backend.empty((2, len(gradient)))
         pair[0] = gradient - old_gradient
@@ -157,7 +165,8 @@ class StressOps(ArrayOps):
         Adjacent violators may be pooled in any order. So most are pooled in parallel rounds, and
         SciPy finishes the few blocks that are left. ``longest_run`` values may have been sorted.
         """
-        backend, xp = self.backend, self.backend.xp
+        backend = self.backend
+        xp = backend.xp
         edges = backend.arange(0, len(values) + 1)
         sums, sum_unit = self._running_total(values if weights is None else values * weights)
         masses, mass_unit = (edges, 1.0) if weights is None else self._running_total(weights)
@@ -169,13 +178,16 @@ class StressOps(ArrayOps):
             kept = backend.flatnonzero(stays)
             if len(kept) > 0.95 * len(edges):
                 break
-            edges, sums, masses = edges[kept], sums[kept], masses[kept]
+            edges = edges[kept]
+            sums = sums[kept]
+            masses = masses[kept]
         levels = backend.asarray(isotonic_regression(to_host(means), weights=to_host(mass)).x)
         return levels[xp.searchsorted(edges, backend.arange(0, len(values)), side="right") - 1]
 
     def _running_total(self, values: Array) -> tuple[Array, float]:
         """Accumulate in fixed point, because a GPU's running sums of floats do not repeat."""
-        backend, xp = self.backend, self.backend.xp
+        backend = self.backend
+        xp = backend.xp
         unit = float(xp.sum(values)) / 2**61
         steps = backend.asarray(values / unit, "int64") + 1
         return xp.concat([backend.full(1, 0, "int64"), backend.running_count(steps)]), unit

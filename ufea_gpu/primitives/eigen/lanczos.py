@@ -40,7 +40,8 @@ class _Krylov:
     """
 
     def __init__(self, problem: Problem, capacity: int) -> None:
-        backend, size = problem.backend, problem.operator.size
+        backend = problem.backend
+        size = problem.operator.size
         self._problem = problem
         self._n_fixed = 0 if problem.deflation is None else 1
         self._basis = backend.empty((self._n_fixed + capacity, size))
@@ -57,7 +58,8 @@ class _Krylov:
 
     def extend(self, block: Array, overlaps: Array | None) -> tuple[Array, Array]:
         """Add what some rows hold beyond the basis. Give its images, and their overlaps with it."""
-        orthonormalizer, known = self._problem.ops.orthonormalizer, self._known
+        orthonormalizer = self._problem.ops.orthonormalizer
+        known = self._known
         block = block - (block @ known.T if overlaps is None else overlaps) @ known
         block = orthonormalizer(block @ block.T, 1e-13, equilibrate=True) @ block
         # Twice is enough (Kahan): what the second pass mostly removes was rounding.
@@ -110,7 +112,8 @@ def _ritz_pairs(
     problem: Problem, start: Array, count: int, n_steps: int
 ) -> Iterator[Approximation]:
     """Yield ever better eigenpairs: at each restart, and when they could be good enough."""
-    backend, width = problem.backend, start.shape[1]
+    backend = problem.backend
+    width = start.shape[1]
     capacity = max(5 * count, 80)
     krylov = _Krylov(problem, capacity)
     block = backend.contiguous(start.T)

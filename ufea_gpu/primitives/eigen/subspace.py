@@ -86,7 +86,8 @@ class SubspaceIteration:
             found = self._extract(block)
 
     def _repays_davidson(self, n_steps: float) -> bool:
-        backend, size = self.problem.backend, self.operator.size
+        backend = self.problem.backend
+        size = self.operator.size
         is_quicker = backend.plan.tries_davidson(size, self._width, MAX_BLOCKS, n_steps)
         return is_quicker and backend.has_room(davidson_bytes(size, self._width))
 

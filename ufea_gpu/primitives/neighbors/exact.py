@@ -44,7 +44,8 @@ def nearest(
     if isinstance(distances, StoredDistances):
         graph = _nearest_stored(distances, k, index, groups)
         return graph.without_loops() if without_self else graph
-    backend, (n_queries, n_rows) = distances.backend, distances.shape
+    backend = distances.backend
+    (n_queries, n_rows) = distances.shape
     certify = ops_for(backend).certify_neighbors
     everyone = backend.arange(0, n_queries) if without_self or index is not ALL else None
     batches: list[tuple[Index, Array]] = [(index, None)]  # each with its queries' reaches

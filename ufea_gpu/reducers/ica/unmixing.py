@@ -49,7 +49,8 @@ class Unmixer(NamedTuple):
     def solve(self, algorithm: str, start: np.ndarray) -> tuple[np.ndarray, int]:
         """Find the directions all at once, or by deflation; and again from beyond any saddle."""
         search = self._parallel if algorithm == "parallel" else self._deflation
-        rotation, n_iter = start, 0
+        rotation = start
+        n_iter = 0
         for _ in range(SADDLE_ROUNDS):
             rotation, n_steps, converged = search(rotation, self.max_iter - n_iter)
             n_iter += n_steps

@@ -200,7 +200,8 @@ class LaplacianFit(StandardizedFit, kind="laplacian-fit"):
     @cached_property
     def _extension(self) -> Array:
         """Where a row with only that vertex for a neighbour would lie; and a column of ones."""
-        backend, (size, count) = self.weights.backend, self.coordinates.shape
+        backend = self.weights.backend
+        (size, count) = self.coordinates.shape
         least = np.maximum(HOST.asarray(self.chance_level), LEAST_DIVISOR)
         divisors = _away_from_zero(HOST, 1 - to_host(self._shrinkage), least)
         extension = backend.full((size, count + 1), 1.0)
@@ -218,7 +219,8 @@ class LaplacianFit(StandardizedFit, kind="laplacian-fit"):
         return self.eigenvalues * squares.sum(axis=0) / (self.weights.row_sums() @ squares)
 
     def _by_affinities(self, weights: Graph) -> Array:
-        backend, totals = weights.backend, weights.row_sums()
+        backend = weights.backend
+        totals = weights.row_sums()
         safe_totals = backend.xp.where(totals > 0, totals, math.inf)[:, None]
         # Without normalising, a new row's own degree takes the place of the typical one.
         divisors = 1 - (self.eigenvalues if self.normalized else self.eigenvalues / safe_totals)

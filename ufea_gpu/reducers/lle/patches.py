@@ -74,7 +74,8 @@ class Patches:
     @stage("local problems")
     def reconstruction_weights(self, reg: float, has_exact_lengths: bool = True) -> Csr:
         """Find the weights, summing to 1, with which each centre's neighbours best rebuild it."""
-        backend, ridge = self.backend, max(reg, VARIANCE_RTOL)
+        backend = self.backend
+        ridge = max(reg, VARIANCE_RTOL)
         if type(self._rows) is type(self._centers) is DenseRows:
             tables = self._centers.values, self._rows.values
             weights = ops_for(backend).reconstruction_weights(self.graph, *tables, ridge)

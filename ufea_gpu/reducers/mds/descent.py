@@ -36,7 +36,8 @@ def minimize_stress(
 
     From a random or given start, long steps leap into worse minima, so SMACOF's go first.
     """
-    backend, total = stress.backend, stress.total
+    backend = stress.backend
+    total = stress.total
     first_value, gradient = stress(start)
     value = float(first_value)
     points = start

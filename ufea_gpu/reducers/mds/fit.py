@@ -43,7 +43,8 @@ class MdsFit(Fit, kind="mds-fit"):
         if self.landmarks is not None:
             with stage("other rows"):
                 embedding = self.transform_all(rows)
-        backend, center = rows.backend, rows.backend.column_means(embedding)
+        backend = rows.backend
+        center = rows.backend.column_means(embedding)
         points, embedding = self.points - center / self.unit, embedding - center
         if self.monotone is not None:
             scatter = to_host((embedding / self.unit).T @ (embedding / self.unit))

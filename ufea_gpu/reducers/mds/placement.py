@@ -130,7 +130,9 @@ def _nearest(ops: Ops, distances: Array) -> Csr:
 
 def _spread_out(backend: Backend, anchors: Array, offsets: Array) -> tuple[Array, Array]:
     """Pick anchors that lie far apart, and measure every anchor against those."""
-    xp, probes, squares = backend.xp, [], []
+    xp = backend.xp
+    probes = []
+    squares = []
     gaps = backend.dots(offsets, offsets, 1)
     for _ in range(min(PROBES, len(anchors))):
         probes.append(anchors[xp.argmax(gaps)[None]])

@@ -35,7 +35,8 @@ class Stress:
 
     def __init__(self, distances: Pairwise, n_axes: int, dtype: str, weights: Any = None) -> None:
         """Store the targets in a type, with weights that are None, "sammon" or a ``Pairwise``."""
-        backend, size = distances.backend, distances.shape[0]
+        backend = distances.backend
+        size = distances.shape[0]
         self.backend, self.targets = backend, distances.dense(dtype, dtype)
         given = weights.dense(dtype) if isinstance(weights, Pairwise) else None
         self.weights = pair_weights(backend, self.targets, weights == "sammon", given)

@@ -25,7 +25,8 @@ class PrincipalGaussian(Record, kind="principal-gaussian"):
     @classmethod
     def fit(cls, axes: PrincipalAxes, count: int, rows: Rows | TsqrFactor) -> Self:
         """Keep ``count`` axes. As in scikit-learn, the noise is the other axes' mean variance."""
-        squares, degrees = to_host(axes.singular_values[:count]) ** 2, len(rows) - 1
+        squares = to_host(axes.singular_values[:count]) ** 2
+        degrees = len(rows) - 1
         left_out = max(axes.total_squares - float(squares.sum()), 0)
         n_left_out = min(rows.shape) - count
         noise = float(left_out / n_left_out / degrees) if n_left_out else 0.0

@@ -19,11 +19,6 @@ def pytest_addoption(parser):
         action="store_true",
         help="fail unless CuPy and torch both work on a real GPU",
     )
-    parser.addoption(
-        "--stand-in-everywhere",
-        action="store_true",
-        help="let every test find the stand-in, as on a machine with a GPU",
-    )
 
 
 def pytest_configure(config):
@@ -55,12 +50,6 @@ def stand_in():
             load_backend(library)  # the first load probes the device, which no test should count
         machine.reset()
         yield machine
-
-
-@pytest.fixture(autouse=True)
-def _stand_in_everywhere(request):
-    if request.config.getoption("--stand-in-everywhere"):
-        request.getfixturevalue("stand_in").threads_left = 10**7
 
 
 def load_gpu(request, library, plan=None):

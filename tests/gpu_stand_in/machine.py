@@ -1,6 +1,5 @@
 """The state of the imagined machine: two devices, their streams, and counters for tests."""
 
-import math
 import threading
 import weakref
 from collections import namedtuple
@@ -66,7 +65,6 @@ class Machine:
         self.allocator = self.pool.malloc
         self.reserved_bytes = 0  # which another allocator holds, and the driver counts as taken
         self.pinned_bytes = 0
-        self.threads_left = math.inf  # that may be emulated before the test is skipped
         self.allows_slow_programs = False
         self.programs = None  # or a set, to gather those that CuPy would compile
         self.torch_allocated = self.torch_reserved = 0  # what torch reports of its own pool

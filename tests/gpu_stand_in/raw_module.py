@@ -5,7 +5,6 @@ from math import prod
 
 import cupy
 import numpy as np
-import pytest
 
 from . import emulator
 from .arrays import ndarray
@@ -66,9 +65,6 @@ class RawKernel:
         buffers += [pointee for table in buffers for pointee in table.pointees or ()]
         buffers = [buffer for buffer in buffers if buffer.address]
         _refuse_overlap(buffers)
-        machine.threads_left -= prod(grid) * prod(block)
-        if machine.threads_left < 0:
-            pytest.skip("needs a GPU: the emulator would take too long")
         machine.launched.append(Launch(self._instance, grid, block, current.device, current.stream))
         shape = (*grid, *block, shared_mem)
         launch = partial(

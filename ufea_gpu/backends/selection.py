@@ -8,6 +8,7 @@ from contextlib import ExitStack, suppress
 from functools import cache
 from typing import Any
 
+import numpy as np
 from array_api_compat import is_cupy_array, is_torch_array
 
 from ..plan import Plan
@@ -37,6 +38,8 @@ def is_device_sparse(matrix: Any) -> bool:
 
 def backend_of(array: Any) -> Backend:
     """Find where an array lives. Anything that is not of CuPy or torch is on the host."""
+    if isinstance(array, np.ndarray):
+        return HOST
     if isinstance(array, Csr):
         return array.backend
     if _is_cupy_sparse(array):

@@ -68,14 +68,19 @@ class _AdamGroup:
         self.weights = weights
         self.rate = backend.full((), rate, "float32")
         self._piece_size = backend.plan.optimizer_piece(sum(part.numel() for part in weights))
-        self._pieces = self._cut(weights)
+        self._pieces = self._cut(part.detach() for part in weights)
         self._averages = self._cut(averages)
         self._moments = [list(map(torch.zeros_like, self._pieces)) for _ in range(2)]
         self._counts = [backend.full((), 0.0, "float32") for _ in self._pieces]
 
     def _cut(self, tensors: Iterable[Array]) -> list[Array]:
-        flat = (tensor.detach().reshape(-1) for tensor in tensors)
-        return [piece for values in flat for piece in values.split(self._piece_size)]
+        pieces = []
+        for tensor in tensors:
+            if tensor.numel() <= self._piece_size:
+                pieces.append(tensor.contiguous())
+            else:
+                pieces.extend(tensor.reshape(-1).split(self._piece_size))
+        return pieces
 
     def step(self, gradients: Iterable[Array], newest_share: float) -> None:
         state = self._pieces, self._cut(gradients), *self._moments, [], self._counts

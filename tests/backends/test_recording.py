@@ -39,6 +39,15 @@ def test_the_autoencoder_trains_alike_in_a_graph(tensor_backend, stand_in, monke
     assert stand_in.graph_launches == (len(expected) - 1) * (90 // 16) - 1
 
 
+def test_weights_that_are_cut_into_pieces_train_as_whole_ones_do(tensor_backend):
+    options = {"hidden_layers": (90, 90), "max_epochs": 3, "batch_size": 16}
+    assert tensor_backend.plan.optimizer_piece(2 * 90**2) < 90**2
+    expected = make("autoencoder", **options).fit(gauss(100)).loss_curve_
+    found = make("autoencoder", tensor_backend, **options).fit(gauss(100)).loss_curve_
+    assert np.ptp(expected) > 0.01  # so the weights have moved
+    assert_allclose(found, expected, rtol=1e-5)
+
+
 @pytest.mark.parametrize("degree", [40, 43])
 def test_a_long_chebyshev_recurrence(gpu, launched, rng, degree):
     matrix, block = sparse.csr_array(rng.random((9, 9)) / 9), rng.random((9, 2))

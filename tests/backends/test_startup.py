@@ -1,5 +1,7 @@
 """A new process starts a GPU only for work that repays the start, and compiles little for it."""
 
+import os
+import subprocess
 import sys
 import threading
 
@@ -67,6 +69,26 @@ def test_a_reducer_counts_the_start():
     flops = Plan().flops("linear", X.shape)
     assert PCA(2, plan=Plan(gpu_from_flops=flops / 2)).fit(X).device_ == "cpu"
     assert PCA(2, plan=Plan(gpu_from_flops=flops / 20)).fit(X).device_ == "cuda:0"
+
+
+@pytest.mark.parametrize("n_columns", [1, 3, 1000])
+def test_direct_differences_never_count_as_less_work_than_products(n_columns):
+    shape = 30_000, n_columns
+    assert Plan().flops("differences", shape) > Plan().flops("pairs", shape)
+
+
+def test_numbas_cache_is_found_even_if_compiling_is_switched_off(tmp_path):
+    script = "from ufea_gpu.backends.cpu.jit import *; print(has_cached_kernels())"
+    environment = {**os.environ, "PYTHONPATH": os.pathsep.join(sys.path)}
+    environment |= {"NUMBA_DISABLE_JIT": "1", "NUMBA_CACHE_DIR": str(tmp_path)}
+
+    def answer():
+        return subprocess.check_output([sys.executable, "-c", script], env=environment, text=True)
+
+    assert answer().strip() == "False"
+    (folder,) = tmp_path.iterdir()
+    (folder / "kernel.nbi").touch()
+    assert answer().strip() == "True"
 
 
 def test_kernels_compile_ahead_on_a_thread_that_ends_with_the_block(monkeypatch):

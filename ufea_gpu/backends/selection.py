@@ -122,7 +122,7 @@ def _load_cupy(device: str | None) -> Backend:
 def _load_torch(device: str | None) -> Backend:
     """Importing torch takes seconds, in which another thread can compile the first kernels."""
     with ExitStack() as meanwhile:
-        if "torch" not in sys.modules and device != "cpu" and _has_cuda_driver():
+        if "torch" not in sys.modules and device not in (None, "cpu") and _has_cuda_driver():
             with suppress(ImportError, OSError):
                 from .cupy_backend import compiling_ahead
 

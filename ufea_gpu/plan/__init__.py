@@ -62,7 +62,7 @@ class Plan(Thresholds):
         if work in FLOPS_PER_PAIR:
             return n_rows * others * (n_columns + FLOPS_PER_PAIR[work])
         per_row = {
-            "differences": others * n_columns * DIFFERENCE_FLOPS,
+            "differences": others * (n_columns * DIFFERENCE_FLOPS + FLOPS_PER_PAIR["pairs"]),
             "linear": n_columns * min(others, n_columns),
             "network": (1e3 if n_training else 5e4) * (n_columns + 100),
             "one pass": 0,
@@ -91,7 +91,9 @@ class Plan(Thresholds):
 
     def optimizer_piece(self, n_weights: int) -> int:
         """Size the pieces of the autoencoder's weights. One launch of Adam takes up to 36."""
-        return max(4096, n_weights // 24) if self.on_gpu else n_weights
+        if not self.on_gpu:
+            return n_weights
+        return max(4096, n_weights // 24 // 128 * 128)  # which keeps each aligned for wide loads
 
     @property
     def most_processes(self) -> float:

@@ -48,5 +48,8 @@ def kernel(**options: Any) -> Callable[[Callable[..., Any]], Any]:
 
 def has_cached_kernels() -> bool:
     """Say if any kernel has been compiled for this installation, in this process or before."""
-    folder = kernel()(has_cached_kernels).stats.cache_path  # which all of this package share
-    return folder is not None and any(Path(folder).glob("*.nbi"))
+    try:
+        folder = FunctionCache(has_cached_kernels).cache_path  # which all of this package share
+    except RuntimeError:  # there is nowhere to write
+        return False
+    return any(Path(folder).glob("*.nbi"))

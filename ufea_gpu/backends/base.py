@@ -210,7 +210,7 @@ class Backend(ABC):
         A GPU's BLAS may add all of an entry's terms in turn, and their rounding grows with their
         number. So short parts are summed in float64. A CPU's BLAS works in such parts itself.
         """
-        (n_rows, length) = left.shape
+        n_rows, length = left.shape
         n_columns = right.shape[1]
         is_small = (n_rows + n_columns) * length <= 8 * self.plan.cpu_tile_entries
         if self.on_gpu and is_small:  # float64 takes the fewest calls

@@ -207,9 +207,8 @@ class CupyBackend(Backend):
 
     def first_least(self, matrix: Array) -> Array:
         is_least = matrix == matrix.min(axis=1)[:, None]
-        return cupy.where(is_least, self.arange(0, matrix.shape[1]), matrix.shape[1] - 1).min(
-            axis=1
-        )
+        width = matrix.shape[1]
+        return cupy.where(is_least, self.arange(0, width), width - 1).min(axis=1)
 
     def running_count(self, counts: Array) -> Array:
         return self.asarray(counts, "int64").cumsum()

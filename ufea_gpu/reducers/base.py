@@ -23,6 +23,7 @@ from ..data.pairwise_input import as_square, with_columns
 from ..data.parameters import check_random_state, random_generator
 from ..data.results import by_chunks, handed_back
 from ..plan import Plan
+from ..primitives.pairwise.metric import is_manhattan
 from ..primitives.tsqr import TsqrFactor
 from ..progress import reporting, stage
 from .approximation import disparity
@@ -74,8 +75,7 @@ class Reducer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator, 
     @property
     def _work(self) -> str:
         """The kind of work, by which the plan judges if it repays a GPU."""
-        is_manhattan = getattr(self, "metric", None) in ("manhattan", "cityblock", "l1")
-        return "differences" if is_manhattan else "pairs"
+        return "differences" if is_manhattan(getattr(self, "metric", None)) else "pairs"
 
     @property
     def _is_pairwise(self) -> bool:

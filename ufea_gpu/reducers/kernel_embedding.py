@@ -92,7 +92,7 @@ class KernelEmbedding(Record, kind="kernel-embedding"):
     def _with_means(self) -> Array:
         """The projection, and a last column that gives the mean of a row's entries."""
         backend = backend_of(self.projection)
-        (size, count) = self.projection.shape
+        size, count = self.projection.shape
         matrix = backend.full((size, count + 1), 1 / size)
         matrix[:, :count] = self.projection
         return matrix

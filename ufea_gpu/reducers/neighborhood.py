@@ -8,7 +8,7 @@ from typing import Any, Self, cast
 import numpy as np
 from scipy.sparse import csgraph
 
-from ..backends import Array, backend_of, ops_for
+from ..backends import Array, Backend, backend_of, ops_for
 from ..data import Record, Rows, evenly_spaced
 from ..data.distinct import unique_rows
 from ..data.parameters import check_count
@@ -209,9 +209,8 @@ class StandardizedFit(Fit):
     def bound(self) -> LipschitzBound:
         """The bound on new rows, which does not depend on how the axes are scaled."""
         backend = backend_of(self.coordinates)
-        size = len(self.coordinates)
         centered = self.coordinates - backend.column_means(self.coordinates)
-        scales = backend.asarray(ops_for(backend).column_lengths(centered) / math.sqrt(size))
+        scales = _deviations(backend, centered)
         metric, reach = cast(Metric, self.neighborhood.metric), self.neighborhood.reach
         return LipschitzBound(self.coordinates, metric, scales, 1 / reach if reach else 1.0)
 
@@ -223,8 +222,7 @@ class StandardizedFit(Fit):
                 axes = replace(self, offset=0.0).transform_all(rows)
         center = backend.column_means(axes)
         axes = axes - center
-        deviations = ops_for(backend).column_lengths(axes) / math.sqrt(len(axes))
-        factors = axis_signs(backend, axes) / backend.asarray(deviations)
+        factors = axis_signs(backend, axes) / _deviations(backend, axes)
         embedding = axes * factors
         if self.landmarks is None:
             coordinates = embedding
@@ -232,3 +230,8 @@ class StandardizedFit(Fit):
         else:
             coordinates = (self.coordinates - center) * factors
         return replace(self, coordinates=coordinates, offset=center * factors, embedding=embedding)
+
+
+def _deviations(backend: Backend, centered: Array) -> Array:
+    """Find the standard deviation of each centred column."""
+    return backend.asarray(ops_for(backend).column_lengths(centered) / math.sqrt(len(centered)))

@@ -11,6 +11,7 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from ..backends import Array
+from ..data import magnitude
 from ..data.sampling import Sample, shares
 from ..primitives import Eigenpairs, eigenpairs
 from ..primitives.eigen import count_for_share
@@ -112,7 +113,7 @@ class Nystrom:
         backend, wanted, roots = self._backend, self._wanted, landmarks.weights[:, None] ** 0.5
         gram = DenseSymmetric(backend, landmarks.double_centered(entries) * roots * roots.T)
         found = eigenpairs(gram, gram.size - 1, orthogonal_to=roots[:, 0])
-        found = found._replace(norm=max(found.norm, float(abs(landmarks.weights @ entries).max())))
+        found = found._replace(norm=max(found.norm, magnitude(landmarks.weights @ entries)))
         count = count_positive(found, self._matrix.rounding)
         if isinstance(wanted, int):
             k = min(wanted, count)

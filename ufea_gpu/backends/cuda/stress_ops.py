@@ -30,7 +30,7 @@ class CudaStressOps(KernelOps):
     @or_portable
     def stress_step(self, targets: Array, weights: Array, points: Array, anchors: Array) -> Pair:
         backend = self.backend
-        (n_points, n_axes) = points.shape
+        n_points, n_axes = points.shape
         targets, points, anchor_axes = map(backend.contiguous, (targets, points, anchors.T))
         weights = None if weights is None else backend.contiguous(weights)
         stress = backend.empty(n_points)

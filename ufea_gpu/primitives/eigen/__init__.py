@@ -141,7 +141,7 @@ def _solve_checked(operator: Operator, k: int, which: str, orthogonal_to: Any) -
     backend, deflation = operator.backend, None
     if orthogonal_to is not None:
         deflation = backend.asarray(orthogonal_to, "float64")
-        largest = float(abs(deflation).max()) if deflation.shape == (operator.size,) else 0.0
+        largest = magnitude(deflation) if deflation.shape == (operator.size,) else 0.0
         if not 0 < largest < np.inf:
             raise ValueError(f"orthogonal_to must be {operator.size} finite numbers, not all zero.")
         deflation = deflation / largest

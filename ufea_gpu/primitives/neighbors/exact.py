@@ -45,9 +45,9 @@ def nearest(
         graph = _nearest_stored(distances, k, index, groups)
         return graph.without_loops() if without_self else graph
     backend = distances.backend
-    (n_queries, n_rows) = distances.shape
+    n_queries, n_rows = distances.shape
     certify = ops_for(backend).certify_neighbors
-    everyone = backend.arange(0, n_queries) if without_self or index is not ALL else None
+    everyone = backend.arange(0, n_queries)
     batches: list[tuple[Index, Array]] = [(index, None)]  # each with its queries' reaches
     found: list[Entries] = []
     searchers = list(_searchers(distances, k, groups, index is ALL))
@@ -60,13 +60,11 @@ def nearest(
                 uncertified.append((batch, known_reaches))
                 continue
             candidates = candidates._replace(bound=None) if is_last else candidates
-            queries: Array = everyone if everyone is None or batch is ALL else everyone[batch]
+            queries = everyone[batch]
             own = queries if without_self else None
             edges, pending, reaches = certify(candidates, k, TIE_RTOL, own, n_rows)
             if batch is ALL and not len(pending):
                 return Graph.of(backend, edges)
-            if everyone is None:
-                queries = everyone = backend.arange(0, n_queries)
             found.append((queries[edges.rows], edges.indices, edges.data))
             uncertified.append((queries[pending], reaches[pending]))
         pending, reaches = map(backend.concat, zip(*uncertified, strict=True))

@@ -20,6 +20,11 @@ _SQUARED = ("cosine", "correlation", "sqeuclidean")
 SAMPLE_ROWS, SHORTCUT = 24, 1.6  # the square of a whole is up to twice those of its halves
 
 
+def is_manhattan(metric: Any) -> bool:
+    """Say if a user's ``metric`` is one of that distance's names."""
+    return isinstance(metric, str) and _SCIPY_NAMES.get(metric, metric) == "cityblock"
+
+
 class Metric(Record, kind="metric"):
     """``metric`` and ``metric_params``, settled on the training rows."""
 

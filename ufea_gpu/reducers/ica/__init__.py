@@ -164,9 +164,8 @@ class IcaFit(Fit, kind="ica-fit"):
     def _unmix(self) -> LinearMap:
         columns = self.centering.on_host
         total = ((columns.deviation / columns.scale) ** 2).sum()
-        deviation = (
-            total / float((self.mixing * self.mixing).sum())
-        ) ** 0.5  # about that of each source
+        mixed = float((self.mixing * self.mixing).sum())
+        deviation = (total / mixed) ** 0.5  # about that of each source
         return LinearMap(self.centering, self.unmixing.T, deviation)
 
     def transform(self, rows: Rows) -> Array:

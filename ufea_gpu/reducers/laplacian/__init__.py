@@ -201,13 +201,12 @@ class LaplacianFit(StandardizedFit, kind="laplacian-fit"):
     def _extension(self) -> Array:
         """Where a row with only that vertex for a neighbour would lie; and a column of ones."""
         backend = self.weights.backend
-        (size, count) = self.coordinates.shape
+        size, count = self.coordinates.shape
         least = np.maximum(HOST.asarray(self.chance_level), LEAST_DIVISOR)
         divisors = _away_from_zero(HOST, 1 - to_host(self._shrinkage), least)
         extension = backend.full((size, count + 1), 1.0)
-        extension[:, :count] = (self.coordinates + self.offset) / backend.asarray(
-            divisors
-        ) - self.offset
+        stretched = (self.coordinates + self.offset) / backend.asarray(divisors)
+        extension[:, :count] = stretched - self.offset
         return extension
 
     @cached_property

@@ -44,7 +44,7 @@ class MdsFit(Fit, kind="mds-fit"):
             with stage("other rows"):
                 embedding = self.transform_all(rows)
         backend = rows.backend
-        center = rows.backend.column_means(embedding)
+        center = backend.column_means(embedding)
         points, embedding = self.points - center / self.unit, embedding - center
         if self.monotone is not None:
             scatter = to_host((embedding / self.unit).T @ (embedding / self.unit))

@@ -1,5 +1,7 @@
 """``from_sklearn`` against the estimators that it replaces."""
 
+import pickle
+
 import numpy as np
 import pytest
 from scipy.stats import loguniform, randint
@@ -7,7 +9,7 @@ from sklearn import decomposition, manifold, neighbors
 from sklearn.compose import make_column_transformer
 from sklearn.datasets import make_swiss_roll
 from sklearn.frozen import FrozenEstimator
-from sklearn.linear_model import Ridge
+from sklearn.linear_model import LinearRegression, Ridge
 from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.model_selection import GridSearchCV, RandomizedSearchCV
 from sklearn.pipeline import Pipeline, make_pipeline, make_union
@@ -65,7 +67,12 @@ def test_older_spellings_of_mds():
         (decomposition.KernelPCA(3, remove_zero_eig=True), "remove_zero_eig"),
         (make_pipeline(decomposition.FastICA(fun_args={"alpha": 2})), "fun_args"),
         (manifold.SpectralEmbedding(affinity="rbf"), "gamma=None"),
-        (RandomizedSearchCV(manifold.Isomap(), {"p": randint(1, 4)}), "p="),
+        (GridSearchCV(manifold.SpectralEmbedding(affinity="rbf"), {"n_components": [2]}), "gamma="),
+        (GridSearchCV(decomposition.PCA(), {"n_components": [2, "mle"]}), "'mle'"),
+        (
+            GridSearchCV(make_pipeline(decomposition.PCA()), {"pca": [decomposition.PCA("mle")]}),
+            "'mle'",
+        ),
         (manifold.TSNE(), "TSNE is not"),
     ],
 )
@@ -139,3 +146,83 @@ def test_the_diagonal_of_given_affinities_is_ignored():
     theirs, W = manifold.SpectralEmbedding(affinity="precomputed"), rbf_kernel(X, gamma=0.1)
     found, expected = (m.fit_transform(W) for m in (from_sklearn(theirs), theirs))
     assert angle(found, expected - expected.mean(axis=0)) < 1e-5
+
+
+def test_the_placeholders_for_defaults_of_mds_in_scikit_learn_1_8():
+    ours = from_sklearn(manifold.MDS(n_init="warn", init="warn"))
+    assert (ours.n_init, ours.init) == (4, "classical_mds")
+
+
+def faithfulness(model, rows, y=None):
+    """Score the span of a reducer's axes, by how well they predict the columns."""
+    axes = model.fit_transform(rows)
+    return LinearRegression().fit(axes, rows).score(axes, rows)
+
+
+SPECTRAL = manifold.SpectralEmbedding(affinity="rbf")
+ON_ALL_ROWS = {"scoring": faithfulness, "cv": [(np.arange(300), np.arange(300))]}
+DRAWN = {"n_iter": 3, "random_state": 0, **ON_ALL_ROWS}
+
+
+@pytest.mark.parametrize(
+    "theirs",
+    [
+        GridSearchCV(SPECTRAL, {"gamma": [0.005, 0.02], "n_components": [1, 3]}, **ON_ALL_ROWS),
+        GridSearchCV(
+            make_pipeline(SPECTRAL),
+            [
+                {"spectralembedding__gamma": np.array([0.005, 0.02])},
+                {"spectralembedding__affinity": ["nearest_neighbors"]},
+                {"spectralembedding": [decomposition.PCA(1), decomposition.PCA(2)]},
+            ],
+            **ON_ALL_ROWS,
+        ),
+        GridSearchCV(decomposition.PCA("mle"), {"n_components": [1, 2]}, **ON_ALL_ROWS),
+        GridSearchCV(decomposition.IncrementalPCA(), {"batch_size": [3, 500]}, **ON_ALL_ROWS),
+        RandomizedSearchCV(SPECTRAL, {"gamma": loguniform(0.002, 0.02)}, **DRAWN),
+        RandomizedSearchCV(manifold.SpectralEmbedding(), {"n_neighbors": randint(9, 40)}, **DRAWN),
+        RandomizedSearchCV(manifold.Isomap(n_neighbors=12), {"p": randint(1, 4)}, **DRAWN),
+    ],
+)
+def test_a_search_needs_only_its_candidates_to_have_equivalents(theirs):
+    ours = pickle.loads(pickle.dumps(from_sklearn(theirs)))
+    found = ours.fit(X).cv_results_["mean_test_score"]
+    np.testing.assert_allclose(found, theirs.fit(X).cv_results_["mean_test_score"], atol=1e-6)
+
+
+@pytest.mark.parametrize("n_neighbors", [10, 14])
+def test_connectivity_before_precomputed_nearest_neighbors(n_neighbors):
+    theirs = make_pipeline(
+        neighbors.KNeighborsTransformer(mode="connectivity", n_neighbors=14),
+        manifold.SpectralEmbedding(
+            affinity="precomputed_nearest_neighbors", n_neighbors=n_neighbors
+        ),
+    )
+    found = from_sklearn(theirs).fit_transform(X)
+    expected = theirs.fit_transform(X)
+    assert angle(found, expected - expected.mean(axis=0)) < 1e-5
+    assert theirs[0].mode == "connectivity"
+
+    search = GridSearchCV(theirs, {"kneighborstransformer__mode": ["connectivity"]}, **ON_ALL_ROWS)
+    assert from_sklearn(search).fit(X).best_score_ == pytest.approx(faithfulness(theirs, X))
+
+
+@pytest.mark.parametrize(
+    ("n_components", "batch_size"), [(None, 10), (None, 40), (None, None), (3, 10)]
+)
+@pytest.mark.parametrize("n_rows", [8, 100])
+def test_incremental_pca_keeps_as_many_components(n_rows, n_components, batch_size):
+    rows = np.random.default_rng(0).normal(size=(n_rows, 25))
+    theirs = decomposition.IncrementalPCA(n_components, batch_size=batch_size)
+    ours = from_sklearn(theirs).fit(rows)
+    assert ours.n_components_ == theirs.fit(rows).n_components_
+    exact = decomposition.PCA(ours.n_components_).fit(rows)
+    np.testing.assert_allclose(ours.explained_variance_, exact.explained_variance_, atol=1e-12)
+
+
+def test_incremental_pca_fed_batch_by_batch():
+    rows = np.random.default_rng(0).normal(size=(30, 25))
+    theirs = decomposition.IncrementalPCA(batch_size=10)
+    ours = from_sklearn(theirs)
+    for batch in np.split(rows, 3):
+        assert ours.partial_fit(batch).n_components_ == theirs.partial_fit(batch).n_components_

@@ -7,7 +7,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from scipy.spatial.distance import pdist
-from sklearn import manifold, neighbors
+from sklearn import config_context, manifold, neighbors
 from sklearn.utils.estimator_checks import check_estimator
 
 from tests.promises.catalogue import assert_close, gauss, make, noisy_roll
@@ -105,3 +105,13 @@ def test_a_graph_of_something_else_is_refused(variant):
     ]:
         with pytest.raises(ValueError, match=message):
             make(variant, n_neighbors=8).fit(X, graph=graph)
+
+
+@pytest.mark.parametrize("interface", ["spmatrix", "sparray"])
+def test_the_graph_has_the_sparse_type_that_is_configured(interface):
+    X = gauss(20, 3)
+    with config_context(sparse_interface=interface):
+        expected = type(neighbors.KNeighborsTransformer().fit_transform(X))
+        model = KNeighborsTransformer()
+        graphs = model.fit_transform(X), model.transform(X), model.kneighbors_graph()
+    assert {type(graph) for graph in graphs} == {expected}

@@ -1,9 +1,10 @@
 """Exact neighbour graphs for other libraries, by scikit-learn's contract."""
 
-from typing import Any, Self
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 from scipy import sparse
+from sklearn import get_config
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
@@ -15,6 +16,8 @@ from .plan import Plan
 from .primitives.neighbors import first_neighbors
 from .primitives.pairwise import Metric, Reference
 from .reducers.state import State
+
+CsrGraph: TypeAlias = sparse.csr_matrix | sparse.csr_array
 
 
 class NeighborIndex(Record):
@@ -82,20 +85,20 @@ class KNeighborsTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, B
         self.backend_, self.device_ = rows.backend.name, rows.backend.label
         return self
 
-    def fit_transform(self, X: Any, y: Any = None) -> sparse.csr_matrix:
+    def fit_transform(self, X: Any, y: Any = None) -> CsrGraph:
         """Give the training rows' graph. Each row is first in its own list, before its copies."""
         distances, indices = self.fit(X).kneighbors(None, max(1, self._n_stored - 1))
         distances = np.pad(distances, [(0, 0), (1, 0)])
         indices = np.column_stack([np.arange(len(indices)), indices])
         return self._graph(distances[:, : self._n_stored], indices[:, : self._n_stored], self.mode)
 
-    def transform(self, X: Any) -> sparse.csr_matrix:
+    def transform(self, X: Any) -> CsrGraph:
         """Give the graph from the rows of ``X`` to the training rows, nearest first."""
         return self.kneighbors_graph(X, self._n_stored, self.mode)
 
     def kneighbors_graph(
         self, X: Any = None, n_neighbors: int | None = None, mode: str = "connectivity"
-    ) -> sparse.csr_matrix:
+    ) -> CsrGraph:
         """Give what ``kneighbors`` finds as a graph."""
         check_option("mode", mode, ("distance", "connectivity"))
         distances, indices = self.kneighbors(X, n_neighbors)
@@ -127,11 +130,13 @@ class KNeighborsTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, B
     def _n_stored(self) -> int:
         return self.n_neighbors + (self.mode == "distance")
 
-    def _graph(self, distances: np.ndarray, indices: np.ndarray, mode: str) -> sparse.csr_matrix:
+    def _graph(self, distances: np.ndarray, indices: np.ndarray, mode: str) -> CsrGraph:
         values = distances if mode == "distance" else np.ones_like(distances)
         starts = np.arange(0, indices.size + 1, indices.shape[1])
         shape = len(indices), self.n_samples_fit_
-        return sparse.csr_matrix((values.ravel(), indices.ravel(), starts), shape)
+        wants_array = get_config().get("sparse_interface") == "sparray"  # from scikit-learn 1.9
+        container = sparse.csr_array if wants_array else sparse.csr_matrix
+        return container((values.ravel(), indices.ravel(), starts), shape)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -6,12 +6,12 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 from scipy.spatial.distance import cdist
+from sklearn import decomposition, preprocessing
 from sklearn.feature_extraction.text import CountVectorizer, TfidfTransformer
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
 
 from tests.promises.catalogue import EVERY, make, noisy_roll
-from ufea_gpu import compare
+from ufea_gpu import compare, from_sklearn
 from ufea_gpu.io.tables.model import TableModel
 from ufea_gpu.preparation import Preparation
 from ufea_gpu.text import ChiSquareSelector, SentenceSelector, TermSynthesizer
@@ -43,8 +43,29 @@ def reducer(variant, form=np.asarray, **options):
 
 
 def scaled_pipeline():
-    steps = make_pipeline(StandardScaler(), "passthrough", make("pca"))
+    steps = make_pipeline(preprocessing.StandardScaler(), "passthrough", make("pca"))
     return steps.set_output(transform="pandas").fit(frame(TRAINING)), frame(NEW)
+
+
+def other_scalers():
+    steps = make_pipeline(
+        preprocessing.RobustScaler(quantile_range=(10, 90)),
+        preprocessing.Normalizer("l1"),
+        preprocessing.MaxAbsScaler(),
+        preprocessing.QuantileTransformer(n_quantiles=7),
+        preprocessing.MinMaxScaler((-1, 2), clip=True),
+        make("pca"),
+    )
+    return steps.fit(TRAINING), NEW
+
+
+def binary_pipeline():
+    steps = make_pipeline(preprocessing.Binarizer(threshold=np.median(TRAINING)), make("pca"))
+    return steps.fit(TRAINING), NEW
+
+
+def incremental_pca():
+    return from_sklearn(decomposition.IncrementalPCA(batch_size=2)).fit(TRAINING), NEW
 
 
 def text_pipeline():
@@ -87,6 +108,9 @@ EXAMPLES = {
     "landmark-isomap": partial(reducer, "isomap", n_landmarks=12),
     "streamed-pca": lambda: (make("pca").partial_fit(TRAINING[:9]).partial_fit(TRAINING[9:]), NEW),
     "scaled-pipeline": scaled_pipeline,
+    "other-scalers": other_scalers,
+    "binary-pipeline": binary_pipeline,
+    "incremental-pca": incremental_pca,
     "text-pipeline": text_pipeline,
     "winner": winner,
     "table-model": table_model,

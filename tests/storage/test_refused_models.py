@@ -5,7 +5,7 @@ from sklearn import decomposition
 from sklearn.exceptions import NotFittedError
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import MinMaxScaler
+from sklearn.preprocessing import PowerTransformer
 
 from tests.promises.catalogue import make
 from ufea_gpu import PCA, load, save
@@ -27,7 +27,7 @@ def holding_itself():
     ("model", "message"),
     [
         (make("isomap", metric=lambda a, b: abs(a - b).sum()), r"Isomap\.metric.*'precomputed'"),
-        (make_pipeline(MinMaxScaler(), PCA()), r"steps\[0\]\[1\].*MinMaxScaler.*by itself"),
+        (make_pipeline(PowerTransformer(), PCA()), r"steps\[0\]\[1\].*PowerTransformer.*by itself"),
         (Subclass(), "cannot store a Subclass"),
         (holding_itself(), "holds itself"),
     ],

@@ -25,7 +25,7 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
     ----------
     model : estimator
         A fitted reducer or text transformer, ``compare(...).best_``, or a ``Pipeline`` of these
-        and ``StandardScaler``, ``CountVectorizer`` or ``TfidfTransformer``.
+        and scikit-learn's scalers, ``Normalizer``, ``CountVectorizer`` or ``TfidfTransformer``.
     path : str or path-like
         Used as given; ``.ufea`` is the usual suffix.
 

@@ -26,11 +26,18 @@ KINDS = {
     "best-model": "ufea_gpu.comparison.model:BestModel",
     "calibration": "ufea_gpu.comparison.calibration:Calibration",
     "domain": "ufea_gpu.comparison.domain:Domain",
+    "incremental-pca": "ufea_gpu.conversion.incremental_pca:IncrementalPCA",
     "preparation": "ufea_gpu.preparation:Preparation",
     "table-model": "ufea_gpu.io.tables.model:TableModel",
     # scikit-learn's, whose whole state is in their public attributes
+    "binarizer": "sklearn.preprocessing:Binarizer",
     "count-vectorizer": "sklearn.feature_extraction.text:CountVectorizer",
+    "max-abs-scaler": "sklearn.preprocessing:MaxAbsScaler",
+    "min-max-scaler": "sklearn.preprocessing:MinMaxScaler",
+    "normalizer": "sklearn.preprocessing:Normalizer",
     "pipeline": "sklearn.pipeline:Pipeline",
+    "quantile-transformer": "sklearn.preprocessing:QuantileTransformer",
+    "robust-scaler": "sklearn.preprocessing:RobustScaler",
     "standard-scaler": "sklearn.preprocessing:StandardScaler",
     "tfidf-transformer": "sklearn.feature_extraction.text:TfidfTransformer",
 }

@@ -34,9 +34,9 @@ WHOLE = "whole documents"
 TEXT_STEPS = {
     WHOLE: [],
     "`SentenceSelector()`": [SentenceSelector()],
-    "`SentenceSelector(first=3)`": [SentenceSelector(first=3)],
+    "`SentenceSelector(first=1, last=1)`": [SentenceSelector(first=1, last=1)],
     "`TermSynthesizer()`": [TermSynthesizer()],
-    '`TermSynthesizer(stop_words="english")`': [TermSynthesizer(stop_words="english")],
+    "`TermSynthesizer(stop_words=None)`": [TermSynthesizer(stop_words=None)],
     "`SentenceSelector()`, `TermSynthesizer()`": [SentenceSelector(), TermSynthesizer()],
 }
 

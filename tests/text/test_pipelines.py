@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_array_equal
 from sklearn import config_context
 from sklearn.base import clone
-from sklearn.feature_extraction.text import CountVectorizer, TfidfTransformer
+from sklearn.feature_extraction.text import CountVectorizer, TfidfTransformer, TfidfVectorizer
 from sklearn.feature_selection import SelectKBest, chi2
 from sklearn.model_selection import GridSearchCV, StratifiedKFold, cross_val_score
 from sklearn.pipeline import make_pipeline
@@ -21,7 +21,7 @@ DOCUMENTS = [f"{TOPICS[y]}. Skipped {y}. Day {n}{n}." for n, y in enumerate(LABE
 
 
 def chain(*more):
-    steps = SentenceSelector(), TermSynthesizer(2), CountVectorizer(), ChiSquareSelector(2)
+    steps = SentenceSelector(1, 1), TermSynthesizer(2), CountVectorizer(), ChiSquareSelector(2)
     return make_pipeline(*steps, *more)
 
 
@@ -82,3 +82,15 @@ def test_the_benchmark_drops_copies_and_fills_its_tables(tmp_path, capsys, monke
     printed = capsys.readouterr().out
     assert printed.startswith("12 documents")
     assert printed.count("100.0 ± 0.0") == 3
+
+
+def test_the_default_sentences_classify_news_nearly_as_well_as_whole_articles(data_dir):
+    documents, labels = bench.read_corpus(data_dir / "bbc")
+
+    def accuracy(texts):
+        model = make_pipeline(TfidfVectorizer(), LinearSVC(random_state=0))
+        return model.fit(texts[::2], labels[::2]).score(texts[1::2], labels[1::2])
+
+    shortened = SentenceSelector().transform(documents)
+    assert sum(map(len, shortened)) < sum(map(len, documents)) / 3
+    assert accuracy(shortened) > accuracy(documents) - 0.03

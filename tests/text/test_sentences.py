@@ -35,7 +35,23 @@ SENTENCES = [
     ],
 )
 def test_layouts(document, kept):
-    assert SentenceSelector().transform([document]) == ["\n\n".join(kept)]
+    assert SentenceSelector(1, 1).transform([document]) == ["\n\n".join(kept)]
+
+
+@pytest.mark.parametrize(
+    ("options", "places"),
+    [
+        ({}, [0, 1, 2, 6]),
+        ({"language": "en"}, [0, 1, 2, 6]),
+        ({"first": 1}, [0, 6]),
+        ({"first": 0}, [6]),
+        ({"last": 2}, [0, 5, 6]),
+        ({"last": 0}, [0]),
+    ],
+)
+def test_the_default_keeps_the_lead_and_an_end_that_is_not_given_keeps_one(options, places):
+    kept = "\n\n".join(SENTENCES[place] for place in places)
+    assert SentenceSelector(**options).fit_transform([" ".join(SENTENCES)]) == [kept]
 
 
 def test_documents_built_from_known_sentences():

@@ -69,10 +69,22 @@ def test_a_term_is_one_token_in_any_script_and_case(phrase, term):
     assert [tokens(document) for document in merged] == [[term], [term]]
 
 
-@pytest.mark.parametrize("stop_words", ["english", ["THE"]])
+@pytest.mark.parametrize("stop_words", ["auto", "english", ["THE"]])
 def test_stop_words_stay_unmerged(stop_words):
     merged = TermSynthesizer(1, stop_words=stop_words).fit_transform(["The central bank", ""])
     assert merged == ["The central_bank", ""]
+
+
+@pytest.mark.parametrize(
+    ("options", "merged"),
+    [
+        ({}, "also sprach_zarathustra"),
+        ({"stop_words": None}, "also_sprach zarathustra"),
+        ({"language": "de"}, "also_sprach zarathustra"),
+    ],
+)
+def test_english_stop_words_are_the_default_for_english_alone(options, merged):
+    assert TermSynthesizer(1, **options).fit_transform(["also sprach zarathustra"]) == [merged]
 
 
 @pytest.mark.parametrize(

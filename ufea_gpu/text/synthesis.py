@@ -28,8 +28,9 @@ class TermSynthesizer(DocumentTransformer):
     ----------
     min_count : int
         The threshold θ: how often a pair must occur in the training documents.
-    stop_words : "english", collection of str, or None
-        Words that are never merged. They stay in the text.
+    stop_words : "auto", "english", collection of str, or None
+        Words that are never merged. They stay in the text. "auto" is "english" if that is the
+        ``language``, and otherwise None.
     language : str
         The code of the language whose abbreviations to expect.
 
@@ -47,7 +48,9 @@ class TermSynthesizer(DocumentTransformer):
     ['new_york is new. York is old.']
     """
 
-    def __init__(self, min_count: int = 5, *, stop_words: Any = None, language: str = "en") -> None:
+    def __init__(
+        self, min_count: int = 5, *, stop_words: Any = "auto", language: str = "en"
+    ) -> None:
         self.min_count = min_count
         self.stop_words = stop_words
         self.language = language
@@ -55,7 +58,8 @@ class TermSynthesizer(DocumentTransformer):
     def fit(self, X: Iterable[str], y: Any = None) -> Self:
         """Count the pairs, overlapping ones included. ``y`` is not used."""
         check_language(self.language)
-        least, unmerged = check_count("min_count", self.min_count), self._stop_set()
+        least = check_count("min_count", self.min_count)
+        unmerged = self._stop_set()
         counts = Counter(
             pair
             for document in as_documents(X)
@@ -87,10 +91,15 @@ class TermSynthesizer(DocumentTransformer):
 
     def _stop_set(self) -> frozenset[str]:
         words = () if self.stop_words is None else self.stop_words
+        if isinstance(words, str) and words == "auto":
+            is_english = self.language.partition("-")[0] == "en"
+            words = "english" if is_english else ()
         if isinstance(words, str) and words == "english":
             return ENGLISH_STOP_WORDS
         if isinstance(words, str) or not isinstance(words, Iterable):
-            raise ValueError(f"stop_words must be 'english', a list or None, not {words!r}.")
+            raise ValueError(
+                f"stop_words must be 'auto', 'english', a list or None, not {words!r}."
+            )
         return frozenset(_plain(str(word)) for word in words)
 
 

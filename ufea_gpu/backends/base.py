@@ -10,12 +10,12 @@ from functools import cache
 from typing import Any, ClassVar, Self, TypeAlias
 
 import numpy as np
-import psutil
 from array_api_compat import is_cupy_array, is_torch_array
 
 from ..messages import named
 from ..plan import Plan
 from ..progress import tracked
+from .host_memory import available_bytes
 
 Array: TypeAlias = Any  # of NumPy, CuPy or torch, which share no static type
 LONGEST_SUM = 1024  # terms, in float32
@@ -161,7 +161,7 @@ class Backend(ABC):
         return min(self._free_bytes(), self.plan.memory_limit)
 
     def _free_bytes(self) -> int:
-        return psutil.virtual_memory().available
+        return available_bytes()
 
     def has_room(self, n_bytes: float) -> bool:
         return n_bytes <= 8 * self.plan.cpu_tile_entries or n_bytes <= self.free_memory()

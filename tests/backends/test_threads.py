@@ -2,6 +2,7 @@ import multiprocessing
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
+from unittest import mock
 
 import joblib
 import numpy as np
@@ -64,6 +65,40 @@ def test_a_limit_on_blas_is_respected(monkeypatch):
     with threadpool_limits(1):
         assert threads.thread_count() == 1
         assert threads_used(100, MUCH_WORK) == {threading.current_thread()}
+
+
+@pytest.mark.parametrize("name", ["OMP_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"])
+@pytest.mark.parametrize(("value", "count"), [("1", 1), ("2,1", 2), ("9", 3), ("0", 3), ("", 3)])
+def test_the_environment_holds_where_blas_is_unseen(three_cores, monkeypatch, name, value, count):
+    monkeypatch.setattr(threads, "_blas_libraries", list)
+    monkeypatch.setattr(threads, "_openmp_libraries", list)
+    monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
+    monkeypatch.delenv("VECLIB_MAXIMUM_THREADS", raising=False)
+    monkeypatch.setenv(name, value)
+    assert threads.thread_count() == count
+
+
+def test_threadpoolctl_holds_where_blas_is_unseen(three_cores, monkeypatch):
+    monkeypatch.setattr(threads, "_blas_libraries", list)
+    monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
+    monkeypatch.delenv("VECLIB_MAXIMUM_THREADS", raising=False)
+    for limit in (1, 2):
+        with threadpool_limits(limit):
+            assert threads.thread_count() == limit
+
+
+def test_joblibs_limit_holds_where_blas_is_unseen():
+    def count_on_many_cores():
+        from ufea_gpu.backends.cpu import threads
+
+        with (
+            mock.patch.object(threads, "_blas_libraries", list),
+            mock.patch.object(threads, "_pool", return_value=(None, 64)),
+        ):
+            return threads.thread_count()
+
+    with joblib.parallel_config("loky", inner_max_num_threads=3):
+        assert joblib.Parallel(2)([joblib.delayed(count_on_many_cores)()]) == [3]
 
 
 def test_an_error_in_a_worker_reaches_the_caller_and_the_pool_survives(three_cores):

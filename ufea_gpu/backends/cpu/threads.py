@@ -26,6 +26,11 @@ def _blas_libraries() -> list[Any]:
 
 
 @cache
+def _openmp_libraries() -> list[Any]:
+    return ThreadpoolController().select(user_api="openmp").lib_controllers
+
+
+@cache
 def _pool(process_id: int) -> tuple[ThreadPoolExecutor, int]:
     """Make one pool per process: threads do not survive a fork."""
     n_cores = joblib.cpu_count()
@@ -34,7 +39,22 @@ def _pool(process_id: int) -> tuple[ThreadPoolExecutor, int]:
 
 def thread_count() -> int:
     """Use as many threads as BLAS may, so that joblib's and threadpoolctl's limits hold."""
-    return min([_pool(os.getpid())[1], *(library.num_threads for library in _blas_libraries())])
+    n_cores = _pool(os.getpid())[1]
+    limits = [library.num_threads for library in _blas_libraries()]
+    return min([n_cores, *(limits or _limits_without_blas())])
+
+
+def _limits_without_blas() -> list[int]:
+    """List the limits where threadpoolctl sees no BLAS, as with Apple's Accelerate.
+
+    joblib sets these variables in its workers, and threadpoolctl still reaches OpenMP.
+    """
+    limits = [library.num_threads for library in _openmp_libraries()]
+    for name in ("OMP_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"):
+        outermost = os.environ.get(name, "").partition(",")[0].strip()  # OpenMP lists each level
+        if outermost.isdecimal() and int(outermost) > 0:
+            limits.append(int(outermost))
+    return limits
 
 
 def in_parallel(kernel: Callable[..., None], args: tuple, n_items: int, work: int) -> None:

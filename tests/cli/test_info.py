@@ -16,7 +16,7 @@ def test_info_says_why_a_backend_is_unusable(capsys):
     output = capsys.readouterr().out
     assert "numpy on cpu: version" in output
     assert "cupy on cuda: unusable." in output
-    assert "pip install 'cupy-cuda13x[ctk]'" in output
+    assert 'pip install "cupy-cuda13x[ctk]>=14"' in output
 
 
 def test_info_checks_each_kernel(stand_in, capsys, monkeypatch):

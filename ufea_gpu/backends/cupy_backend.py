@@ -25,6 +25,7 @@ from .cuda.launch import (
     kernel_source,
 )
 from .cuda.ops import CudaOps
+from .installation import INSTALL_CUPY, cupy_version_problem
 
 
 class _ForeignStream(NamedTuple):
@@ -105,6 +106,8 @@ class CupyBackend(Backend):
     @classmethod
     def load(cls, device: str | None, has_arrays: bool = True) -> Self:
         """Open the named GPU, or the current one; without arrays, only to launch kernels."""
+        if problem := cupy_version_problem():
+            raise BackendUnavailableError(problem)
         try:
             number = (device or "").partition(":")[2]
             index = int(number) if number else cupy.cuda.runtime.getDevice()
@@ -112,8 +115,9 @@ class CupyBackend(Backend):
         except Exception as error:  # each missing piece of CUDA raises a type of its own
             raise BackendUnavailableError(
                 f"CuPy cannot use {device or 'a GPU'} ({error}). Check the NVIDIA driver and "
-                "install the CUDA libraries (pip install 'cupy-cuda13x[ctk]', or cuda12x for "
-                "CUDA 12), or pass " + named("backend", "numpy") + "."
+                f"install the CUDA libraries with: {INSTALL_CUPY}. Or pass "
+                + named("backend", "numpy")
+                + "."
             ) from error
         return cls(index)
 

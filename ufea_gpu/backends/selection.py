@@ -15,17 +15,13 @@ from ..plan import Plan
 from .base import Array, Backend, BackendUnavailableError
 from .cpu.scipy_ops import ScipyOps
 from .csr import Csr
+from .installation import how_to_install, warn_if_cupy_is_old
 from .numpy_backend import NumpyBackend
 from .ops import Ops
 from .startup import Job, note_start, repays_start
 
 BACKEND_NAMES = ("numpy", "cupy", "torch")
 HOST = NumpyBackend()
-
-_INSTALL = {
-    "cupy": "pip install 'cupy-cuda13x[ctk]' (cupy-cuda12x for CUDA 12)",
-    "torch": "pip install torch",
-}
 
 
 def _is_cupy_sparse(matrix: Any) -> bool:
@@ -106,7 +102,7 @@ def load_backend(
         raise
     except (ImportError, OSError) as error:
         raise BackendUnavailableError(
-            f"The {name} backend cannot be imported ({error}). Install it with: {_INSTALL[name]}"
+            f"The {name} backend cannot be imported ({error}). {how_to_install(name, device)}"
         ) from error
     if backend.on_gpu:
         note_start()
@@ -167,6 +163,7 @@ def select_backend(
         with suppress(BackendUnavailableError):
             if (gpu := _any_gpu("cuda", plan)).plan.free_bytes >= gpu.plan.gpu_least_free:
                 return gpu
+        warn_if_cupy_is_old()
     return HOST.planned(plan)
 
 

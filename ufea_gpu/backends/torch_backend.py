@@ -20,6 +20,7 @@ from .csr import Csr
 from .cuda import graphs, staging
 from .cuda.launch import Launcher
 from .cuda.ops import CudaOps
+from .installation import how_to_reach_cuda, warn_if_cupy_is_old
 
 # By device. Each graph has a pool of its own, which outlives it until the cache is emptied.
 _graph_bytes: Counter[str] = Counter()
@@ -57,8 +58,8 @@ class TorchBackend(Backend):
         if device != "cpu" and int(device.partition(":")[2] or 0) >= torch.cuda.device_count():
             raise BackendUnavailableError(
                 f"torch {torch.__version__} finds {torch.cuda.device_count()} CUDA devices, so it "
-                f"cannot use device={device!r}. Check the NVIDIA driver and install a CUDA build "
-                "(pip install torch), or pass " + named("device", "cpu") + "."
+                f"cannot use device={device!r}. {how_to_reach_cuda(torch.version.cuda)} "
+                "To use the CPU, pass " + named("device", "cpu") + "."
             )
         try:
             _probe(device, os.getpid())
@@ -209,6 +210,7 @@ class TorchBackend(Backend):
 
             launcher = CupyBackend.load(self.label, has_arrays=False)
         except (ImportError, OSError):
+            warn_if_cupy_is_old()
             return None
         stream = partial(torch.cuda.current_stream, self.device)
         return CudaOps(

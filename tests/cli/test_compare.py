@@ -1,6 +1,8 @@
 """``ufea compare`` and its report."""
 
 import base64
+import os
+import subprocess
 import sys
 from html.parser import HTMLParser
 from pathlib import Path
@@ -77,6 +79,18 @@ def test_transform_takes_a_winner_saved_from_python(ufea, flowers):
     ufea_gpu.save(best, "m.ufea")
     ufea("transform m.ufea flowers.csv -o out.csv")
     assert pd.read_csv("out.csv").predicted_label.tolist() == best.predict(X).tolist()
+
+
+def test_a_pipe_gets_a_line_for_each_method_and_may_be_closed_after_the_first(flowers, tmp_path):
+    line = "compare flowers.csv --label kind --methods pca,ica -k 2 --save-model m.ufea"
+    command = [sys.executable, "-m", "ufea_gpu", *line.split()]
+    environment = os.environ | {"PYTHONPATH": str(Path(ufea_gpu.__file__).parents[1])}
+    with subprocess.Popen(
+        command, cwd=tmp_path, env=environment, stdout=subprocess.PIPE, text=True
+    ) as process:
+        first = next(said for said in process.stdout if said.startswith("Tried"))
+    assert first.startswith("Tried pca (1 of 3): accuracy ")
+    assert ufea_gpu.load(tmp_path / "m.ufea").features == list("abcd")
 
 
 def test_a_closed_pipe_does_not_lose_the_model(ufea, flowers, monkeypatch):

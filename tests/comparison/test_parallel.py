@@ -5,6 +5,7 @@ import warnings
 import joblib
 import pandas as pd
 import pytest
+from sklearn.preprocessing import FunctionTransformer
 
 from tests.comparison.support import quick, two_classes
 from tests.requirements import require_module
@@ -51,3 +52,25 @@ def test_progress_goes_to_standard_error(capsys):
     quick(*two_classes(), n_components=2, progress=True)
     printed = capsys.readouterr()
     assert (printed.out, "Choosing settings" in printed.err) == ("", True)
+
+
+@pytest.mark.parametrize("has_labels", [True, False])
+def test_each_method_is_reported_before_the_next_is_fitted(has_labels):
+    X, y = two_classes()
+    y = y if has_labels else None
+    events = []
+
+    def first_columns(rows):
+        events.append("fitted")
+        return rows[:, :2]
+
+    broken = FunctionTransformer(lambda rows: 1 / 0)
+    methods = {"pca": "pca", "own": FunctionTransformer(first_columns), "broken": broken}
+    result = quick(X, y, methods=methods, n_components=2, progress=events.append)
+    figure = format(result.table[result.score_name]["pca"], ".1%" if has_labels else ".3f")
+    total = len(result.table)
+    assert events[0] == f"Tried pca (1 of {total}): {result.score_name} {figure}."
+    assert f"Tried broken (3 of {total}): no result." in events
+    assert len(set(events) - {"fitted"}) == total
+    together = quick(X, y, methods=methods, n_components=2).table.drop(columns="seconds")
+    pd.testing.assert_frame_equal(result.table.drop(columns="seconds"), together)

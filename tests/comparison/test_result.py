@@ -66,6 +66,7 @@ def test_no_reduction_can_win_but_is_never_the_model():
     result = quick(*two_classes(90, gap=4), methods={"noise": NOISE})
     assert (result.table.index[0], result.best_name_) == ("none", "noise")
     assert "with no reduction, is better" in result.verdict
+    assert result.table.tied["noise"]
 
 
 def test_the_verdict_says_when_more_dimensions_might_help():

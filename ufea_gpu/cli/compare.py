@@ -1,7 +1,9 @@
 """``ufea compare``: every method on one table."""
 
+import sys
 import textwrap
 from argparse import Namespace
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -53,6 +55,7 @@ def run(options: Namespace) -> int:
         positive=_class_named(options.positive, dataset, y),
         max_rows=options.max_rows,
         n_jobs=options.jobs,
+        progress=None if sys.stdout.isatty() and sys.stderr.isatty() else _print_progress,
         backend=options.backend,
         random_state=options.seed,
     )
@@ -141,6 +144,11 @@ def _subjects(dataset: Dataset, y: np.ndarray, task: str) -> tuple[np.ndarray | 
     reason = f"{counted(len(set(found.codes)), 'group')}, unless --no-groups"
     dataset.set_aside[table.names.index(found.name)] = reason
     return found.codes, grouped_by(f"column {found.name!r}", "--no-groups")
+
+
+def _print_progress(line: str) -> None:
+    with suppress(BrokenPipeError):  # the files are still wanted, as after `| head`
+        print(line, flush=True)
 
 
 def _print_result(result: Comparison) -> None:

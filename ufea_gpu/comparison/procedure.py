@@ -1,6 +1,8 @@
 """The steps of a comparison, in order."""
 
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -47,7 +49,7 @@ def compare(
     positive: Any = None,
     max_rows: int | None = 1000,
     n_jobs: int | None = None,
-    progress: bool | None = None,
+    progress: bool | Callable[[str], None] | None = None,
     backend: str = "auto",
     device: Any = None,
     random_state: Any = None,
@@ -91,8 +93,9 @@ def compare(
         Compare on a random sample of about this many rows. ``best_`` is still fitted on all.
     n_jobs : int, optional
         As in scikit-learn. ``joblib.parallel_config`` chooses where the jobs run.
-    progress : bool, optional
-        Show progress bars on standard error; by default, if that is a terminal.
+    progress : bool or callable, optional
+        Show progress bars on standard error; by default, if that is a terminal. A function, such
+        as ``print``, is also given a line on each method as its trials end.
     backend, device
         Where to compute, as for the reducers.
     random_state : int or generator, optional
@@ -166,21 +169,21 @@ def compare(
         names = [predictor] if predictor else DEFAULT_PREDICTORS
         contenders = {name: method.with_predictors(names) for name, method in contenders.items()}
     whole = Study(everything, target, contenders, preparation, metric, backend, device)
-    study, runner = (
-        whole.restricted_to(rows),
-        Runner(whole.affordable_jobs(n_jobs, len(rows)), progress),
-    )
+    study = whole.restricted_to(rows)
+    shows_bars = None if callable(progress) else progress
+    runner = Runner(whole.affordable_jobs(n_jobs, len(rows)), shows_bars)
+    report = partial(_report, progress, list(contenders)) if callable(progress) else None
     own_splits = [split.within(rows) for split in splits]
     if target:
-        outcomes = search_with_labels(study, own_splits, runner)
+        outcomes = search_with_labels(study, own_splits, runner, report)
     else:
-        outcomes = search_without_labels(study, runner)
+        outcomes = search_without_labels(study, runner, report)
     facts, embeddings = _describe(study, outcomes, everything, runner)
     outcomes = {name: outcome for name, outcome in outcomes.items() if name in facts}
 
     overlap = sum(len(s.test) / len(s.train) for s in splits) / max(len(splits), 1)
     table = make_table(list(contenders), outcomes, facts, runner.logs, overlap)
-    tied = tied_reducers(table, outcomes, overlap)
+    tied = tied_reducers(table)
     best_name = min(tied, key=lambda name: (table.n_components[name], contenders[name].complexity))
     setting = outcomes[best_name].setting
     with runner.bar(f"Refitting {best_name}", 1):
@@ -212,6 +215,12 @@ def compare(
         best_name_=best_name,
         best_=best,
     )
+
+
+def _report(
+    show: Callable[[str], None], names: list[str], name: str, outcome: Outcome | None
+) -> None:
+    show(wording.progress_line(name, outcome, names.index(name) + 1, len(names)))
 
 
 def _check_whole(table: Any, preparation: Preparation, metric: Any) -> None:

@@ -1,6 +1,7 @@
 """From each method's scores to the table, with the uncertainty of every difference."""
 
 from collections import Counter
+from statistics import median_low
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,8 @@ from .fitting import Log
 from .methods import NO_REDUCTION, Method
 from .search import Outcome
 from .study import QUALITY, Logs
+
+SCORE_ATOL = 1e-12  # scores that differ by less are equal
 
 
 def margin(values: Any, overlap: float, tail: float = 0.025) -> float:
@@ -37,10 +40,12 @@ def make_table(
     score, *others = next(iter(outcomes.values())).measures.columns
     means = {name: round(outcome.measures[score].mean(), 12) for name, outcome in outcomes.items()}
     order = sorted(outcomes, key=lambda name: (-means[name], facts[name]["n_components"]))
-    best, rows = outcomes[order[0]].measures[score], {}
+    scores = {name: outcomes[name].measures[score] for name in order}
+    tied = ties(scores, overlap)
+    rows = {}
     for name in order:
         measures = outcomes[name].measures
-        behind = best - measures[score]
+        behind = scores[order[0]] - scores[name]
         rows[name] = facts[name] | {
             **measures.mean(),
             **measures.std().add_suffix("_std"),
@@ -49,7 +54,7 @@ def make_table(
             "rank": 1 + sum(mean > means[name] for mean in means.values()),
             "difference": max(behind.mean(), 0.0),
             "difference_margin": margin(behind, overlap),
-            "tied": _is_tied(behind, overlap),
+            "tied": name in tied,
         }
     for name in names:
         error, warnings = problems(logs[name], name in outcomes)
@@ -69,19 +74,37 @@ def make_table(
     return table.astype(dict.fromkeys(["rank", "n_components", "n_neighbors"], "Int64"))
 
 
-def _is_tied(behind: pd.Series, overlap: float) -> bool:
-    return not behind.mean() > margin(behind, overlap) + 1e-12
+def ties(scores: dict[str, pd.Series], overlap: float) -> list[str]:
+    """List the methods that are not behind the best reducer, given scores by split, best first.
+
+    This is a step-down test: going down the ranking, the ties end at the first method that is
+    behind by more than its paired margin. So none passes a method with a higher score. Nor can
+    its own scatter buy it a tie: no margin counts for more than the median one, or than that of
+    the best reducer's score if that is wider.
+    """
+    best = next(name for name in scores if name != NO_REDUCTION)
+    gaps = {name: scores[best] - own for name, own in scores.items()}
+    margins = {name: margin(gaps[name], overlap) for name in scores if name != best}
+    widest = max(margin(scores[best], overlap), median_low(margins.values() or [0.0]))
+    first_gap_behind = np.inf
+    for name, own_margin in margins.items():
+        if gaps[name].mean() > min(own_margin, widest) + SCORE_ATOL:
+            first_gap_behind = gaps[name].mean()
+            break
+    return [name for name in scores if gaps[name].mean() < first_gap_behind - SCORE_ATOL]
 
 
-def tied_reducers(table: pd.DataFrame, outcomes: dict[str, Outcome], overlap: float) -> list[str]:
-    """List the reducers that tie with the first row, or else with the first reducer; best first."""
-    names, score = [n for n in table.index if n in outcomes and n != NO_REDUCTION], table.columns[0]
-    if table.margin.isna().all():  # one split shows no ties
-        return names[:1]
-    best = outcomes[names[0]].measures[score]
-    return [name for name in names if table.tied[name]] or [
-        name for name in names if _is_tied(best - outcomes[name].measures[score], overlap)
-    ]
+def tied_reducers(table: pd.DataFrame) -> list[str]:
+    """List the best reducer, and then those that tie with it."""
+    names = [name for name in table.index[table.tied] if name != NO_REDUCTION]
+    is_one_split = table.margin.isna().all()  # which shows no ties
+    return names[:1] if is_one_split else names
+
+
+def is_clearly_ahead(table: pd.DataFrame, name: str, other: str) -> bool:
+    """Say if a method is first, and leads another by more than their difference's margin."""
+    is_first = table.index[0] == name
+    return is_first and table.difference[other] > table.difference_margin[other] + SCORE_ATOL
 
 
 def make_curves(

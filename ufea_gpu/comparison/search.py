@@ -3,7 +3,7 @@
 import warnings
 from collections import defaultdict
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -27,32 +27,58 @@ class Outcome(NamedTuple):
     setting: Setting  # the best of those
 
 
+Report = Callable[[str, Outcome | None], None]  # takes a method's name, as its trials end
+
+
 @dataclass
 class Runner:
     """Runs stages of jobs, and gathers their logs by method."""
 
     n_jobs: int | None
-    progress: bool | None
+    shows_bars: bool | None  # None: if standard error is a terminal
     logs: Logs = field(default_factory=lambda: defaultdict(Log))
 
     def bar(self, stage: str, total: int, jobs: Any = None) -> tqdm:
-        is_off = None if self.progress is None else not self.progress  # None: if it is no terminal
+        is_off = None if self.shows_bars is None else not self.shows_bars
         return tqdm(jobs, stage, total, leave=False, disable=is_off)
 
-    def run(self, stage: str, job: Callable[..., tuple[Any, Logs]], inputs: list[tuple]) -> list:
+    def run(
+        self,
+        stage: str,
+        job: Callable[..., tuple[Any, Logs]],
+        inputs: list[tuple],
+        on_result: Callable[[int, Any], None] | None = None,
+    ) -> list:
+        """Give the jobs' results in order. ``on_result`` gets each as it comes, with its place."""
         streams = get_active_backend()[0].supports_return_generator
         parallel = Parallel(self.n_jobs, return_as="generator" if streams else "list")
-        results = []
+        results: list = []
         with warnings.catch_warnings():  # jobs in threads can leave each other's filters behind
             done = parallel(delayed(job)(*arguments) for arguments in inputs)
             for result, logs in self.bar(stage, len(inputs), done):
+                if on_result:
+                    on_result(len(results), result)
                 results.append(result)
                 for name, log in logs.items():
                     self.logs[name].add(log)
         return results
 
 
-def search_with_labels(study: Study, splits: list[Split], runner: Runner) -> dict[str, Outcome]:
+def search_with_labels(
+    study: Study, splits: list[Split], runner: Runner, report: Report | None
+) -> dict[str, Outcome]:
+    """Try all methods on each prepared fold; or to report on each, one method after another."""
+    if report is None:
+        return _cross_validate(study, splits, runner)
+    outcomes: dict[str, Outcome] = {}
+    for name, method in study.methods.items():
+        alone = replace(study, methods={name: method})
+        outcomes |= _cross_validate(alone, splits, runner)
+        report(name, outcomes.get(name))
+    return outcomes
+
+
+def _cross_validate(study: Study, splits: list[Split], runner: Runner) -> dict[str, Outcome]:
     """Cross-validate, choosing each split's settings on its training rows alone."""
     assert study.target is not None
     inner = _inner_scores(study, splits, runner)
@@ -94,15 +120,24 @@ def calibrate(
     return Calibration.of_amounts(outcomes)
 
 
-def search_without_labels(study: Study, runner: Runner) -> dict[str, Outcome]:
+def search_without_labels(
+    study: Study, runner: Runner, report: Report | None
+) -> dict[str, Outcome]:
     """Give each method its most trustworthy setting."""
-    found = runner.run("Choosing settings", study.trust, [(name,) for name in study.methods])
+    names = list(study.methods)
     outcomes = {}
-    for (name, method), scores in zip(study.methods.items(), found, strict=True):
-        curve = np.array([np.mean(scores.get(setting, np.nan)) for setting in method.grid])
+
+    def choose_setting(number: int, scores: dict[Setting, np.ndarray]) -> None:
+        name = names[number]
+        grid = study.methods[name].grid
+        curve = np.array([np.mean(scores.get(setting, np.nan)) for setting in grid])
         if (place := _best(curve)) is not None:
-            measures = pd.DataFrame({"trustworthiness": scores[method.grid[place]]})
-            outcomes[name] = Outcome(measures, pd.Series(curve), method.grid[place])
+            measures = pd.DataFrame({"trustworthiness": scores[grid[place]]})
+            outcomes[name] = Outcome(measures, pd.Series(curve), grid[place])
+        if report:
+            report(name, outcomes.get(name))
+
+    runner.run("Choosing settings", study.trust, [(name,) for name in names], choose_setting)
     return outcomes
 
 

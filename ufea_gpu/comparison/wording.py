@@ -6,7 +6,8 @@ import pandas as pd
 
 from .methods import NO_REDUCTION
 from .predictors import PREDICTORS
-from .ranking import problems
+from .ranking import SCORE_ATOL, is_clearly_ahead, problems
+from .search import Outcome
 from .splits import Split
 from .study import Logs, Study
 
@@ -22,16 +23,19 @@ def verdict(
     could_grow: bool,
 ) -> str:
     """Say which method is chosen from those that tie, and how sure that is."""
-    score, row = table.columns[0], table.loc[best]
-    axes, figure, top = _axes(table, best), _figure(score, row[score]), tied[0]
+    score = table.columns[0]
+    row = table.loc[best]
+    axes = _axes(table, best)
+    figure = _figure(score, row[score])
+    top = tied[0]
     sentences = [
         f"The highest {SCORES[score]} of any reducer was {figure}, from {best} with {axes}."
     ]
-    if table[score][top] > row[score] + 1e-12:
+    if table[score][top] > row[score] + SCORE_ATOL:
         sentences = [
             f"The simplest of the best reducers is {best} with {axes}, whose {SCORES[score]} was "
-            f"{figure}. The highest was {_figure(score, table[score][top])}, from {top} with "
-            f"{_axes(table, top)}."
+            f"{figure}. The highest of any reducer was {_figure(score, table[score][top])}, from "
+            f"{top} with {_axes(table, top)}."
         ]
     if pd.isna(row.margin):
         sentences.append("A single split cannot show whether any difference is real.")
@@ -48,7 +52,9 @@ def verdict(
         if chance is not None:
             sentences.append(f"Guessing would score {_figure(score, chance)}.")
             if could_grow:
-                sentences.append(f"More than {axes} were not tried, and might do better.")
+                sentences.append(
+                    f"{best} was not tried with more than {axes}, and might do better."
+                )
     if failed := list(table.index[table.error.notna()]):
         sentences.append(f"No result came from {_listed(failed)}; the table says why.")
     return " ".join(sentences)
@@ -114,6 +120,16 @@ def protocol(
     return text
 
 
+def progress_line(name: str, outcome: Outcome | None, number: int, total: int) -> str:
+    """Say how a method did, as soon as its trials end."""
+    label = "no reduction" if name == NO_REDUCTION else name
+    if outcome is None:
+        return f"Tried {label} ({number} of {total}): no result."
+    score = outcome.measures.columns[0]
+    figure = _figure(score, outcome.measures[score].mean())
+    return f"Tried {label} ({number} of {total}): {SCORES[score]} {figure}."
+
+
 def grouped_by(what: str, way_out: str) -> str:
     return (
         f" The {what} repeats, so rows that share it are kept on one side of every split; if they "
@@ -122,27 +138,31 @@ def grouped_by(what: str, way_out: str) -> str:
 
 
 def _standing(table: pd.DataFrame, tied: list[str], best: str) -> list[str]:
-    score, sentences = table.columns[0], []
-    reducers = table[table.error.isna()].drop(NO_REDUCTION, errors="ignore")
-    if rivals := [name for name in tied if name != best]:
+    """Set the reducer with the highest score against the others, and against no reduction."""
+    top, *rivals = tied
+    scored = table.index[table.error.isna()]
+    others = [name for name in scored if name not in (top, NO_REDUCTION)]
+    sentences = []
+    if rivals:
         sentences.append(
-            f"{'It' if best == tied[0] else best} is tied with {_listed(rivals)}: the "
+            f"{'It' if best == top else top} is tied with {_listed(rivals)}: the "
             "differences are too small to tell apart on this data."
         )
-    elif len(reducers) > 1 and table.index[0] == best:
-        sentences.append("It is clearly ahead of the other reducers.")
-    if NO_REDUCTION in table.index and pd.isna(table.error[NO_REDUCTION]):
-        figure = _figure(score, table[score][NO_REDUCTION])
-        if not table.tied[best]:
-            sentences.append(f"Using all the columns, with no reduction, is better: {figure}.")
-        elif table.tied[NO_REDUCTION]:
-            sentences.append(
-                f"No clear gain comes from reducing: using all the columns scores {figure}, "
-                "which is a tie."
-            )
-        else:
-            sentences.append(f"Reducing helps: using all the columns scores only {figure}.")
+    elif others and is_clearly_ahead(table, top, others[0]):
+        sentences.append(f"It is clearly ahead of the next reducer, {others[0]}.")
+    if NO_REDUCTION in scored:
+        sentences.append(_against_no_reduction(table, top))
     return sentences
+
+
+def _against_no_reduction(table: pd.DataFrame, top: str) -> str:
+    score = table.columns[0]
+    figure = _figure(score, table[score][NO_REDUCTION])
+    if is_clearly_ahead(table, NO_REDUCTION, top):
+        return f"Using all the columns, with no reduction, is better: {figure}."
+    if is_clearly_ahead(table, top, NO_REDUCTION):
+        return f"Reducing helps: using all the columns scores only {figure}."
+    return f"No clear gain comes from reducing: using all the columns scores {figure}."
 
 
 def _axes(table: pd.DataFrame, name: str) -> str:

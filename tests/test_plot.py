@@ -9,6 +9,7 @@ import pandas as pd
 import pytest
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
+from scipy import sparse
 from scipy.spatial.distance import pdist, squareform
 from sklearn.datasets import load_iris
 
@@ -94,6 +95,14 @@ def test_shepard_draws_every_pair(ax, metric):
     X = squareform(before) if metric == "precomputed" else POINTS
     plot.shepard(X, POINTS[:, :2], ax, metric=metric)
     np.testing.assert_allclose(ax.collections[0].get_offsets().T, [before, pdist(POINTS[:, :2])])
+
+
+def test_shepard_draws_only_the_pairs_that_a_graph_stores(ax):
+    lower = np.tril(squareform(pdist(POINTS)))
+    plot.shepard(sparse.csr_array(lower * (lower < 1)), POINTS, ax, metric="precomputed")
+    near = pdist(POINTS)[pdist(POINTS) < 1]
+    drawn = np.ma.compress_rows(ax.collections[0].get_offsets())
+    np.testing.assert_allclose(drawn.T, [near, near])
 
 
 def test_score_against_k_draws_the_curves(ax, result):

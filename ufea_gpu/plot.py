@@ -13,11 +13,12 @@ from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 from scipy import sparse
-from sklearn.metrics import pairwise_distances
 
 from .backends import to_host
+from .data.inputs import Request
 from .data.pairwise_input import as_square
 from .preparation import host_table
+from .primitives.pairwise import Metric
 
 if TYPE_CHECKING:
     from .comparison import Comparison
@@ -124,7 +125,7 @@ def scree(model: Any, ax: Axes | None = None) -> Axes:
 def shepard(X: Any, Y: Any, ax: Axes | None = None, *, metric: Any = "euclidean") -> Axes:
     """Plot the distances in ``Y`` against those in ``X``, for all pairs of up to 200 rows.
 
-    The line is the best fit through the origin.
+    ``metric`` measures ``X``, as for the reducers. The line is the best fit through the origin.
 
     Examples
     --------
@@ -137,11 +138,9 @@ def shepard(X: Any, Y: Any, ax: Axes | None = None, *, metric: Any = "euclidean"
     if X.shape[0] != Y.shape[0]:
         raise ValueError(f"X has {X.shape[0]} rows, but Y has {Y.shape[0]}. They must match.")
     rows = np.sort(np.random.default_rng(0).permutation(X.shape[0])[:SHEPARD_ROWS])
-    table = X[rows][:, rows] if metric == "precomputed" else X[rows]
-    table = table.toarray() if sparse.issparse(table) else table
     pairs = np.triu_indices(len(rows), 1)
-    before = (table if metric == "precomputed" else pairwise_distances(table, metric=metric))[pairs]
-    after = pairwise_distances(Y[rows])[pairs]
+    before = _distances_among(X, rows, metric)[pairs]
+    after = _distances_among(Y, rows, "euclidean")[pairs]
     ax, is_many = _axes(ax), len(before) > 1000
     ax.scatter(before, after, 3 if is_many else 12, alpha=0.2 if is_many else 0.8, linewidths=0)
     if squares := np.nansum(before**2):
@@ -200,8 +199,8 @@ def scores(result: Comparison, ax: Axes | None = None) -> Axes:
     ax, score, key = _axes(ax), result.score_name, {}
     table = result.table.dropna(subset=score)
     for name, chosen, color, fill in [
-        ("best, or tied with it", table.tied, COLORS[0], COLORS[0]),
-        ("clearly behind", ~table.tied, "0.45", "white"),
+        ("best reducer, tied or above", table.tied, COLORS[0], COLORS[0]),
+        ("behind", ~table.tied, "0.45", "white"),
     ]:
         if chosen.any():
             middle, half = table[score][chosen], table.margin[chosen]
@@ -218,6 +217,21 @@ def scores(result: Comparison, ax: Axes | None = None) -> Axes:
         ax.xaxis.set_major_formatter(_percent)
     _legend(ax, key, below=3)
     return ax
+
+
+def _distances_among(table: Any, sample: np.ndarray, metric: Any) -> np.ndarray:
+    """Measure some rows against each other. A distance that a table does not hold is NaN."""
+    if metric != "precomputed":
+        with Request("numpy").open(table) as rows:
+            return Metric.fit(metric, None, rows).among(rows.take(sample)).dense()
+    part = table[sample][:, sample]
+    if not sparse.issparse(part):
+        return part
+    stored = part.tocoo()
+    distances = np.full(part.shape, np.nan)
+    distances[stored.col, stored.row] = stored.data
+    distances[stored.row, stored.col] = stored.data
+    return distances
 
 
 def _two_axes(Y: Any) -> tuple[np.ndarray, np.ndarray]:

@@ -11,7 +11,7 @@ import pytest
 from matplotlib.image import imread
 from numpy.testing import assert_allclose
 from scipy.spatial.distance import pdist, squareform
-from sklearn import decomposition, impute, manifold, pipeline, preprocessing
+from sklearn import datasets, decomposition, impute, manifold, pipeline, preprocessing
 
 import ufea_gpu
 from tests.requirements import require_module
@@ -85,6 +85,9 @@ def test_transform_takes_a_reducer_saved_from_python(ufea, flowers, has_names):
         ("reduce flowers.csv", "-o, --plot or --save-model"),
         ("reduce absent.csv -o o.csv", "absent.csv: There is no such file"),
         ("reduce flowers.csv -o o.csv --neighbors 5", "pca has no --neighbors"),
+        ("reduce flowers.csv -o o.csv --metric cosine", "--transform unit-length"),
+        ("reduce flowers.csv -o o.csv --method ica --set metric=cosine", "--transform unit-length"),
+        ("reduce flowers.csv -o o.csv --metric bray", "--method pcoa"),
         ("reduce flowers.csv -o o.csv --set gamma=1", "pca has no 'gamma'"),
         ("reduce flowers.csv -o o.csv --set gamma", "not NAME=VALUE"),
         ("reduce flowers.csv -o o.csv --method tsne", "not one of pca"),
@@ -156,3 +159,10 @@ def test_one_hidden_layer_needs_no_comma(ufea):
     require_module("torch")
     ufea("reduce iris --method autoencoder --set hidden_layers=8 --save-model m.ufea")
     assert ufea_gpu.load("m.ufea").model.hidden_layers == (8,)
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "l2", "minkowski"])
+def test_every_name_of_the_euclidean_metric_suits_pca(ufea, metric):
+    ufea(f"reduce iris --metric {metric} -o out.csv")
+    expected = decomposition.PCA(2).fit_transform(datasets.load_iris().data)
+    assert_allclose(components("out.csv"), expected, atol=1e-9)

@@ -15,6 +15,7 @@ from ..io.tables.distances import choose_distances
 from ..io.tables.table import counted
 from ..io.tables.writing import write_table
 from ..loadings import loadings
+from ..primitives.pairwise import Metric
 from ..reducers import BY_NAME
 from .goodness import describe_fit, variance_shares
 from .inputs import features_of, model_to_save, preparation_of, reading, say_what_was_read
@@ -72,10 +73,11 @@ def run(options: Namespace) -> int:
 
 def _build_reducer(options: Namespace) -> Any:
     reducer = BY_NAME[options.method](options.k, backend=options.backend, random_state=options.seed)
-    metric = None if options.metric == "euclidean" else options.metric  # which suits every method
-    named = {"n_neighbors": options.neighbors, "metric": metric}
-    settings = {name: value for name, value in named.items() if value} | dict(options.set)
     known = reducer.get_params()
+    named = {"n_neighbors": options.neighbors, "metric": options.metric}
+    settings = {name: value for name, value in named.items() if value} | dict(options.set)
+    if "metric" in settings and "metric" not in known:
+        _require_euclidean(options.method, settings.pop("metric"))
     for name, value in settings.items():
         if name not in known:
             raise ValueError(
@@ -85,6 +87,20 @@ def _build_reducer(options: Namespace) -> Any:
         if isinstance(known[name], tuple) and isinstance(value, int):
             settings[name] = (value,)  # a list of one has no comma
     return reducer.set_params(**settings)
+
+
+def _require_euclidean(method: str, metric: Any) -> None:
+    """Refuse another metric for a method that takes none, and name the way to it."""
+    name = Metric.standard_form(metric, None)[0]
+    if name == "cosine":
+        raise ValueError(
+            f"{method} has no --metric. To compare the rows by angle, as cosine does, pass "
+            "--transform unit-length instead."
+        )
+    if name != "euclidean":
+        raise ValueError(
+            f"{method} has no --metric. Use --method pcoa, which is PCA for any metric."
+        )
 
 
 def _write_loadings(kind: str, values: np.ndarray, dataset: Dataset, path: Path) -> None:

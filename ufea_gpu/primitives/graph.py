@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import math
 from functools import cached_property
+from typing import Self
 
-from ..backends import Array, Csr, ops_for
+from ..backends import Array, Backend, Csr, ops_for
+from ..backends.csr import Entries, Shape
 from ..data import evenly_spaced
 from .operators import SparseSymmetric
 
@@ -20,6 +22,19 @@ class Graph(Csr):
     dtype = "float64"  # of the rows that it was made from; its own lengths are float64
     ranks: Array = None  # the vertices' numbers before they were renumbered
     all_paths: Array = None  # the table of shortest paths, if a small graph has kept it
+
+    @classmethod
+    def nearest_first(cls, backend: Backend, entries: Entries, shape: Shape) -> Self:
+        """Gather edges by row, and sort each row by length."""
+        order = backend.lexsort(entries[2], entries[0])
+        return cls.from_sorted(backend, tuple(part[order] for part in entries), shape)
+
+    def kth_lengths(self, k: int) -> Array:
+        """Give the k-th length of each sorted row, or the last of a row with fewer.
+
+        The value of a row with no edges means nothing.
+        """
+        return self.data[self.backend.xp.minimum(self.indptr[:-1] + k, self.indptr[1:]) - 1]
 
     @property
     def T(self) -> Graph:

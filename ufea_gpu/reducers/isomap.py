@@ -21,6 +21,7 @@ from .graph_reducer import GraphReducer
 from .kernel_embedding import KernelEmbedding
 from .landmarks import Landmarks
 from .neighborhood import Neighborhood, Vertices
+from .short_circuits import MutualLinks, without_short_circuits
 from .state import Fit, Fitted
 
 SOURCES_TOGETHER = 16  # that any search takes at once, in whatever order they come
@@ -39,7 +40,8 @@ class Isomap(GraphReducer):
     n_components : int
     n_neighbors : int, float or None
         A count, or the share of all rows that a row and its neighbours make.
-        None means 10, or as many as there are; of a precomputed sparse graph, all that it stores.
+        None means 10, or as many as there are, less any links that cut across the manifold's
+        folds; of a sparse graph, all that it stores.
     radius : float or None
         Link rows within this distance instead.
     metric : str or callable
@@ -58,6 +60,9 @@ class Isomap(GraphReducer):
     embedding_ : ndarray of shape (n_samples_, n_components_)
     eigenvalues_ : ndarray of shape (n_components_,)
     n_neighbors_ : int or None
+    n_mutual_neighbors_ : int or None
+        If the default links had short circuits: among how many nearest rows only the mutual ones
+        were kept, besides each row's nearest three.
     n_pieces_ : int
         How many pieces of the neighbour graph had to be joined; 1 if it was whole.
     neighbor_search_ : {"exact", "approximate"}
@@ -90,6 +95,10 @@ class Isomap(GraphReducer):
     eigenvalues_ = Fitted("scaling.eigenvalues")
     landmark_residual_ = Fitted("scaling.residual")
 
+    @Fitted
+    def n_mutual_neighbors_(self) -> int | None:
+        return self._state.fit.mutual and self._state.fit.mutual.count
+
     def _fit_graph(self, rows: Rows, search: Search) -> IsomapFit:
         vertices = Vertices.distinct(rows, self.metric, self.metric_params, search)
         k = vertices.checked_components(self.n_components, len(vertices))
@@ -97,14 +106,22 @@ class Isomap(GraphReducer):
         landmarks.require_memory("Isomap")
 
         neighbors = knn_graph(vertices.distances, vertices.search)
-        bands = 1 if landmarks.counts else rows.backend.plan.degree_bands
-        neighborhood, graph = vertices.connect(neighbors, degree_bands=bands)
+        neighborhood, graph = vertices.connect(neighbors)
+        mutual = None
+        if vertices.has_default_count:
+            graph, mutual = without_short_circuits(graph, neighborhood)
+        if len(vertices) >= rows.backend.plan.reorder_from_vertices:
+            order = graph.hubs_last_order(1 if landmarks.counts else rows.backend.plan.degree_bands)
+            graph = graph.symmetrized().renumbered(order)
+            neighborhood = neighborhood.renumbered(order)
+            mutual = mutual and mutual.renumbered(order)
+
         geodesics = shortest_paths(graph)
         unit = geodesics.unit()
         gram = double_center(-0.5 * (geodesics / unit) ** 2)
         scaling = KernelEmbedding.from_top_eigenpairs(gram, k, unit, landmarks)
 
-        return IsomapFit(neighborhood, graph.symmetrized(), scaling, error=scaling.error)
+        return IsomapFit(neighborhood, graph.symmetrized(), scaling, mutual, error=scaling.error)
 
     def _search(self) -> Search:
         if (radius := self.radius) not in (None, math.inf):
@@ -136,6 +153,7 @@ class IsomapFit(Fit, kind="isomap-fit"):
     neighborhood: Neighborhood
     graph: Graph  # undirected
     scaling: KernelEmbedding  # of the vertices
+    mutual: MutualLinks | None = None  # the rule that removed short circuits, if there were any
 
     @property
     def n_components(self) -> int:
@@ -152,6 +170,8 @@ class IsomapFit(Fit, kind="isomap-fit"):
 
     def transform(self, rows: Rows) -> Array:
         backend, links = rows.backend, self.neighborhood.links(rows)
+        if self.mutual is not None:
+            links = self.mutual.select(links)
         if len(rows) <= SOURCES_TOGETHER:
             return self._placed(links, rows.dtype)
         order = backend.xp.argsort(links.indices[links.indptr[:-1]])  # near rows search together

@@ -9,7 +9,7 @@ import numpy as np
 from scipy.sparse import csgraph
 
 from ..backends import Array, Backend, backend_of, ops_for
-from ..data import Record, Rows, evenly_spaced
+from ..data import Record, Rows, SparseRows, evenly_spaced
 from ..data.distinct import unique_rows
 from ..data.parameters import check_count
 from ..messages import named
@@ -18,6 +18,7 @@ from ..primitives.eigen.orientation import axis_signs
 from ..primitives.graph import Graph
 from ..primitives.neighbors import NeighborGraph, Search
 from ..primitives.neighbors.components import join_components
+from ..primitives.neighbors.ties import TieRule
 from ..primitives.pairwise import Metric, Pairwise, Reference, StoredDistances
 from ..progress import stage, warn
 from .continuity import LipschitzBound
@@ -27,6 +28,7 @@ from .state import Fit
 
 DEFAULT_NEIGHBORS = 10
 COINCIDENT_RTOL = 1e-13  # of a usual distance: training rows this near are copies
+SUSPECT_RTOL = 1e-6  # of the usual reach: with no shorter link, no copies are looked for
 
 
 class SplitGraphWarning(UserWarning):
@@ -45,6 +47,7 @@ class Neighborhood(Record, kind="neighborhood"):
     radius: float | None = None
     recall: float | None = None  # None if the search was exact
     reach: float = 0.0  # the median distance to a vertex's farthest neighbour
+    ties: TieRule | None = None  # without a rule, a new row keeps the ties that its search lists
 
     @property
     def rows(self) -> Any:
@@ -54,13 +57,26 @@ class Neighborhood(Record, kind="neighborhood"):
     def links(self, rows: Rows) -> Graph:
         """Link new rows to their neighbours among the vertices, nearest first."""
         metric, reference = cast(Metric, self.metric), cast(Reference, self.reference)
-        links = knn_graph(reference.distances(metric, rows), Search(self.n_neighbors, self.radius))
+        search = Search(self.n_neighbors, self.radius, ties=self.ties)
+        links = knn_graph(reference.distances(metric, rows), search)
         if metric.is_precomputed and len(alone := rows.backend.flatnonzero(links.degrees == 0)):
             raise ValueError(
                 f"Row {int(rows.numbers[alone][0])} of the sparse table stores no distance to any "
                 "training row."
             )
         return links
+
+    def renumbered(self, order: Array) -> Self:
+        """Make vertex ``order[i]`` the i-th."""
+        reference = cast(Reference, self.reference)
+        ties = cast(TieRule, self.ties)
+        return replace(
+            self,
+            index=self.index[order],
+            inverse=backend_of(order).inverse_permutation(order)[self.inverse],
+            reference=reference.take(order),
+            ties=replace(ties, keys=ties.keys[order]),
+        )
 
 
 @dataclass(frozen=True)
@@ -79,7 +95,11 @@ class Vertices:
     @classmethod
     def distinct(cls, rows: Rows, metric: Any, parameters: Any, request: Search) -> Self:
         measure = Metric.fit(metric, parameters, rows, sparse_is_graph=True)
-        distances, (index, inverse) = measure.among(rows), unique_rows(rows, measure.is_precomputed)
+        distances = measure.among(rows)
+        compared = rows
+        if isinstance(distances, StoredDistances):  # which knows each pair from both its rows
+            compared = SparseRows(rows.backend, distances.graph)
+        index, inverse = unique_rows(compared, measure.is_precomputed)
         if request.known is not None:
             check_lengths(request.known, distances)
         return cls(rows, measure, distances, index, inverse, request)
@@ -102,7 +122,8 @@ class Vertices:
             k = min(stored, len(self) - 1) if k is None else k
             check_count("n_neighbors", k, fewest, stored, f"a row of graph has {stored} neighbours")
         if k is None and isinstance(self.distances, StoredDistances):  # a given graph counts whole
-            k = max(int(self.distances.with_diagonal().graph.degrees.max()) - 1, fewest)
+            most_stored = int(self.rows.values.without_loops().degrees.max())
+            k = max(min(most_stored, len(self) - 1), fewest)
         k = min(max(DEFAULT_NEIGHBORS, fewest), len(self) - 1) if k is None else k
         why = f"for this method and n_components, on {len(self)} distinct rows"
         k = check_count("n_neighbors", k, fewest, len(self) - 1, why)
@@ -111,6 +132,13 @@ class Vertices:
             if int(known.graph.degrees.min()) >= k:  # or else copies have taken others' places
                 return self.request._replace(n_neighbors=k, known=known)
         return self.request._replace(n_neighbors=k, known=None)
+
+    @property
+    def has_default_count(self) -> bool:
+        """Whether the user has left the choice of neighbours open."""
+        request = self.request
+        is_given = request.known is not None or isinstance(self.distances, StoredDistances)
+        return request.n_neighbors is None and request.radius is None and not is_given
 
     def checked_components(self, n_components: Any, most: int, why: str = "") -> int:
         why = f"the table has {len(self)} distinct rows{why}"
@@ -128,31 +156,33 @@ class Vertices:
         return replace(self, index=index, inverse=inverse, landmarks=index)
 
     @stage("graph")
-    def connect(
-        self, graph: NeighborGraph, directed: bool = False, degree_bands: int = 0
-    ) -> tuple[Neighborhood, Graph]:
-        """Merge coincident vertices and join the components; with bands, prepare for paths."""
-        backend, search, index, inverse = graph.backend, self.search, self.index, self.inverse
-        if merged := None if self.metric.is_euclidean else self._without_coincident(graph):
-            return merged.connect(
-                knn_graph(merged.distances, merged.search), directed, degree_bands
-            )
-        reach = backend.median(_farthest(graph))
-        joined, n_pieces = join_components(graph, self.distances, directed)
+    def connect(self, graph: NeighborGraph, directed: bool = False) -> tuple[Neighborhood, Graph]:
+        """Merge coincident vertices and join the components. Each row stays nearest first."""
+        search = self.search
+        reach = graph.backend.median(_farthest(graph))
+        if merged := self._without_coincident(graph, reach):
+            return merged.connect(knn_graph(merged.distances, merged.search), directed)
+        joined, n_pieces = join_components(graph, self.distances, directed, graph.ties)
         remedy = "radius" if search.radius else "n_neighbors"
         warn_of_components(n_pieces, "their shortest links", named(remedy))
-        if degree_bands and len(self) >= backend.plan.reorder_from_vertices:
-            order = joined.hubs_last_order(degree_bands)
-            joined = joined.symmetrized().renumbered(order)
-            index = index[order]
-            inverse = backend.inverse_permutation(order)[inverse]
-        reference = Reference.of(self.rows, index, self.metric.is_precomputed)
-        k = None if search.radius else search.n_neighbors
-        linking = self.metric, reference, k, search.radius, graph.recall, reach
-        return Neighborhood(index, inverse, n_pieces, *linking), joined
+        neighborhood = Neighborhood(
+            index=self.index,
+            inverse=self.inverse,
+            n_pieces=n_pieces,
+            metric=self.metric,
+            reference=Reference.of(self.rows, self.index, self.metric.is_precomputed),
+            n_neighbors=None if search.radius else search.n_neighbors,
+            radius=search.radius,
+            recall=graph.recall,
+            reach=reach,
+            ties=graph.ties,
+        )
+        return neighborhood, joined
 
-    def _without_coincident(self, graph: Graph) -> Self | None:
+    def _without_coincident(self, graph: Graph, reach: float) -> Self | None:
         """Merge rows that differ but are no distance apart, such as parallel ones under cosine."""
+        if not graph.nnz or float(graph.data.min()) > SUSPECT_RTOL * reach > 0:
+            return None
         backend, middle = graph.backend, len(self) // 2
         sample = self.distances.tile(slice(middle, middle + 1), slice(0, len(self)))[0]
         usual = backend.median(sample[sample < math.inf])

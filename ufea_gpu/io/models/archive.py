@@ -17,7 +17,7 @@ from numpy.lib import format as npy
 from ...backends import HOST
 from ...version import __version__
 
-FORMAT, VERSION = "ufea_gpu model", 2
+FORMAT, VERSION = "ufea_gpu model", 3
 DOCUMENT = "model.json"
 ARRAY_KINDS = "biufSUMm"  # numbers, text and times: nothing that NumPy would pickle
 JSON_GROWTH = 40  # the most bytes of Python objects that a byte of JSON becomes
@@ -86,7 +86,7 @@ def _read_tree(archive: ZipFile, path: Any) -> tuple[Any, int]:
             f"{path} has format {document['version']}, which is newer than ufea_gpu {__version__} "
             f"can read (format {VERSION}). Upgrade ufea-gpu from where you installed it."
         )
-    if document["version"] not in (1, VERSION):
+    if document["version"] not in range(1, VERSION + 1):
         raise ValueError(f"there is no format {document['version']}")
     if document["checksum"] != _checksum(document["model"], archive):
         raise ValueError("a part of it is missing or was changed after saving")

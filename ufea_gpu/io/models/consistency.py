@@ -17,6 +17,8 @@ SHAPES = {
     **{f"{owner}reference.columns": axis for owner, axis in REFERENCES.items()},
     "neighborhood.index": "anchors",
     "neighborhood.inverse": "linked",
+    "neighborhood.ties.keys": "anchors",
+    "mutual.reaches": "anchors",
     "dissimilarities.table": "sources sources",
     **dict.fromkeys(["graph", "weights"], "anchors anchors"),
     **dict.fromkeys(["coordinates", "scaling.coordinates"], "anchors axes"),

@@ -13,22 +13,25 @@ from ..pairwise import Metric, Pairwise, StoredDistances, check_square
 from .approximate import approximately_nearest, can_approximate, should_approximate
 from .exact import TIE_RTOL, nearest
 from .radius import within_radius
+from .ties import TieRule, break_ties, tie_tolerance
 
 
 class Search(NamedTuple):
     """Which rows are neighbours, and how they are found."""
 
-    n_neighbors: Any  # with any that tie
+    n_neighbors: Any
     radius: float | None = None  # if given, all within it instead
     method: str = "exact"  # or "approximate", or "auto" for the plan's choice
     effort: int = 0  # each step makes an approximate search wider, and starts it elsewhere
     known: StoredDistances | None = None  # a graph that holds the neighbours already
+    ties: TieRule | None = None  # if None, rows among themselves find their own rule
 
 
 class NeighborGraph(Graph):
     """Each row's neighbours, and the share of the true ones among them if the search can miss."""
 
     recall: float | None = None
+    ties: TieRule  # the rule that chose among equally near rows
 
 
 def knn_graph(
@@ -88,25 +91,20 @@ def knn_graph(
 
 def first_neighbors(distances: Pairwise, k: int) -> Graph:
     """Link each row to exactly k neighbours, nearest first; of those that tie, to the first."""
-    graph, backend, xp = _search(distances, Search(k)), distances.backend, distances.backend.xp
+    graph = _search(distances, Search(k, ties=TieRule.by_number(distances)))
     if (fewest := int(graph.degrees.min())) < k:
         raise ValueError(
             f"n_neighbors={k}, but row {int(graph.degrees.argmin())} of the sparse table stores "
             f"only {fewest} neighbours. Store more, or ask for fewer."
         )
-    rows = graph.rows
-    last = graph.data[graph.indptr[:-1] + k - 1][rows]
-    lengths = xp.where(graph.data >= last * (1 - TIE_RTOL), last, graph.data)
-    order = backend.lexsort(graph.indices, lengths, rows)
-    ranked = Graph(backend, graph.indptr, graph.indices[order], graph.data[order], graph.shape)
-    return ranked.select(backend.arange(0, graph.nnz) - graph.indptr[rows] < k)
+    return graph
 
 
 @stage("neighbours")
 def _search(distances: Pairwise, search: Search) -> NeighborGraph:
     """Link each query to its neighbours. A row is not its own, and a new row has at least one."""
     check_option("neighbor_search", search.method, ("auto", "exact", "approximate"))
-    is_forced, recall = search.method == "approximate", None
+    is_forced = search.method == "approximate"
     if is_forced and (search.radius is not None or not can_approximate(distances)):
         raise ValueError(
             "neighbor_search='approximate' needs dense rows, n_neighbors in place of a radius, and "
@@ -114,20 +112,54 @@ def _search(distances: Pairwise, search: Search) -> NeighborGraph:
         )
     dtype = distances.dtype
     if search.known is not None:
-        distances, search, is_forced = search.known, search._replace(method="exact"), False
+        distances = search.known
+        search = search._replace(method="exact")
     if isinstance(distances, StoredDistances) and distances.symmetric:
         distances = distances.with_diagonal()
-    k = (search.n_neighbors or 1) + distances.symmetric
-    is_tried = search.radius is None and (
-        is_forced or (search.method == "auto" and should_approximate(distances, k))
-    )
-    if is_tried and (found := approximately_nearest(distances, k - 1, search.effort)):
+    k = search.n_neighbors or 1
+
+    if found := _approximate(distances, search):
         graph, recall = found
-    elif search.radius is None:
-        graph = nearest(distances, k, without_self=distances.symmetric)
+        ties = TieRule.by_density(graph, k, TIE_RTOL)
     else:
-        graph = within_radius(distances, search.radius)
-        graph = graph.without_loops() if distances.symmetric else graph
+        graph, ties = _exact(distances, search)
+        recall = None
     result = NeighborGraph.of(distances.backend, graph)
-    result.recall, result.dtype = recall, dtype
+    result.recall = recall
+    result.dtype = dtype
+    result.ties = ties
     return result
+
+
+def _approximate(distances: Pairwise, search: Search) -> tuple[Graph, float] | None:
+    """Give an approximate graph and its recall, if one is wanted and can be had."""
+    if search.radius is not None or search.method == "exact":
+        return None
+    if search.method == "auto" and not should_approximate(distances, search.n_neighbors + 1):
+        return None
+    return approximately_nearest(distances, search.n_neighbors, search.effort)
+
+
+def _exact(distances: Pairwise, search: Search) -> tuple[Graph, Any]:
+    """Give the exact graph, and the rule for its ties."""
+    k = search.n_neighbors or 1
+    ties = search.ties
+    graph = _with_ties(distances, search, ties.rtol if ties else TIE_RTOL)
+    if ties is None and distances.symmetric:
+        rtol = tie_tolerance(graph.data, by_chance=k)  # an outlier's own k lengths are all alike
+        if rtol > TIE_RTOL:
+            graph = _with_ties(distances, search, rtol)
+        ties = TieRule.by_density(graph, k, rtol)
+    has_k_each = graph.nnz == k * graph.shape[0] and not isinstance(distances, StoredDistances)
+    if ties is None or search.radius is not None or has_k_each:
+        return graph, ties
+    return break_ties(graph, distances, k, ties), ties
+
+
+def _with_ties(distances: Pairwise, search: Search, tie_rtol: float) -> Graph:
+    is_own = distances.symmetric
+    if search.radius is None:
+        count = search.n_neighbors + 1 if is_own else search.n_neighbors
+        return nearest(distances, count, without_self=is_own, tie_rtol=tie_rtol)
+    graph = within_radius(distances, search.radius, tie_rtol)
+    return graph.without_loops() if is_own else graph

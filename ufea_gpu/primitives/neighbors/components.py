@@ -10,10 +10,11 @@ from ...backends import Array
 from ..graph import Graph
 from ..pairwise import Euclidean, Manhattan, Pairwise
 from ..pairwise.distances import Cosine
-from .exact import TIE_RTOL, nearest
+from .exact import nearest
+from .ties import TieRule, break_ties
 
 
-def join_components(graph: Graph, distances: Pairwise, directed: bool) -> tuple[Graph, int]:
+def join_components(graph: Graph, distances: Pairwise, directed: bool, ties: TieRule) -> tuple[Graph, int]:
     """Add shortest links, both ways, until the graph is connected; and count its components.
 
     In a directed graph, a component is a group of vertices that no edge leaves, together with the
@@ -28,24 +29,28 @@ def join_components(graph: Graph, distances: Pairwise, directed: bool) -> tuple[
         # As in Borůvka's algorithm. The largest component need not search: another will find it.
         searching = np.flatnonzero(is_closed & (labels != np.bincount(labels).argmax()))
         groups = send(labels, "int64")
-        links = nearest(distances, 1, _contenders(searching, labels, distances), groups)
+        contenders = _contenders(searching, labels, distances, ties.rtol)
+        links = nearest(distances, 1, contenders, groups, tie_rtol=ties.rtol)
         if not links.nnz:  # a sparse table may store a distance only in the largest one's row
-            links = nearest(distances, 1, send(np.flatnonzero(is_closed)), groups)
+            contenders = send(np.flatnonzero(is_closed))
+            links = nearest(distances, 1, contenders, groups, tie_rtol=ties.rtol)
         if not links.nnz:
             raise ValueError(
                 f"The known distances split the rows into {labels.max() + 1} groups with no "
                 "distance between them. Give more distances, or fit each group by itself."
             )
         shortest = backend.scatter_min(groups[links.rows], links.data, int(labels.max()) + 1)
-        links = links.select(links.data <= shortest[groups[links.rows]] * (1 + TIE_RTOL))
+        links = links.select(links.data <= shortest[groups[links.rows]] * (1 + ties.rtol))
+        links = break_ties(links, distances, 1, ties, groups)
         entries = graph.joined(links.entries, (links.columns, links.rows, links.data))
         graph = Graph.merged(backend, entries, graph.shape, least=True)
         labels, is_closed = _components(graph.to_scipy(), directed)
+    graph = Graph.nearest_first(backend, graph.entries, graph.shape)
     graph.dtype = distances.dtype
     return graph, n_components
 
 
-def _contenders(searching: np.ndarray, labels: np.ndarray, distances: Pairwise) -> Array:
+def _contenders(searching: np.ndarray, labels: np.ndarray, distances: Pairwise, rtol: float) -> Array:
     """Of very many vertices, keep those that may hold their component's shortest link.
 
     A sample searches first. By the triangle inequality, no vertex is nearer to another component
@@ -62,7 +67,7 @@ def _contenders(searching: np.ndarray, labels: np.ndarray, distances: Pairwise) 
     shortest = backend.scatter_min(groups[sample], outward, int(labels.max()) + 1)
     to_sample = nearest(distances.take(searching, sample), 1)
     proxy, gaps = to_sample.columns[to_sample.indptr[:-1]], to_sample.row_minima() ** power
-    is_near = outward[proxy] - gaps <= shortest[groups[searching]] * (1 + 1e-6)
+    is_near = outward[proxy] - gaps <= shortest[groups[searching]] * (1 + 1e-6 + rtol)
     return searching[is_near | (groups[sample][proxy] != groups[searching])]
 
 

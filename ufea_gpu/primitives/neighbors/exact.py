@@ -19,7 +19,7 @@ from .sketch import leading_directions, sketched_search
 from .tree import quick_tree, tree_search
 
 SPARE_CANDIDATES = 4
-MAX_TIES = 100
+SPARE_FOR_TIES = 100  # candidates in a second search; a row with more ties is scanned in ties.py
 WIDER_SCREEN = 4  # times as many rows as were asked for, lie under the limits of a second screen
 UNLUCKY_SHARE = 1 / 16  # if more queries than this fail a screen, float16 is too coarse for them
 
@@ -34,15 +34,16 @@ def nearest(
     index: Index = ALL,
     groups: Array | None = None,
     without_self: bool = False,
+    tie_rtol: float = TIE_RTOL,
 ) -> Graph:
-    """Link each query to its k nearest rows, nearest first, and to any that tie with the k-th.
+    """Link each query to its k nearest rows, nearest first, and to listed ties of the k-th.
 
-    Keeping ties makes the graph independent of the rows' order. ``index`` limits the search to
+    ``break_ties`` makes that graph independent of the rows' order. ``index`` limits the search to
     some queries; with ``groups``, a query looks only at rows outside its own group. In a symmetric
     matrix a query counts among its own k, but ``without_self`` that link is left out.
     """
     if isinstance(distances, StoredDistances):
-        graph = _nearest_stored(distances, k, index, groups)
+        graph = _nearest_stored(distances, k, index, groups, tie_rtol)
         return graph.without_loops() if without_self else graph
     backend = distances.backend
     n_queries, n_rows = distances.shape
@@ -50,9 +51,9 @@ def nearest(
     everyone = backend.arange(0, n_queries)
     batches: list[tuple[Index, Array]] = [(index, None)]  # each with its queries' reaches
     found: list[Entries] = []
-    searchers = list(_searchers(distances, k, groups, index is ALL))
+    searchers = list(_searchers(distances, k, groups, index is ALL, tie_rtol))
     for step, search in enumerate(searchers):
-        count = min(n_rows, k + (MAX_TIES if step else SPARE_CANDIDATES))
+        count = min(n_rows, k + (SPARE_FOR_TIES if step else SPARE_CANDIDATES))
         is_last = count == n_rows or step == len(searchers) - 1
         uncertified = []
         for batch, known_reaches in batches:
@@ -62,7 +63,7 @@ def nearest(
             candidates = candidates._replace(bound=None) if is_last else candidates
             queries = everyone[batch]
             own = queries if without_self else None
-            edges, pending, reaches = certify(candidates, k, TIE_RTOL, own, n_rows)
+            edges, pending, reaches = certify(candidates, k, tie_rtol, own, n_rows)
             if batch is ALL and not len(pending):
                 return Graph.of(backend, edges)
             found.append((queries[edges.rows], edges.indices, edges.data))
@@ -75,7 +76,7 @@ def nearest(
     return Graph.from_entries(backend, entries, distances.shape)
 
 
-def _nearest_stored(distances: StoredDistances, k: int, index: Index, groups: Array) -> Graph:
+def _nearest_stored(distances: StoredDistances, k: int, index: Index, groups: Array, tie_rtol: float) -> Graph:
     backend, xp, stored = distances.backend, distances.backend.xp, distances.graph.astype("float64")
     is_asked = backend.full(stored.shape[0], False, "bool")
     is_asked[index] = True
@@ -85,10 +86,10 @@ def _nearest_stored(distances: StoredDistances, k: int, index: Index, groups: Ar
     order = backend.lexsort(stored.indices, stored.data, rows)
     graph = Graph(backend, stored.indptr, stored.indices[order], stored.data[order], stored.shape)
     last = xp.minimum(graph.indptr[:-1] + k, graph.indptr[1:])[rows] - 1
-    return graph.select(graph.data <= graph.data[last] * (1 + TIE_RTOL))
+    return graph.select(graph.data <= graph.data[last] * (1 + tie_rtol))
 
 
-def _searchers(distances: Pairwise, k: int, groups: Array, is_whole: bool) -> Iterator[Searcher]:
+def _searchers(distances: Pairwise, k: int, groups: Array, is_whole: bool, tie_rtol: float) -> Iterator[Searcher]:
     """List the searches from quickest to surest. The first runs with few spare candidates."""
     if not isinstance(distances, Euclidean):
         yield from [partial(scanned_search, distances, groups)] * 2
@@ -102,7 +103,7 @@ def _searchers(distances: Pairwise, k: int, groups: Array, is_whole: bool) -> It
         return
     else:
         if is_whole and groups is None and (basis := leading_directions(distances)) is not None:
-            yield partial(sketched_search, distances, basis, k)
+            yield partial(sketched_search, distances, basis, k, tie_rtol)
         tiles = distances.half_tiles("MINIMA", "FILTER") if groups is None else None
         if tiles and tiles.can_screen(distances.shape[1], k):
             yield partial(screened_search, distances, tiles, k)

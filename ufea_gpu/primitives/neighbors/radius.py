@@ -10,16 +10,16 @@ from ...data import ALL, Index, evenly_spaced
 from ..graph import Graph
 from ..pairwise import Euclidean, Pairwise, StoredDistances
 from ..pairwise.distances import LowerBounds
-from .exact import TIE_RTOL, nearest
+from .exact import nearest
 from .tree import quick_tree
 
 SAMPLE_QUERIES = 64
 
 
-def within_radius(distances: Pairwise, radius: float) -> Graph:
+def within_radius(distances: Pairwise, radius: float, tie_rtol: float) -> Graph:
     """Link each query to the rows within a radius, or else to its nearest; nearest first."""
     backend, xp, (n_queries, n_rows) = distances.backend, distances.backend.xp, distances.shape
-    index, found, limit = backend.arange(0, n_queries), [], radius * (1 + TIE_RTOL)
+    index, found, limit = backend.arange(0, n_queries), [], radius * (1 + tie_rtol)
     k = _first_count(distances, limit)
     while k and len(index) and k <= backend.plan.radius_listed_share * n_rows:
         graph = nearest(distances, k, ALL if len(index) == n_queries else index)
@@ -34,8 +34,7 @@ def within_radius(distances: Pairwise, radius: float) -> Graph:
     if len(alone := backend.flatnonzero(is_alone)):
         found.append(nearest(distances, 1, alone).entries)
     entries = tuple(map(xp.concat, zip(*found, strict=True)))
-    order = backend.lexsort(entries[2], entries[0])
-    return Graph.from_sorted(backend, tuple(part[order] for part in entries), distances.shape)
+    return Graph.nearest_first(backend, entries, distances.shape)
 
 
 def _first_count(distances: Pairwise, limit: float) -> int | None:

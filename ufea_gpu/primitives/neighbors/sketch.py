@@ -9,7 +9,7 @@ from ...backends import Array, Candidates, to_host
 from ...data import ALL, DenseRows, Index, Rows, evenly_spaced
 from ..pairwise import Euclidean, Pairwise
 from ..pairwise.distances import LowerBounds
-from .candidates import TIE_RTOL, shortcuts
+from .candidates import shortcuts
 
 NARROWING = 4
 SAMPLE_ROWS = 3000
@@ -36,7 +36,7 @@ def leading_directions(distances: Pairwise) -> Array | None:
 
 
 def sketched_search(
-    distances: Euclidean, basis: Array, k: int, index: Index, count: int, _: Array
+    distances: Euclidean, basis: Array, k: int, tie_rtol: float, index: Index, count: int, _: Array
 ) -> Candidates:
     """List many candidates by their bounds, and measure them only while one could be nearer."""
     backend, xp = distances.backend, distances.backend.xp
@@ -50,7 +50,7 @@ def sketched_search(
             break
         listed = columns[open_rows, start:stop]
         lengths[open_rows, start:stop] = distances.listed(open_rows, listed)
-        reach = xp.sort(lengths[open_rows, :stop], axis=1, stable=False)[:, k - 1] * (1 + TIE_RTOL)
+        reach = xp.sort(lengths[open_rows, :stop], axis=1, stable=False)[:, k - 1] * (1 + tie_rtol)
     best = xp.argsort(lengths, axis=1, stable=False)[:, :count]
     columns, lengths = (xp.take_along_axis(part, best, axis=1) for part in (columns, lengths))
     return Candidates(columns, lengths, xp.minimum(bounds[:, -1], lengths[:, -1]))

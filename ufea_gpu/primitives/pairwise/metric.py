@@ -1,6 +1,6 @@
 """A user's metric, and what a fitted model keeps to measure new rows by it."""
 
-from typing import Any, Self
+from typing import Any, Self, cast
 
 from ...backends import Array, to_host
 from ...data import ALL, DenseRows, Record, Rows, evenly_spaced
@@ -102,6 +102,12 @@ class Reference(Record, kind="reference"):
         if is_precomputed:
             return cls(None, index)
         return cls(rows.take(rows.backend.arange(0, len(rows)) if index is None else index), None)
+
+    def take(self, index: Array) -> Self:
+        """Select some of the listed rows."""
+        if self.rows is None:
+            return type(self)(None, cast(Array, self.columns)[index])
+        return type(self)(self.rows.take(index), None)
 
     def distances(self, metric: Metric, queries: Rows) -> Pairwise:
         return self._own_columns(metric.between(queries, self.rows))

@@ -99,10 +99,16 @@ def distance_table(table: Rows, is_training: bool, sparse_is_graph: bool) -> Pai
             )
     if sparse_is_graph and isinstance(table, SparseRows):
         graph = table.values.with_data(abs(table.values.data))
-        return StoredDistances(graph, is_training, table.numbers)
+        return StoredDistances(_both_ways(graph) if is_training else graph, is_training, table.numbers)
     if is_training:
         check_symmetric(table, "distances")
     return Table(table, is_training, of_distances=True)
+
+
+def _both_ways(graph: Csr) -> Csr:
+    """Know each pair from either of its cells, as in a triangle. Of two lengths, the shorter counts."""
+    entries = graph.joined((graph.columns, graph.rows, graph.data))
+    return Csr.merged(graph.backend, entries, graph.shape, least=True)
 
 
 def check_square(table: Rows, what: str) -> None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from dataclasses import replace
 from functools import cached_property
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from scipy import sparse
@@ -21,7 +21,7 @@ from ..graph_reducer import GraphReducer
 from ..landmarks import Landmarks
 from ..neighborhood import Neighborhood, StandardizedFit, Vertices, warn_of_components
 from ..state import Fitted
-from .affinities import HeatKernel, checked_affinities, join_weakly, silverman_width
+from .affinities import HeatKernel, LocalHeatKernel, checked_affinities, join_weakly, silverman_width
 
 # The extension divides by 1 - eigenvalue. Near zero, that axis says nothing of new rows.
 LEAST_DIVISOR = 0.05
@@ -45,10 +45,10 @@ class LaplacianEigenmaps(GraphReducer):
         An edge weighs ``exp(-distance**2 / (2 * sigma**2))``, or 1; half of that if only one end
         counts the other as a neighbour. With "precomputed", X is the matrix W.
     sigma : "auto", "silverman" or float
-        "auto" is the median distance to the farthest neighbour. "silverman" is
+        "auto" is each row's own distance to its farthest neighbour. "silverman" is
         ``1.06 * n ** -0.2`` times the rows' spread, taken as their median distance over root 2.
     normalized : bool
-        False solves ``(D - W) y = eigenvalue * y``, whose axes favour rows with light edges.
+        False solves ``(D - W) y = eigenvalue * y``.
     self_loops : bool
         Whether the diagonal of precomputed affinities counts in the fit.
     metric : str or callable
@@ -67,6 +67,7 @@ class LaplacianEigenmaps(GraphReducer):
     embedding_ : ndarray of shape (n_samples_, n_components_)
     eigenvalues_ : ndarray of shape (n_components_,)
     sigma_ : float or None
+        Under "auto", the median of the rows' own.
     n_neighbors_ : int or None
     n_pieces_ : int
         How many pieces of the graph had to be joined; 1 if it was whole.
@@ -134,15 +135,15 @@ class LaplacianEigenmaps(GraphReducer):
         fit = LaplacianFit(neighborhood, None, axes, values, weights, None, self.normalized)
         return fit.standardized(rows)
 
-    def _heat_kernel(self, graph: Graph, vertices: Vertices, linked: Neighborhood) -> HeatKernel:
+    def _heat_kernel(self, graph: Graph, vertices: Vertices, linked: Neighborhood) -> HeatKernel | LocalHeatKernel:
         if self.affinity == "connectivity":
             return HeatKernel(None, 0.0)
         if not isinstance(self.sigma, str):
-            return HeatKernel.fit(graph, float(self.sigma), is_auto=False)
+            return HeatKernel.fit(graph, float(self.sigma))
         if self.sigma == "auto":
-            return HeatKernel.fit(graph, linked.reach, is_auto=True)
+            return LocalHeatKernel(cast(int, linked.n_neighbors), linked.reach)
         distances = vertices.among_rows.take(linked.index, linked.index)
-        return HeatKernel.fit(graph, silverman_width(distances), is_auto=True)
+        return HeatKernel.fit(graph, silverman_width(distances))
 
     def _check_parameters(self) -> None:
         check_option("affinity", self.affinity, ("heat", "connectivity", "precomputed"))
@@ -185,7 +186,7 @@ def _chance_level(outward: Graph, axes: Array) -> Array:
 class LaplacianFit(StandardizedFit, kind="laplacian-fit"):
     eigenvalues: Array
     weights: Graph
-    kernel: HeatKernel | None  # None if the affinities are given
+    kernel: HeatKernel | LocalHeatKernel | None  # None if the affinities are given
     normalized: bool = True
     chance_level: Array = 0.0  # dividing by less would put new rows on a larger scale
 

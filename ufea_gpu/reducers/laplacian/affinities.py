@@ -1,21 +1,36 @@
 """Edge weights for Laplacian eigenmaps."""
 
 import math
+import sys
 from typing import Self
 
 import numpy as np
 from scipy.sparse import csgraph
 
-from ...backends import Csr, ops_for, spans, to_host
+from ...backends import Array, Csr, ops_for, spans, to_host
 from ...data import Record, Rows, SparseRows
 from ...primitives.graph import Graph
 from ...primitives.pairwise import Pairwise, check_not_negative, check_symmetric
 
-# No edge weighs less than this share of the heaviest. Lighter ones would cut outliers off, and
-# each would take an axis for itself. A width that the user chose is honoured for longer.
-LIGHTEST_IF_AUTO = 1e-4
+# Of the heaviest edge. The eigensolver could not tell a lighter one from none.
 LIGHTEST = 1e-8
+WEAK_LINK = 1e-4  # the same share, for a link that only joins two pieces of the graph
 SPREAD_SAMPLE = 1000
+
+
+class LocalHeatKernel(Record, kind="local-heat-kernel"):
+    """``exp(-length**2 / (2 * width**2))``, where a row's width is its k-th neighbour's distance.
+
+    So outliers are linked as firmly as other rows (Zelnik-Manor and Perona, 2004).
+    """
+
+    n_neighbors: int
+    width: float  # the median one
+
+    def weigh(self, graph: Graph) -> Graph:
+        """Weigh a graph whose rows are sorted by length."""
+        widths = graph.backend.at_least(graph.kth_lengths(self.n_neighbors), sys.float_info.min)
+        return _gaussian(graph, widths[graph.rows], WEAK_LINK)
 
 
 class HeatKernel(Record, kind="heat-kernel"):
@@ -25,10 +40,10 @@ class HeatKernel(Record, kind="heat-kernel"):
     floor: float
 
     @classmethod
-    def fit(cls, graph: Graph, width: float, is_auto: bool) -> Self:
+    def fit(cls, graph: Graph, width: float) -> Self:
         shortest = float(graph.data.min()) / width if width else math.inf
         heaviest = math.exp(-0.5 * shortest * shortest)
-        floor = (LIGHTEST_IF_AUTO if is_auto else LIGHTEST) * heaviest
+        floor = LIGHTEST * heaviest
         if not floor > 1e-300:
             raise ValueError(
                 f"sigma={width:g} is so small beside the distances between neighbours (median "
@@ -38,10 +53,14 @@ class HeatKernel(Record, kind="heat-kernel"):
         return cls(width, floor)
 
     def weigh(self, graph: Graph) -> Graph:
-        xp = graph.backend.xp
-        exponents = graph.data / (self.width or math.inf)
-        ops_for(graph.backend).scaled_square(exponents[None], -0.5)
-        return graph.with_data(graph.backend.at_least(xp.exp(exponents), self.floor))
+        return _gaussian(graph, self.width or math.inf, self.floor)
+
+
+def _gaussian(graph: Graph, widths: Array | float, least: float) -> Graph:
+    backend = graph.backend
+    exponents = graph.data / widths
+    ops_for(backend).scaled_square(exponents[None], -0.5)
+    return graph.with_data(backend.at_least(backend.xp.exp(exponents), least))
 
 
 def silverman_width(distances: Pairwise) -> float:
@@ -81,6 +100,6 @@ def join_weakly(weights: Graph) -> tuple[Graph, int]:
     hubs = by_degree[np.unique(labels[by_degree], return_index=True)[1]]
     center = hubs[np.bincount(labels).argmax()]
     others = backend.asarray(hubs[hubs != center])
-    light = backend.full(len(others), LIGHTEST_IF_AUTO * float(weights.data.max()))
+    light = backend.full(len(others), WEAK_LINK * float(weights.data.max()))
     links = Csr.from_entries(backend, (others, others * 0 + int(center), light), weights.shape)
     return weights + links + links.T, n_components

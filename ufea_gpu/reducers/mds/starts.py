@@ -92,6 +92,7 @@ def _complete_distances(stress: Stress) -> Pairwise:
     known = xp.where(stress.weights > 0, stress.targets, math.inf)
     distances = Table(DenseRows(backend, known), symmetric=True, of_distances=True)
     graph = knn_graph(distances, Search(min(DETOUR_NEIGHBORS, size - 1)))
-    for span, detours in shortest_paths(join_components(graph, distances, False)[0]).panels():
+    graph, _ = join_components(graph, distances, False, graph.ties)
+    for span, detours in shortest_paths(graph).panels():
         known[span] = xp.where(xp.isinf(known[span]), xp.astype(detours, known.dtype), known[span])
     return distances

@@ -11,6 +11,7 @@ from . import primitives
 from .backends import BackendUnavailableError
 from .neighbors import KNeighborsTransformer
 from .plan import Plan
+from .primitives.rank import RankWarning
 from .reducers import MDS, PCA, REDUCERS, Autoencoder, ClassicalMDS, FastICA, Isomap, KernelPCA
 from .reducers.kernel_embedding import EmptyAxesWarning
 from .reducers.laplacian import LaplacianEigenmaps
@@ -28,7 +29,8 @@ if TYPE_CHECKING:
 
 __all__ = ["MDS", "PCA", "Autoencoder", "ClassicalMDS", "FastICA", "Isomap", "KernelPCA"]
 __all__ += ["REDUCERS", "LaplacianEigenmaps", "LocallyLinearEmbedding", "Plan", "primitives"]
-__all__ += ["BackendUnavailableError", "CollapseWarning", "EmptyAxesWarning", "SplitGraphWarning"]
+__all__ += ["BackendUnavailableError", "CollapseWarning", "EmptyAxesWarning"]
+__all__ += ["RankWarning", "SplitGraphWarning"]
 __all__ += ["compare", "load", "metrics", "plot", "save", "suggest_n_components", "text"]
 __all__ += ["KNeighborsTransformer", "from_sklearn"]
 

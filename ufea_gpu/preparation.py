@@ -14,11 +14,12 @@ from .backends import HOST, Csr, to_host
 from .data.inputs import as_table, send_rows
 from .data.parameters import check_flag, check_option
 from .messages import named
+from .primitives.pairwise import Metric
+from .primitives.pairwise.scipy_metrics import METRICS_OF_AMOUNTS
 from .transformations import TRANSFORMATIONS, stored_values, transformed
 
 # For code that passes arrays from step to step, whatever `sklearn.set_config` asks of transformers.
 plain_arrays = partial(config_context, transform_output="default")
-METRICS_OF_AMOUNTS = ("bray", "braycurtis", "dice", "jaccard", "jensenshannon")
 
 
 class Preparation(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
@@ -63,7 +64,7 @@ class Preparation(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         check_flag("standardize", self.standardize)
         check_option("transformation", self.transformation, (None, *TRANSFORMATIONS))
         check_option("missing", self.missing, ("median", "zero"))
-        if str(metric).lower() in METRICS_OF_AMOUNTS and (
+        if Metric.standard_form(metric, None)[0] in METRICS_OF_AMOUNTS and (
             self.standardize or self.transformation == "clr"
         ):
             cause = named("standardize") if self.standardize else named("transformation", "clr")

@@ -1,11 +1,9 @@
 """Rewrite the stored models of the current format: ``python -m tests.storage.rewrite``.
 
 Never do so for a format that has been released, as users hold files like the ones it replaces.
-Given names of new examples, it adds only those, each with its output beside it.
 """
 
 import shutil
-import sys
 from pathlib import Path
 
 import numpy as np
@@ -27,22 +25,5 @@ def main():
     np.savez(CURRENT / "outputs.npz", **{name: output_of(*fitted[name]) for name in fitted})
 
 
-def add(names):
-    for name in names:
-        model, new = example(name)
-        save(model, CURRENT / f"{name}.ufea")
-        np.save(CURRENT / f"{name}.npy", output_of(model, new))
-
-
-def stored_output(stored):
-    if stored.with_suffix(".npy").exists():
-        return np.load(stored.with_suffix(".npy"))
-    with np.load(stored.with_name("outputs.npz")) as outputs:
-        return outputs[stored.stem]
-
-
 if __name__ == "__main__":
-    if sys.argv[1:]:
-        add(sys.argv[1:])
-    else:
-        main()
+    main()

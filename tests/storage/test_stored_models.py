@@ -15,7 +15,7 @@ from ufea_gpu.data import Record
 from ufea_gpu.io.models.kinds import KINDS
 
 from .examples import EXAMPLES, NEW, TRAINING, example, output_of
-from .rewrite import CURRENT, stored_output
+from .rewrite import CURRENT
 
 STORED = sorted(CURRENT.parent.glob("format_*/*.ufea"))
 RELEASED_ATTRIBUTES = dict(np.load(CURRENT.with_name("format_1") / "attributes.npz"))
@@ -44,7 +44,8 @@ def layout(path):
 
 @pytest.mark.parametrize("stored", STORED, ids=lambda path: f"{path.parent.name}/{path.stem}")
 def test_a_stored_model_gives_its_stored_output(stored):
-    expected = stored_output(stored)
+    with np.load(stored.with_name("outputs.npz")) as outputs:
+        expected = outputs[stored.stem]
     found = output_of(model := load(stored), example(stored.stem)[1])
     if stored.match("format_1/laplacian.ufea"):  # it made a row beside a training row jump away
         beside = model.embedding_[np.linalg.norm(TRAINING - NEW[1], axis=1).argmin()]

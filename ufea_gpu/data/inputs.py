@@ -139,6 +139,11 @@ def _host_table(data: Any, name: str) -> Any:
         raise TypeError(
             f"{name} is an AnnData. Pass its .X, or an embedding such as .obsm['X_pca']."
         )
+    if hasattr(data, "ch_names") and hasattr(data, "get_data"):
+        raise TypeError(
+            f"{name} is MNE's {type(data).__name__}. Pass an array with a row for each time point: "
+            "X.get_data().T, or for epochs numpy.hstack(X.get_data()).T."
+        )
     if hasattr(data, "redundant_form"):  # scikit-bio's DistanceMatrix
         data = data.redundant_form()
     if hasattr(data, "schema"):  # a frame of polars or Arrow, whose float32 check_array would widen

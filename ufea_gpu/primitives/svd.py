@@ -6,18 +6,12 @@ so if the wanted axes are too small for it, the work is redone more carefully.
 
 import math
 from collections.abc import Iterator
-from dataclasses import replace
-from numbers import Integral, Real
-from typing import Any, Self
 
 import numpy as np
 
-from ..backends import HOST, Array, backend_of, spans, to_host
+from ..backends import Array, backend_of, spans, to_host
 from ..data import ALL, Record, Rows, SparseRows
 from ..data.centered import CenteredRows, Centering
-from ..data.parameters import check_count
-from ..data.precision import rounding_steps
-from ..messages import message_of
 from ..progress import stage
 from .eigen import count_for_share, leading_eigenpairs
 from .eigen.orientation import axis_signs
@@ -26,11 +20,6 @@ from .tsqr import TsqrFactor
 
 # The smallest share of the top eigenvalue that a Gram matrix of each type resolves well.
 EIGENVALUE_RTOL = {"float32": 1e-3, "float64": 1e-7}
-FEWEST_STEPS = 4  # in the deviation of a column that is a rounded measurement
-
-
-class RankError(ValueError):
-    """More whitened axes were asked for than the rows vary in."""
 
 
 class PrincipalAxes(Record, kind="principal-axes"):
@@ -44,30 +33,6 @@ class PrincipalAxes(Record, kind="principal-axes"):
 
     def project(self, rows: Rows, count: int | None = None) -> Array:
         return CenteredRows(rows, self.centering) @ self.components[:count].T
-
-    def rounding_last(self, rows: Rows | TsqrFactor) -> Self:
-        """Leave out of the rank the axes that the rounding of the rows' digits explains."""
-        here, steps = (
-            self.to(HOST),
-            rows.steps if isinstance(rows, TsqrFactor) else rounding_steps(rows),
-        )
-        # A column of a few levels holds counts or codes, which are exact.
-        steps = np.where(here.centering.deviation >= FEWEST_STEPS * steps, steps, 0.0)
-        deviations = np.sqrt(here.components**2 @ (steps / here.centering.scale) ** 2 / 12)
-        is_real = here.singular_values > 2 * np.sum(np.sqrt(rows.shape)) * deviations
-        is_real[self.rank :], is_real[0] = False, True
-        order = backend_of(self.components).asarray(np.argsort(~is_real, kind="stable"))
-        components, sizes = self.components[order], self.singular_values[order]
-        return replace(self, components=components, singular_values=sizes, rank=int(is_real.sum()))
-
-    def count_to_whiten(self, n_components: Any) -> int:
-        """Check that so many axes have variance. None asks for all that have."""
-        count = self.rank if n_components is None else n_components
-        why = "the rank of X once centred; other directions have no variance"
-        try:
-            return check_count("n_components", count, 1, self.rank, why)
-        except ValueError as error:
-            raise RankError(message_of(error)) from None
 
 
 @stage("principal axes")
@@ -108,18 +73,6 @@ def centered_svd(
     rank = _rank(rows, centering, components, singular_values)
     axes = PrincipalAxes(centering, components, singular_values, total, rank)
     return axes, None if scores is None else scores * signs
-
-
-def full_rank_axes(rows: Rows | TsqrFactor, n_components: Any) -> tuple[PrincipalAxes, int]:
-    """Find axes that can be whitened, and count them. A share takes enough for that variance."""
-    if isinstance(n_components, Real) and 0 < float(n_components) < 1:
-        axes = centered_svd(rows, float(n_components))[0].rounding_last(rows)
-        return axes, axes.rank
-    is_count = isinstance(n_components, Integral) and int(n_components) >= 1
-    wanted = min(int(n_components), *rows.shape) if is_count else None
-    axes = centered_svd(rows, wanted)[0]
-    axes = axes if is_count else axes.rounding_last(rows)
-    return axes, axes.count_to_whiten(n_components)
 
 
 def _is_wide(centered: CenteredRows) -> bool:

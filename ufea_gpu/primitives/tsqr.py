@@ -9,7 +9,6 @@ import numpy as np
 from ..backends import HOST, Array, Backend, spans, to_host
 from ..data import DenseRows, Record, Rows, safe_unit
 from ..data.centered import CenteredRows, Centering
-from ..data.precision import rounding_steps
 
 
 class TsqrFactor(Record, kind="tsqr-factor"):
@@ -23,7 +22,6 @@ class TsqrFactor(Record, kind="tsqr-factor"):
     factor: Array = field(metadata={"host": True})
     magnitude: float
     dtype: str
-    steps: Array = field(default=np.nan, metadata={"host": True})  # as `rounding_steps` gives
 
     @classmethod
     def of(cls, rows: Rows) -> TsqrFactor:
@@ -33,14 +31,7 @@ class TsqrFactor(Record, kind="tsqr-factor"):
         centered, factor = CenteredRows(rows, centering), backend.empty((0, width))
         for span in spans(len(rows), max(4 * width, backend.plan.tile_entries // width)):
             factor = compressed(backend, backend.xp.concat([factor, centered.block(span)]))
-        return cls(
-            len(rows),
-            to_host(centering.mean),
-            to_host(factor),
-            rows.magnitude,
-            rows.dtype,
-            rounding_steps(rows),
-        )
+        return cls(len(rows), to_host(centering.mean), to_host(factor), rows.magnitude, rows.dtype)
 
     @staticmethod
     def require_memory(backend: Backend, n_rows: int, width: int) -> None:
@@ -62,14 +53,7 @@ class TsqrFactor(Record, kind="tsqr-factor"):
         mean = self.mean + gap * (other.n_rows / n_rows)
         factor = compressed(HOST, np.r_[self.factor, other.factor, between[None]])
         dtype = self.dtype if self.dtype == other.dtype else "float64"
-        return TsqrFactor(
-            n_rows,
-            mean,
-            factor,
-            max(self.magnitude, other.magnitude),
-            dtype,
-            np.fmin(self.steps, other.steps),
-        )
+        return TsqrFactor(n_rows, mean, factor, max(self.magnitude, other.magnitude), dtype)
 
     def as_rows(self, standardize: bool) -> tuple[CenteredRows, Centering]:
         """Give a small table with the centred rows' principal axes, and the rows' centring."""

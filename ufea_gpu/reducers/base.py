@@ -27,6 +27,7 @@ from ..primitives.pairwise.metric import is_manhattan
 from ..primitives.tsqr import TsqrFactor
 from ..progress import reporting, stage
 from .approximation import disparity
+from .row_names import KeepsRowNames
 from .samples import Samples
 from .state import Fit, Fitted, State
 
@@ -60,7 +61,9 @@ class Common:
     verbose: bool = False
 
 
-class Reducer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator, ABC, Common):
+class Reducer(
+    KeepsRowNames, ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator, ABC, Common
+):
     """A scikit-learn transformer, whose ``fit`` replaces one frozen record."""
 
     sample_indices_: np.ndarray | None

@@ -9,12 +9,14 @@ from typing import Any, cast
 import numpy as np
 
 from ..backends import Array
-from ..data import Rows
+from ..data import Rows, SparseRows
 from ..data.blocks import Blocks
 from ..primitives import double_center, eigenpairs
 from ..primitives.pairwise import Metric, Reference
+from ..primitives.pairwise.sparse_tables import filled_queries, filled_table, without_gaps
 from .base import check_variance, with_init
 from .dissimilarities import Dissimilarities, DistanceReducer
+from .inertia import Inertia, InertiaSample
 from .kernel_embedding import KernelEmbedding, LinearEmbedding, ScalingFit
 from .landmarks import Landmarks
 from .state import Fit, Fitted
@@ -73,6 +75,8 @@ class ClassicalMDS(DistanceReducer):
 
     def _fit(self, rows: Rows) -> tuple[ClassicalMdsFit, Array]:
         k = self._checked_components(rows)
+        if self._is_pairwise and isinstance(rows, SparseRows):
+            rows = without_gaps(filled_table(rows))
         metric = Metric.fit(self.metric, self.metric_params, rows)
         landmarks = Landmarks.planned(self, "kernel", rows, k)
         scaling: KernelEmbedding | LinearEmbedding
@@ -85,7 +89,11 @@ class ClassicalMDS(DistanceReducer):
             gram = double_center(-0.5 * (distances / unit) ** 2)
             scaling = KernelEmbedding.from_top_eigenpairs(gram, k, unit, landmarks)
         dissimilarities = Dissimilarities.of(rows, metric, scaling.landmarks)
-        return ClassicalMdsFit(scaling, dissimilarities, error=scaling.error), scaling.coordinates
+        sample = None
+        if scaling.landmarks is not None:
+            sample = InertiaSample.of(rows, metric, len(scaling.landmarks))
+        fit = ClassicalMdsFit(scaling, dissimilarities, sample, error=scaling.error)
+        return fit, scaling.coordinates
 
     def _fit_large(self, blocks: Blocks, **options: Any) -> Fit:
         metric = Metric(*Metric.standard_form(self.metric, self.metric_params))
@@ -101,14 +109,13 @@ class ClassicalMDS(DistanceReducer):
 
         These are the two numbers of R's ``cmdscale``; they differ if the distances are not
         Euclidean. Then they take a full decomposition on the CPU, so they are computed on request.
-        With landmarks, they are those of the landmarks.
+        With landmarks, they are estimated from up to 3,000 distinct rows.
         """
         fit = self._on_host()
         if isinstance(fit.scaling, LinearEmbedding):
             return (share := float(fit.scaling.variance_shares.sum())), share
-        values = fit.spectrum
-        kept = np.maximum(values[: self.n_components_], 0).sum()
-        return float(kept / np.abs(values).sum()), float(kept / values[values > 0].sum())
+        kept, (positive, negative) = fit.kept_and_inertia
+        return kept / (positive + negative), kept / positive
 
     @property
     def explained_variance_ratio_(self) -> np.ndarray:
@@ -122,22 +129,30 @@ class ClassicalMDS(DistanceReducer):
 
 class ClassicalMdsFit(ScalingFit, kind="classical-mds-fit"):
     dissimilarities: Dissimilarities
+    sample: InertiaSample | None = None  # of a landmark fit
 
     @cached_property
-    def spectrum(self) -> np.ndarray:
-        """All eigenvalues, of the training rows or the landmarks."""
-        unit = cast(KernelEmbedding, self.scaling).unit
-        gram = double_center(-0.5 * (self.dissimilarities.among_training_rows() / unit) ** 2)
-        return eigenpairs(gram, gram.dimension).values
+    def kept_and_inertia(self) -> tuple[float, Inertia]:
+        """The sum of the axes' eigenvalues, and the sums that it is a share of."""
+        scaling = cast(KernelEmbedding, self.scaling)
+        if self.sample is not None:
+            inertia = self.sample.inertia(cast(float, scaling.trace), scaling.unit)
+            return float(scaling.values.sum()), inertia
+        distances = self.dissimilarities.among_training_rows()
+        gram = double_center(-0.5 * (distances / scaling.unit) ** 2)
+        values = eigenpairs(gram, gram.dimension).values
+        return float(np.maximum(values[: self.n_components], 0).sum()), Inertia.of(values)
 
     def transform(self, rows: Rows) -> Array:
         if isinstance(self.scaling, LinearEmbedding):
             return self.scaling.project(rows)
+        if self.dissimilarities.metric.is_precomputed and isinstance(rows, SparseRows):
+            rows = without_gaps(filled_queries(rows, self.embedding))
         distances = self.dissimilarities.to_rows(rows)
         return self.scaling.extend(-0.5 * (distances / self.scaling.unit) ** 2, rows.dtype)
 
     def for_file(self) -> ClassicalMdsFit:
         if isinstance(self.scaling, KernelEmbedding):
-            return self
+            return replace(self, dissimilarities=self.dissimilarities.for_file())
         without_rows = replace(self.dissimilarities, reference=Reference(None, None))
         return replace(self, dissimilarities=without_rows)

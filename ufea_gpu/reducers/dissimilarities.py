@@ -1,8 +1,9 @@
 """What classical MDS and MDS share: a metric on all pairs of the training rows."""
 
+import zlib
 from collections.abc import Sized
-from dataclasses import field
-from typing import Self
+from dataclasses import field, replace
+from typing import Self, cast
 
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
@@ -23,6 +24,7 @@ class Dissimilarities(Record, kind="dissimilarities"):
     reference: Reference
     # A precomputed table is as large as all else together, so it is shared, and kept off a GPU.
     table: Rows | None = field(default=None, metadata={"host": True})
+    checksum: int | None = None  # of a shared table, which its owner may edit
 
     @classmethod
     def of(cls, rows: Rows, metric: Metric, landmarks: Array | None) -> Self:
@@ -30,7 +32,8 @@ class Dissimilarities(Record, kind="dissimilarities"):
         if not metric.is_precomputed:
             return cls(metric, reference)
         if landmarks is None:
-            return cls(metric, reference, rows_on(HOST, rows.host()))
+            shared = rows_on(HOST, rows.host())
+            return cls(metric, reference, shared, _checksum(shared))
         table = Table(rows, symmetric=True, of_distances=True).take(landmarks, landmarks).dense()
         return cls(metric, reference, rows_on(HOST, to_host(table)))
 
@@ -41,8 +44,35 @@ class Dissimilarities(Record, kind="dissimilarities"):
     def among_training_rows(self) -> Pairwise:
         """Measure the training rows again, on the host."""
         if (rows := self.reference.rows if self.table is None else self.table) is None:
-            raise AttributeError("A Euclidean model holds no rows once saved, or from Dask.")
+            raise AttributeError(
+                "This model holds no training rows. They are left out for Dask, and from the file "
+                "of a Euclidean model or of one whose table was edited after the fit."
+            )
+        if self._is_edited:
+            raise ValueError(
+                "The table of distances was edited after the fit, and this is computed from it. "
+                "Fit again, and edit a copy."
+            )
         return self.metric.among(send_rows(rows.host(), HOST, allow_nan=True))
+
+    def for_file(self) -> Self:
+        """Leave out a table that is no longer the one that was fitted."""
+        return replace(self, table=None, checksum=None) if self._is_edited else self
+
+    @property
+    def _is_edited(self) -> bool:
+        return self.checksum is not None and self.checksum != _checksum(cast(Rows, self.table))
+
+
+def _checksum(table: Rows) -> int:
+    """Hash the sums of each row's bits, which takes no longer than reading them."""
+
+    def row_sums(span: slice) -> np.ndarray:
+        values = table.host(span)
+        bits = values.view(f"u{values.itemsize}")
+        return bits.sum(axis=1, dtype=bits.dtype)
+
+    return zlib.crc32(np.concatenate(HOST.map_rows(row_sums, *table.shape)).tobytes())
 
 
 class DistanceReducer(LandmarkReducer):

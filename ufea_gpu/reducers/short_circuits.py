@@ -1,8 +1,8 @@
 """Isomap's default graph: the densest one whose links do not cut across the manifold's folds.
 
 One such short circuit ruins all the geodesics (Balasubramanian and Schwartz, 2002). It closes a
-loop, so it shows as negative eigenvalues in their classical scaling. Most run from a row at a thinly
-sampled edge to a row that has nearer neighbours of its own, and so are not mutual.
+loop, so it shows as negative eigenvalues in their classical scaling. Most run from a row at a
+thinly sampled edge to a row that has nearer neighbours of its own, and so are not mutual.
 """
 
 from dataclasses import replace
@@ -30,7 +30,7 @@ OPENED_RING = 2.1  # a ring that is cut open becomes twice as long, and no more
 
 
 class MutualLinks(Record, kind="mutual-links"):
-    """Keeps a link if each end is among the other's nearest, or if it is one of the very nearest."""
+    """Keeps a link if each end is among the other's nearest, or if it is among the very first."""
 
     count: int
     reaches: Array  # each vertex's distance to the last of so many neighbours

@@ -80,6 +80,8 @@ class Fitted:
     def __get__(self, model: Any, owner: type | None = None) -> Any:
         if model is None:
             return self
+        if self._name in vars(model):  # a file from when these could be assigned may hold one
+            return vars(model)[self._name]
         check_is_fitted(model)
         state = model._state
         if self._name not in state.attributes:
@@ -90,6 +92,12 @@ class Fitted:
                 raise AttributeError(f"This model was fitted without {self._name}.") from error
             state.attributes[self._name] = value
         return state.attributes[self._name]
+
+    def __set__(self, model: Any, value: Any) -> None:
+        raise AttributeError(
+            f"{self._name} is read-only: transform would not follow a new value. Change a copy "
+            "of it, or the coordinates that transform returns."
+        )
 
 
 def _as_numpy(value: Any, dtype: str | None) -> Any:

@@ -42,6 +42,7 @@ KINDS = {
     "tfidf-transformer": "sklearn.feature_extraction.text:TfidfTransformer",
 }
 KIND_VERSION = 1  # of every kind so far
+RETIRED_FIELDS = {"tsqr-factor": "steps"}  # which format 2 holds, and no result depends on
 # A plan suits one machine. A pipeline's memory is a folder of pickles, which a file must not name.
 UNSTORED = ("plan", "plan_", "memory")
 SET_OUTPUT = "_sklearn_output_config"
@@ -80,6 +81,7 @@ def built(kind: str, version: int, fields: dict[str, Any]) -> Any:
         raise ValueError(f"it holds a {kind!r} of version {version}, which this one does not know")
     cls, fields = Record.kinds.get(kind) or resolve_name(KINDS[kind]), dict(fields)
     if not issubclass(cls, BaseEstimator):
+        fields.pop(RETIRED_FIELDS.get(kind, ""), None)
         return cls(**fields)
     declared = [name for name in inspect.signature(cls).parameters if name not in UNSTORED]
     instance = cls(**{name: fields.pop(name) for name in declared if name in fields})
@@ -93,7 +95,7 @@ def built(kind: str, version: int, fields: dict[str, Any]) -> Any:
         hides_a_method = hasattr(member, "__get__") and not isinstance(member, Fitted)
         if hides_a_method or name[0] == "_" or name in UNSTORED:
             raise ValueError(f"{cls.__name__} has no field {name!r}")
-        setattr(instance, name, value)
+        vars(instance)[name] = value
     if isinstance(instance, Reducer) and "_state" in vars(instance):
         check_consistent(instance)
     return instance

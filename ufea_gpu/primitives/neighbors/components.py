@@ -14,7 +14,9 @@ from .exact import nearest
 from .ties import TieRule, break_ties
 
 
-def join_components(graph: Graph, distances: Pairwise, directed: bool, ties: TieRule) -> tuple[Graph, int]:
+def join_components(
+    graph: Graph, distances: Pairwise, directed: bool, ties: TieRule
+) -> tuple[Graph, int]:
     """Add shortest links, both ways, until the graph is connected; and count its components.
 
     In a directed graph, a component is a group of vertices that no edge leaves, together with the
@@ -50,7 +52,9 @@ def join_components(graph: Graph, distances: Pairwise, directed: bool, ties: Tie
     return graph, n_components
 
 
-def _contenders(searching: np.ndarray, labels: np.ndarray, distances: Pairwise, rtol: float) -> Array:
+def _contenders(
+    searching: np.ndarray, labels: np.ndarray, distances: Pairwise, rtol: float
+) -> Array:
     """Of very many vertices, keep those that may hold their component's shortest link.
 
     A sample searches first. By the triangle inequality, no vertex is nearer to another component

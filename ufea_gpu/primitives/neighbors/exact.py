@@ -76,7 +76,9 @@ def nearest(
     return Graph.from_entries(backend, entries, distances.shape)
 
 
-def _nearest_stored(distances: StoredDistances, k: int, index: Index, groups: Array, tie_rtol: float) -> Graph:
+def _nearest_stored(
+    distances: StoredDistances, k: int, index: Index, groups: Array, tie_rtol: float
+) -> Graph:
     backend, xp, stored = distances.backend, distances.backend.xp, distances.graph.astype("float64")
     is_asked = backend.full(stored.shape[0], False, "bool")
     is_asked[index] = True
@@ -89,7 +91,9 @@ def _nearest_stored(distances: StoredDistances, k: int, index: Index, groups: Ar
     return graph.select(graph.data <= graph.data[last] * (1 + tie_rtol))
 
 
-def _searchers(distances: Pairwise, k: int, groups: Array, is_whole: bool, tie_rtol: float) -> Iterator[Searcher]:
+def _searchers(
+    distances: Pairwise, k: int, groups: Array, is_whole: bool, tie_rtol: float
+) -> Iterator[Searcher]:
     """List the searches from quickest to surest. The first runs with few spare candidates."""
     if not isinstance(distances, Euclidean):
         yield from [partial(scanned_search, distances, groups)] * 2

@@ -1,5 +1,6 @@
 """A user's metric, and what a fitted model keeps to measure new rows by it."""
 
+import copy
 from typing import Any, Self, cast
 
 from ...backends import Array, to_host
@@ -7,7 +8,7 @@ from ...data import ALL, DenseRows, Record, Rows, evenly_spaced
 from .base import Pairwise
 from .distances import Cosine, Euclidean, Manhattan
 from .precomputed import Table, distance_table
-from .scipy_metrics import ScipyMetric, fitted_parameters
+from .scipy_metrics import ScipyMetric, check_amounts, fitted_parameters
 
 _NATIVE = {"euclidean": Euclidean, "cosine": Cosine, "cityblock": Manhattan}
 _SCIPY_NAMES = {
@@ -48,7 +49,7 @@ class Metric(Record, kind="metric"):
         """Give each metric one spelling."""
         if not isinstance(parameters, dict | None):
             raise ValueError(f"metric_params must be a dict or None, not {parameters!r}.")
-        parameters = dict(parameters or {})
+        parameters = copy.deepcopy(parameters or {})
         if name == "minkowski" and parameters in ({}, {"p": 1}, {"p": 2}):
             name = "manhattan" if parameters.pop("p", 2) == 1 else "euclidean"
         if isinstance(name, str):
@@ -80,6 +81,7 @@ class Metric(Record, kind="metric"):
             return distance_table(queries, queries is rows, self.sparse_is_graph)
         if self.name in tuple(_NATIVE) and not self.parameters:
             return _NATIVE[self.name](queries, rows)
+        check_amounts(self.name, queries)
         return ScipyMetric(queries, rows, self.name, self.parameters)
 
 

@@ -10,6 +10,7 @@ from ...backends import Array, Csr, spans
 from ...data import ALL, Index, Rows, SparseRows
 from ...data.distinct import sort_keys
 from .base import Pairwise
+from .sparse_tables import both_ways, filled_table, without_gaps
 
 ROUNDING_RTOL = 1e-5  # a defect this small, beside the table's largest entry, is rounding
 
@@ -99,16 +100,14 @@ def distance_table(table: Rows, is_training: bool, sparse_is_graph: bool) -> Pai
             )
     if sparse_is_graph and isinstance(table, SparseRows):
         graph = table.values.with_data(abs(table.values.data))
-        return StoredDistances(_both_ways(graph) if is_training else graph, is_training, table.numbers)
+        return StoredDistances(
+            both_ways(graph) if is_training else graph, is_training, table.numbers
+        )
+    if is_training and isinstance(table, SparseRows):
+        table = without_gaps(filled_table(table))
     if is_training:
         check_symmetric(table, "distances")
     return Table(table, is_training, of_distances=True)
-
-
-def _both_ways(graph: Csr) -> Csr:
-    """Know each pair from either of its cells, as in a triangle. Of two lengths, the shorter counts."""
-    entries = graph.joined((graph.columns, graph.rows, graph.data))
-    return Csr.merged(graph.backend, entries, graph.shape, least=True)
 
 
 def check_square(table: Rows, what: str) -> None:

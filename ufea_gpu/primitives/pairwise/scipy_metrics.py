@@ -12,6 +12,17 @@ from ...messages import named
 from .base import Pairwise, RowPairs
 
 _OF_BOOLEANS = ("dice", "jaccard", "rogerstanimoto", "russellrao", "sokalsneath", "yule")
+METRICS_OF_AMOUNTS = ("braycurtis", "jensenshannon", *_OF_BOOLEANS)
+
+
+def check_amounts(name: Any, rows: Rows) -> None:
+    """Refuse a negative value under a metric of abundances, shares or presence."""
+    if name in METRICS_OF_AMOUNTS and (cell := rows.first_cell(lambda block: block < 0)):
+        raise ValueError(
+            named("metric", name) + f" compares amounts, but row {cell[0]}, column {cell[1]} "
+            f"(counted from 0) is {cell[2]:g}. Pass the counts, or a transformation of them that "
+            "keeps zeros, such as log1p. For values of either sign, use 'manhattan'."
+        )
 
 
 def fitted_parameters(name: Any, parameters: dict, rows: Rows) -> dict:

@@ -16,12 +16,12 @@ from ...data.centered import CenteredRows, Centering
 from ...data.distinct import sort_keys
 from ...data.parameters import check_count, check_flag, check_number, check_option, random_generator
 from ...primitives.eigen.orientation import axis_signs
-from ...primitives.svd import full_rank_axes
+from ...primitives.rank import axes_to_whiten
 from ..base import InvertibleReducer, with_init
 from ..state import Fit, Fitted
+from .held_out import copy_groups
 from .layers import ACTIVATIONS, Mlp, OutputLayer, Settings
 
-MAX_HELD_OUT = 10_000
 USUAL_BATCH = 128
 
 
@@ -54,7 +54,8 @@ class Autoencoder(InvertibleReducer):
     early_stopping : bool
         Judge progress on held-out rows. If False, on the training rows, and none are held out.
     validation_fraction : float
-        The share of the rows that is held out, up to 10,000 rows.
+        The share of the rows that is held out, up to 10,000 rows. Copies and close replicates
+        count as one row, and stay on one side.
     n_iter_no_change : int
         Stop after so many epochs without progress. The best epoch is kept, with its weights
         averaged over its last steps.
@@ -95,15 +96,15 @@ class Autoencoder(InvertibleReducer):
         centering, encoder, decoder = self._pca_start(rows, settings)
         output = OutputLayer(centering, None if self.loss == "bce" else OutputLayer.limits_of(rows))
         # Minimise the loss between x and output(decoder(encoder(x + noise))), by minibatch Adam.
-        learn = train_in_span if self._can_keep_to_span(rows) else train
-        encoder, decoder, losses = learn(rows, encoder, decoder, output, settings)
+        learn = train_in_span if self._can_keep_to_span(rows, centering) else train
+        groups = copy_groups(rows, centering) if self.early_stopping else None
+        encoder, decoder, losses = learn(rows, groups, encoder, decoder, output, settings)
         return AutoencoderFit(encoder, decoder, output, signs=1.0, losses=losses).oriented(rows)
 
-    def _can_keep_to_span(self, rows: Rows) -> bool:
+    def _can_keep_to_span(self, rows: Rows, centering: Centering) -> bool:
         """Say if the rows span far fewer directions than columns, and only those count."""
-        return (
-            self.loss == "mse" and not self.noise and rows.backend.plan.trains_in_span(rows.shape)
-        )
+        shape = len(rows), int(np.count_nonzero(centering.on_host.deviation))
+        return self.loss == "mse" and not self.noise and rows.backend.plan.trains_in_span(shape)
 
     def _sample_error(self, table: Any, weights: np.ndarray, **options: Any) -> float:
         """Its axes differ from fit to fit, so see what the farthest rows add to its loss."""
@@ -129,7 +130,6 @@ class Autoencoder(InvertibleReducer):
                 f"loss='bce' needs values from 0 to 1, but row {cell[0]}, column {cell[1]} is "
                 f"{cell[2]:g}. Rescale X, as MinMaxScaler does, or use 'mse'."
             )
-        n_held_out = min(max(1, round(share * len(rows))), len(rows) - 1, MAX_HELD_OUT)
         size, rate = (
             self.batch_size,
             check_number("learning_rate", self.learning_rate, 0, above=True),
@@ -145,17 +145,19 @@ class Autoencoder(InvertibleReducer):
             max_epochs=check_count("max_epochs", self.max_epochs),
             batch_size=check_count("batch_size", size),
             learning_rate=rate,
-            n_held_out=n_held_out if self.early_stopping else 0,
+            held_out_share=share if self.early_stopping else 0.0,
             patience=check_count("n_iter_no_change", self.n_iter_no_change),
             generator=random_generator(self.random_state),
             backend=backend,
         )
 
     def _pca_start(self, rows: Rows, settings: Settings) -> tuple[Centering, Mlp, Mlp]:
-        """Scale the rows to a unit mean square, and make PCA's encoder and decoder for those."""
+        """Scale the varying columns to a unit mean square, and make PCA's encoder and decoder."""
         backend, xp = rows.backend, rows.backend.xp
-        axes, k = full_rank_axes(rows, self.n_components)
-        typical = math.sqrt(axes.total_squares / math.prod(rows.shape))
+        axes = axes_to_whiten(rows, self.n_components)
+        k = axes.rank
+        n_varying = np.count_nonzero(axes.centering.on_host.deviation)
+        typical = math.sqrt(axes.total_squares / (len(rows) * n_varying))
         centering = replace(axes.centering, scale=axes.centering.scale * typical)
         variances = (axes.singular_values[:k, None] / typical) ** 2 / len(rows) + settings.noise**2
         encoding = axes.components[:k] / variances**0.5

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, reduce
-from typing import Any
+from typing import Any, Self
 
 from ...backends import Array, Backend, backend_of
 from ...data import Record, Rows
@@ -31,7 +31,7 @@ class Settings:
     max_epochs: int
     batch_size: int
     learning_rate: float
-    n_held_out: int
+    held_out_share: float
     patience: int
     generator: Any
     backend: Backend
@@ -82,6 +82,11 @@ class OutputLayer(Record, kind="output-layer"):
             counts = sum(rows.backend.count(rows.dense(span) == extreme, axis=0) for span in tiles)
             limits.append(xp.where(10 * counts >= max(100, len(rows)), extreme, unlimited))
         return rows.backend.asarray(xp.stack(limits), "float64")
+
+    def take(self, columns: Array) -> Self:
+        whole = self.centering
+        centering = Centering(whole.mean[columns], whole.deviation[columns], whole.scale[columns])
+        return type(self)(centering, None if self.limits is None else self.limits[:, columns])
 
     def rebuild(self, backend: Backend, output: Array) -> Array:
         if self.limits is None:

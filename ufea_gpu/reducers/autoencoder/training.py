@@ -7,29 +7,38 @@ from functools import partial
 from itertools import islice, pairwise
 from typing import Any
 
+import numpy as np
 import torch
 from torch.optim.adam import adam
 
 from ...backends import Array, Backend, ops_for, spans, to_host
-from ...data import ALL, DenseRows, Rows, SparseRows, StreamedRows
+from ...data import ALL, DenseRows, Index, Rows, SparseRows, StreamedRows
 from ...data.centered import CenteredRows, Centering
 from ...primitives.svd import centered_svd
 from ...progress import stage, tracked, warn
+from .held_out import split
 from .layers import Mlp, OutputLayer, Settings
 
 PROGRESS = 2e-3  # the share by which the loss must fall to count as progress
 EPOCH_ROWS = 50_000  # of more rows, each epoch draws so many afresh
 AVERAGED_EPOCHS = 0.25  # the weights that are judged and kept are a moving average over so many
 NEGLIGIBLE_LOSS = 1e-5
+# PCA is a saddle, which Adam may take so many steps to leave. Until then a level loss is no reason
+# to slow down or stop; one that has risen by this share is.
+PLATEAU_STEPS = 600
+PLATEAU_RISE = 0.3
 FULL_RATE_FAN_IN = 256  # Adam moves every weight alike, so wider layers take shorter steps
 ADAM: dict[str, Any] = {"beta1": 0.9, "beta2": 0.999, "eps": 1e-8, "weight_decay": 0.0}
 ADAM |= {"amsgrad": False, "maximize": False, "fused": True}
 
 
 class _TrainableMlp:
-    """A fixed linear map, and a network whose output starts at zero."""
+    """A fixed linear map, and a network whose output starts at zero and may have a gain each."""
 
-    def __init__(self, backend: Backend, start: Mlp, widths: list[int], generator: Any) -> None:
+    def __init__(
+        self, backend: Backend, start: Mlp, widths: list[int], generator: Any, gains: Array = None
+    ) -> None:
+        self._gains = gains
         self._start, self._activation = start, getattr(torch, start.activation)
         self._linear = backend.asarray(start.linear, "float32")
         self._offset = backend.asarray(start.offset, "float32")
@@ -47,10 +56,14 @@ class _TrainableMlp:
         hidden = inputs
         for depth, (weights, bias) in enumerate(self.averages if averaged else self.layers):
             hidden = torch.addmm(bias, self._activation(hidden) if depth else hidden, weights)
-        return torch.addmm(hidden + self._offset, inputs, self._linear)
+        if self._gains is None:
+            return torch.addmm(hidden + self._offset, inputs, self._linear)
+        return torch.addmm(torch.addcmul(self._offset, hidden, self._gains), inputs, self._linear)
 
     def snapshot(self) -> Mlp:
-        copies = ([part.clone() for part in layer] for layer in self.averages)
+        copies = [[part.clone() for part in layer] for layer in self.averages]
+        if self._gains is not None:
+            copies[-1] = [part * self._gains for part in copies[-1]]
         weights, biases = zip(*copies, strict=True)
         return replace(self._start, weights=weights, biases=biases)
 
@@ -118,15 +131,56 @@ class _Stepper:
             self._again()
 
 
+def train(
+    rows: Rows, groups: Any, encoder: Mlp, decoder: Mlp, output: OutputLayer, settings: Settings
+) -> tuple:
+    """Train on the columns that vary. The others get weights of zero."""
+    width = rows.shape[1]
+    varying = rows.backend.asarray(np.flatnonzero(output.centering.on_host.deviation))
+    first, last, losses = _descend(
+        CenteredRows(rows, output.centering),
+        varying,
+        groups,
+        replace(encoder, linear=encoder.linear[varying]),
+        replace(decoder, linear=decoder.linear[:, varying], offset=decoder.offset[varying]),
+        output.take(varying),
+        settings,
+    )
+
+    def widened(part: Array) -> Array:
+        whole = rows.backend.full((*part.shape[:-1], width), 0.0, "float32")
+        whole[..., varying] = part
+        return whole
+
+    first = first.to(rows.backend)
+    last = last.to(rows.backend)
+    weights = rows.backend.contiguous(widened(first.weights[0].T).T), *first.weights[1:]
+    encoder = replace(encoder, weights=weights, biases=first.biases)
+    weights = *last.weights[:-1], widened(last.weights[-1])
+    biases = *last.biases[:-1], widened(last.biases[-1])
+    return encoder, replace(decoder, weights=weights, biases=biases), losses
+
+
 @stage("training")
-def train(rows: Rows, encoder: Mlp, decoder: Mlp, output: OutputLayer, settings: Settings) -> tuple:
+def _descend(
+    rows: CenteredRows,
+    columns: Array,
+    groups: np.ndarray | None,
+    encoder: Mlp,
+    decoder: Mlp,
+    output: OutputLayer,
+    settings: Settings,
+) -> tuple:
     """Run Adam, halving its rate on plateaus, and keep the epoch with the lowest judged loss."""
     backend, generator = settings.backend, settings.generator
     with backend.activate(), torch.inference_mode(False), torch.enable_grad():
         encode = _TrainableMlp(backend, encoder, settings.widths, generator)
-        decode = _TrainableMlp(backend, decoder, settings.widths[::-1], generator)
+        gains = None
+        if output.limits is not None:  # Adam moves all outputs alike, however much each must move
+            gains = backend.asarray(output.centering.deviation / output.centering.scale, "float32")
+        decode = _TrainableMlp(backend, decoder, settings.widths[::-1], generator, gains)
         compare = _loss_function(backend, output)
-        batches = _batch_source(backend, CenteredRows(rows, output.centering))
+        batches = _batch_source(backend, rows, columns)
         noise = torch.Generator(backend.device)
 
         def with_noisy(batch: Array) -> tuple[Array, ...]:
@@ -142,9 +196,13 @@ def train(rows: Rows, encoder: Mlp, decoder: Mlp, output: OutputLayer, settings:
                 ops_for(backend).noise(size, 1, int(generator.integers(2**31)))[:, 0]
             )
 
-        shuffled = permutation(len(rows))
-        learned = shuffled[settings.n_held_out :]
-        judged = shuffled[: settings.n_held_out] if settings.n_held_out else learned[:EPOCH_ROWS]
+        if groups is None:
+            learned = permutation(rows.shape[0])
+            judged = learned[:EPOCH_ROWS]
+        else:
+            learned, judged = map(
+                backend.asarray, split(groups, settings.held_out_share, generator)
+            )
 
         @torch.no_grad()
         def judged_loss() -> float:
@@ -153,17 +211,18 @@ def train(rows: Rows, encoder: Mlp, decoder: Mlp, output: OutputLayer, settings:
             total = sum(loss_of(*with_noisy(part), averaged=True) * len(part) for part in parts)
             return float(total) / len(judged)
 
-        groups = _adam_groups(backend, [encode, decode], settings.learning_rate)
-        weights = [part for group in groups for part in group.weights]
+        optimizers = _adam_groups(backend, [encode, decode], settings.learning_rate)
+        weights = [part for group in optimizers for part in group.weights]
         newest = min(1, settings.batch_size / min(len(learned), EPOCH_ROWS) / AVERAGED_EPOCHS)
 
         def step(*batch: Array) -> None:
             gradients = iter(torch.autograd.grad(loss_of(*batch), weights))
-            for group in groups:
+            for group in optimizers:
                 group.step(islice(gradients, len(group.weights)), newest)
 
         take_step = _Stepper(backend, step, settings.batch_size)
         losses = [judged_loss()]
+        n_steps = 0
         best, benchmark, stalled = (encode.snapshot(), decode.snapshot()), losses[0], 0
         for _ in tracked(range(settings.max_epochs)):
             if stalled >= settings.patience:
@@ -180,8 +239,11 @@ def train(rows: Rows, encoder: Mlp, decoder: Mlp, output: OutputLayer, settings:
             losses.append(loss)
             has_progressed = loss < benchmark * (1 - PROGRESS) - NEGLIGIBLE_LOSS
             benchmark, stalled = (loss, 0) if has_progressed else (benchmark, stalled + 1)
+            n_steps += math.ceil(len(drawn) / settings.batch_size)
+            if n_steps < PLATEAU_STEPS and NEGLIGIBLE_LOSS < loss < benchmark * (1 + PLATEAU_RISE):
+                stalled = 0
             if stalled and stalled % max(1, settings.patience // 3) == 0:
-                for group in groups:
+                for group in optimizers:
                     group.rate /= 2
     if stalled < settings.patience:
         warn(f"The autoencoder did not level off in {len(losses) - 1} epochs. Raise max_epochs.")
@@ -189,16 +251,19 @@ def train(rows: Rows, encoder: Mlp, decoder: Mlp, output: OutputLayer, settings:
 
 
 def train_in_span(
-    rows: Rows, encoder: Mlp, decoder: Mlp, output: OutputLayer, settings: Settings
+    rows: Rows, groups: Any, encoder: Mlp, decoder: Mlp, output: OutputLayer, settings: Settings
 ) -> tuple:
     """Train on the rows' principal coordinates, and multiply the basis into the outer layers."""
     backend, axes = rows.backend, centered_svd(rows, len(rows) - 1)[0]
     basis, zeros = axes.components[: axes.rank], backend.full(axes.rank, 0.0)
-    shrink = math.sqrt(axes.rank / rows.shape[1])  # which keeps the mean square at 1
+    shrink = math.sqrt(
+        axes.rank / np.count_nonzero(output.centering.on_host.deviation)
+    )  # which keeps the mean square at 1
     into, back = basis.T * shrink, basis / shrink
     no_limits = backend.xp.stack([zeros - math.inf, zeros + math.inf])
     first, last, losses = train(
         DenseRows(backend, CenteredRows(rows, output.centering) @ into),
+        groups,
         replace(encoder, linear=back @ encoder.linear),
         replace(decoder, linear=decoder.linear @ into, offset=zeros),
         OutputLayer(Centering(zeros, zeros + 1, zeros + 1), no_limits),
@@ -236,16 +301,22 @@ def _loss_function(backend: Backend, output_layer: OutputLayer) -> Callable[[Arr
     return loss_within_limits
 
 
-def _batch_source(backend: Backend, centered: CenteredRows) -> Callable[[Array, int], Iterator]:
+def _batch_source(
+    backend: Backend, centered: CenteredRows, columns: Array
+) -> Callable[[Array, int], Iterator]:
     """Serve listed rows in batches. They wait on the device, unless they are sparse or too many."""
     rows = centered.rows
+
+    def block(index: Index) -> Array:
+        whole = centered.block(index, ALL, "float32")
+        return backend.asarray(whole if len(columns) == rows.shape[1] else whole[:, columns])
+
     is_large = isinstance(rows, StreamedRows) and math.prod(rows.shape) > backend.plan.kept_entries
     if is_large or isinstance(rows, SparseRows):
         return lambda listed, size: (
-            backend.asarray(centered.block(rows.backend.asarray(listed[span]), ALL, "float32"))
-            for span in spans(len(listed), size)
+            block(rows.backend.asarray(listed[span])) for span in spans(len(listed), size)
         )
-    table = backend.empty(centered.shape, "float32")
+    table = backend.empty((len(rows), len(columns)), "float32")
     for span in centered.backend.row_spans(*centered.shape):
-        table[span] = backend.asarray(centered.block(span, ALL, "float32"))
+        table[span] = block(span)
     return lambda listed, size: (table[chosen] for chosen in listed.split(size))

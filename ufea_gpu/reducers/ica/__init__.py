@@ -14,6 +14,7 @@ from ...data.blocks import Blocks
 from ...data.centered import Centering, LinearMap
 from ...data.inputs import read_rows
 from ...data.parameters import check_count, check_number, check_option, random_generator
+from ...messages import named
 from ..base import InvertibleReducer, check_variance, with_init
 from ..state import Fit, Fitted, State
 from .contrasts import CONTRASTS
@@ -33,8 +34,7 @@ class FastICA(InvertibleReducer):
     Parameters
     ----------
     n_components : int, float or None
-        A count, or a share of the variance between 0 and 1. None means the rank of X, without
-        directions that are only its rounding.
+        A count, or a share of the variance between 0 and 1. None means the rank of X.
     algorithm : {"parallel", "deflation"}
     whiten : "unit-variance", "arbitrary-variance" or False
         The sources have unit variance, or unit length. False says that X is already white.
@@ -80,12 +80,20 @@ class FastICA(InvertibleReducer):
     _work = "linear"
 
     def remove_sources(self, X: Any, sources: Any) -> Array:
-        """Subtract from the rows what the listed sources, numbered from 0, contribute to them.
+        """Subtract from the rows what some sources contribute to them.
 
-        All else stays as it is: the mean, and whatever lies outside the fitted components.
+        ``sources`` lists their numbers, from 0, or is a mask with a flag for each source. All else
+        stays as it is: the mean, and whatever lies outside the fitted components.
         """
-        last, listed = self.n_components_ - 1, np.ravel(to_host(sources)).tolist()
-        chosen = sorted({check_count("Each source", source, 0, last) for source in listed})
+        count = self.n_components_
+        listed = np.ravel(to_host(sources))
+        if listed.dtype == bool:
+            if len(listed) != count:
+                raise ValueError(
+                    f"A mask needs a flag for each of {count} sources, not {len(listed)}."
+                )
+            listed = np.flatnonzero(listed)
+        chosen = sorted({check_count("Each source", n, 0, count - 1) for n in listed.tolist()})
         without = partial(IcaFit.without, sources=np.array(chosen, np.int64))
         return self._apply(without, X, (self.n_features_in_,))
 
@@ -95,7 +103,7 @@ class FastICA(InvertibleReducer):
         white = WhiteRows(rows, whitening, self.plan_)
 
         iteration = Unmixer(white, self.fun, self.max_iter, self.tol)
-        rotation, n_iter = iteration.solve(self.algorithm, self._start(len(whitening.matrix)))
+        rotation, n_iter = iteration.solve(self.algorithm, self._start(whitening))
         rotation = white.signed(whitening.by_variance(rotation) if self.whiten else rotation)
         rotation = white.backend.asarray(rotation)
 
@@ -118,15 +126,19 @@ class FastICA(InvertibleReducer):
     def _whitening(self, rows: Rows | Blocks) -> Whitening:
         table = check_variance(self._tsqr_factor(rows)) if isinstance(rows, Blocks) else rows
         if self.whiten:
-            return Whitening.fit(table, self.n_components)
+            whitening = Whitening.fit(table, self.n_components)
+            if self.n_components is None:
+                _check_enough_rows(rows.shape, len(whitening.matrix))
+            return whitening
         width, why = rows.shape[1], "whiten=False keeps every column"
         if self.n_components is not None:
             check_count("n_components", self.n_components, width, width, why)
         return Whitening.none(rows.backend if isinstance(rows, Rows) else HOST, width)
 
-    def _start(self, count: int) -> np.ndarray:
+    def _start(self, whitening: Whitening) -> np.ndarray:
         if self.w_init is None:
-            return random_generator(self.random_state).normal(size=(count, count))
+            return whitening.random_directions(random_generator(self.random_state))
+        count = len(whitening.matrix)
         start = read_rows(self.w_init, HOST, "w_init").copied()
         if start.shape != (count, count) or np.linalg.matrix_rank(start) < count:
             raise ValueError(
@@ -134,6 +146,17 @@ class FastICA(InvertibleReducer):
                 f"shape {(count, count)}."
             )
         return start
+
+
+def _check_enough_rows(shape: tuple[int, int], rank: int) -> None:
+    """Whitened in n - 1 directions, any n rows are a regular simplex, which holds no sources."""
+    n_rows, n_columns = shape
+    if n_columns > n_rows and rank == n_rows - 1 > 1:
+        raise ValueError(
+            f"X has {n_rows:,} rows and {n_columns:,} columns, so every row would be a source of "
+            "its own. If the rows are channels, pass X.T: ICA needs a row for each time point. If "
+            "they are samples, ask for far fewer sources with " + named("n_components") + "."
+        )
 
 
 class IcaFit(Fit, kind="ica-fit"):

@@ -1,6 +1,5 @@
 """The contrasts G, which say how far a source is from Gaussian, and their sums over white rows."""
 
-import math
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -10,87 +9,47 @@ from ...backends import Array, Ops, ops_for, to_host
 from ...data import Rows
 
 
-def _logcosh(ops: Ops, sources: Array) -> Array:
-    xp = ops.backend.xp
-    return xp.abs(sources) + xp.log1p(xp.exp(-2 * xp.abs(sources))) - math.log(2)
-
-
-def _tanh(ops: Ops, sources: Array, summed: bool) -> tuple[Array, Array]:
+def _tanh(ops: Ops, sources: Array) -> tuple[Array, np.ndarray]:
+    """Of ``G = log cosh y``."""
     slopes = ops.tanh(sources)
-    if summed:
-        return slopes, slopes.shape[1] - to_host(ops.backend.dots(slopes, slopes, 1))
-    return slopes, 1 - slopes * slopes
+    return slopes, slopes.shape[1] - to_host(ops.backend.dots(slopes, slopes, 1))
 
 
-def _bell(ops: Ops, sources: Array) -> Array:
-    return -ops.backend.xp.exp(-0.5 * sources * sources)
-
-
-def _bell_derivatives(ops: Ops, sources: Array, summed: bool) -> tuple[Array, Array]:
-    values = _bell(ops, sources)
-    bends = (sources * sources - 1) * values
-    return -sources * values, to_host(bends.sum(axis=1)) if summed else bends
-
-
-def _quartic(ops: Ops, sources: Array) -> Array:
-    return (sources * sources) ** 2 / 4
-
-
-def _cube(ops: Ops, sources: Array, summed: bool) -> tuple[Array, Array]:
+def _bell(ops: Ops, sources: Array) -> tuple[Array, np.ndarray]:
+    """Of ``G = -exp(-y^2 / 2)``."""
     squares = sources * sources
-    return squares * sources, 3 * (to_host(squares.sum(axis=1)) if summed else squares)
+    bell = ops.backend.xp.exp(-0.5 * squares)
+    return sources * bell, to_host(((1 - squares) * bell).sum(axis=1))
+
+
+def _cube(ops: Ops, sources: Array) -> tuple[Array, np.ndarray]:
+    """Of ``G = y^4 / 4``."""
+    squares = sources * sources
+    return squares * sources, 3 * to_host(squares.sum(axis=1))
 
 
 class Contrast(NamedTuple):
-    """G, its derivatives g and g', and its mean on a Gaussian.
+    """A contrast G, known by its derivative g, and by g' summed over each source.
 
-    The derivatives may overwrite the sources. On request, g' is summed over each source, and
-    comes on the host. So do the directions that the sums are given, and the sums themselves.
+    The derivatives may overwrite the sources. Their sums and the directions are on the host.
     """
 
-    value: Callable[[Ops, Array], Array]
-    derivatives: Callable[[Ops, Array, bool], tuple[Array, Array]]
-    gaussian_mean: float
+    derivatives: Callable[[Ops, Array], tuple[Array, np.ndarray]]
 
     def gradient_sums(self, directions: np.ndarray, white: Rows) -> np.ndarray:
         """Sum ``x g(w.x) - g'(w.x) w`` over white rows x, for each direction w."""
 
         def sums(ops: Ops, sources: Array, rows: Array) -> np.ndarray:
-            slopes, bends = self.derivatives(ops, sources, True)
+            slopes, bends = self.derivatives(ops, sources)
             return to_host(slopes @ rows) - bends[:, None] * directions
 
-        return _summed(sums, directions, white)
-
-    def curvature_sums(self, directions: np.ndarray, white: Rows) -> np.ndarray:
-        """Sum ``g'(y_i) (y_j^2 - 1)``, which is zero for independent sources i and j.
-
-        A last column has ``y_i g(y_i) - g'(y_i)``.
-        """
-
-        def sums(ops: Ops, sources: Array, rows: Array) -> np.ndarray:
-            slopes, bends = self.derivatives(ops, white.backend.copy(sources), False)
-            own = (sources * slopes - bends).sum(axis=1)
-            return np.c_[to_host(bends @ (sources * sources - 1).T), to_host(own)]
-
-        return _summed(sums, directions, white)
-
-    def value_sums(self, directions: np.ndarray, white: Rows) -> np.ndarray:
-        """Sum G over each source, less its mean on a Gaussian."""
-
-        def sums(ops: Ops, sources: Array, rows: Array) -> np.ndarray:
-            return to_host((self.value(ops, sources) - self.gaussian_mean).sum(axis=1))
-
-        return _summed(sums, directions, white)
+        return summed_over_tiles(sums, directions, white)
 
 
-CONTRASTS = {
-    "logcosh": Contrast(_logcosh, _tanh, 0.3745672075),
-    "exp": Contrast(_bell, _bell_derivatives, -(0.5**0.5)),
-    "cube": Contrast(_quartic, _cube, 0.75),
-}
+CONTRASTS = {"logcosh": Contrast(_tanh), "exp": Contrast(_bell), "cube": Contrast(_cube)}
 
 
-def _summed(
+def summed_over_tiles(
     sums: Callable[[Ops, Array, Array], np.ndarray], directions: np.ndarray, white: Rows
 ) -> np.ndarray:
     """Add up in float64 a function of each tile's sources, a row for each, and of its rows."""

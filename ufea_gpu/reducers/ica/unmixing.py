@@ -1,4 +1,4 @@
-"""The rotation of white rows that unmixes them: L-BFGS over rotations, and a test for saddles.
+"""The rotation of white rows that unmixes them: L-BFGS over rotations, and a check of the result.
 
 With K the matrix ``E[g(y_i) y_j] - diag E[g'(y_i)]``, source i is to raise or lower its mean of G
 by the sign of K_ii. Turning sources i and j into each other has the slope ``s_i K_ij - s_j K_ji``,
@@ -18,16 +18,16 @@ from ...backends import HOST, Ops
 from ...data import Rows
 from ...progress import stage, tracked, warn
 from ..lbfgs import Lbfgs
-from .contrasts import CONTRASTS, Contrast
+from .contrasts import CONTRASTS
+from .dependence import best_turns, moment_sums, total_entropy
 from .whitening import WhiteRows
 
 WHOLE_STEPS, NEAR_CHANGE = 10, 1e-3  # L-BFGS takes over after so many, or once they change less
 LEAST_CURVATURE = 1e-2  # of the largest; nearly Gaussian sources would take huge steps
 LONGEST_TURN = 0.3  # radians in one step, within which slopes tell how the contrast changes
 MOST_FLIPS = 6  # of a nearly Gaussian source's sign, after which it stays
-SADDLE_CURVATURE = 0.25  # of that of independent sources; a flatter pair is tried at 45 degrees
-SADDLE_GAIN = 0.05  # of the contrast, that the turn must bring
-SADDLE_ROUNDS = 5
+MOST_SWEEPS = 40  # of Jacobi's rotations, each a pass over the rows
+CHANCE_ENTROPY = 1.5  # nats, over the root of the rows: a smaller gain in entropy may be chance
 ROUGH_TOL = 1e-8  # the least that passes in float32 can meet
 
 
@@ -47,20 +47,12 @@ class Unmixer(NamedTuple):
 
     @stage("unmixing")
     def solve(self, algorithm: str, start: np.ndarray) -> tuple[np.ndarray, int]:
-        """Find the directions all at once, or by deflation; and again from beyond any saddle."""
+        """Find the directions all at once, or by deflation; and again if sources stay mixed."""
         search = self._parallel if algorithm == "parallel" else self._deflation
-        rotation = start
-        n_iter = 0
-        for _ in range(SADDLE_ROUNDS):
-            rotation, n_steps, converged = search(rotation, self.max_iter - n_iter)
-            n_iter += n_steps
-            if not converged or n_iter + 4 > self.max_iter:
-                break
-            turned, n_passes = self._beyond_saddles(rotation)
-            n_iter += n_passes
-            if turned is None:
-                break
-            rotation = turned
+        found = search(start, self.max_iter)
+        if found.n_iter + 3 <= self.max_iter:
+            found = self._checked(found, search)
+        rotation, n_iter, converged = found
         if not converged:
             warn(
                 f"FastICA did not converge in {self.max_iter} iterations. Raise max_iter or tol, "
@@ -69,11 +61,10 @@ class Unmixer(NamedTuple):
         return rotation, n_iter
 
     def _mean(
-        self, sums: Callable[[Contrast, np.ndarray, Rows], np.ndarray], directions: np.ndarray
+        self, sums: Callable[[np.ndarray, Rows], np.ndarray], directions: np.ndarray
     ) -> np.ndarray:
         """Make one pass over the rows."""
-        one_part = partial(sums, CONTRASTS[self.fun], directions)
-        parts = self.white.map(one_part, is_rough=self.tol >= ROUGH_TOL)
+        parts = self.white.map(partial(sums, directions), is_rough=self.tol >= ROUGH_TOL)
         return np.sum(parts, axis=0) / self.white.n_rows
 
     def _parallel(self, start: np.ndarray, max_iter: int) -> Unmixing:
@@ -108,7 +99,7 @@ class Unmixer(NamedTuple):
         rows = constrain(start)
         n_steps = 0
         for _ in tracked(range(min(WHOLE_STEPS, max_iter - 1))):
-            update = self._mean(Contrast.gradient_sums, rows)
+            update = self._mean(CONTRASTS[self.fun].gradient_sums, rows)
             n_steps += 1
             largest = np.abs(update).max()
             if not 1e-14 < largest < math.inf:
@@ -121,7 +112,7 @@ class Unmixer(NamedTuple):
 
     def _moments(self, rotation: np.ndarray, n_sources: int) -> np.ndarray:
         """Find the first rows of K."""
-        return self._mean(Contrast.gradient_sums, rotation[:n_sources]) @ rotation.T
+        return self._mean(CONTRASTS[self.fun].gradient_sums, rotation[:n_sources]) @ rotation.T
 
     def _descend(self, rotation: np.ndarray, n_sources: int, max_iter: int) -> Unmixing:
         """Optimise the first rows of a rotation, with one pass over the data for each trial."""
@@ -161,35 +152,35 @@ class Unmixer(NamedTuple):
             lbfgs.reset(_gradient(K, signs), 1 / _curvature(K))
         return Unmixing(rotation, n_iter, converged)
 
-    def _beyond_saddles(self, rotation: np.ndarray) -> tuple[np.ndarray | None, int]:
-        """Turn by 45 degrees the pairs that this makes less Gaussian, if any; and count the passes.
+    def _checked(self, first: Unmixing, search: Callable[[np.ndarray, int], Unmixing]) -> Unmixing:
+        """If cumulants show mixed sources, part them by Jacobi's rotations, and search from there.
 
-        Two sources that are mixed half and half have no slope either, but lack the curvature.
+        Of the three solutions, a later one is taken if its sources have clearly less entropy. The
+        rotations' own is last, as it is no fixed point: it wins where the contrast is blind.
         """
-        sums = self._mean(Contrast.curvature_sums, rotation)
-        bends = sums[:, -1:]
-        excess = sums[:, :-1] * np.sign(bends)
-        flatness = (excess + excess.T) / (abs(bends) + abs(bends.T) + 1e-300)
-        np.fill_diagonal(flatness, -np.inf)
-        # Pairs that are each other's flattest share no source.
-        firsts = np.arange(len(sums))
-        partners = flatness.argmax(axis=1)
-        is_flat = flatness[firsts, partners] > 1 - SADDLE_CURVATURE
-        firsts = firsts[is_flat & (partners[partners] == firsts) & (firsts < partners)]
-        if not len(firsts):
-            return None, 1
+        turns = best_turns(self._mean(moment_sums, first.rotation))
+        n_iter = first.n_iter + 1
+        if not turns.show_mixing(self.white.n_rows):
+            return first._replace(n_iter=n_iter)
+        parted = first.rotation
+        for _ in range(min(MOST_SWEEPS, (self.max_iter - n_iter) // 2)):
+            parted = turns.applied(parted)
+            turns = best_turns(self._mean(moment_sums, parted))
+            n_iter += 1
+            if not len(turns.angles):
+                break
+        second = search(parted, self.max_iter - n_iter)
 
-        pairs = np.stack([firsts, partners[firsts]])
-        first, second = rotation[pairs]
-        turned = np.stack([first + second, first - second]) * math.sqrt(0.5)
-        values = self._mean(Contrast.value_sums, np.concatenate([first, second, *turned]))
-        before, after = abs(values.reshape(2, 2, -1)).sum(axis=1)
-        is_better = after > (1 + SADDLE_GAIN) * before
-        if not is_better.any():
-            return None, 2
-        rotation = rotation.copy()
-        rotation[pairs[:, is_better]] = turned[:, is_better]
-        return rotation, 2
+        sample = self.white.sample
+        margin = CHANCE_ENTROPY / math.sqrt(len(sample))
+        best = first
+        for other in (second, Unmixing(parted, 0, converged=not len(turns.angles))):
+            if (
+                total_entropy(other.rotation, sample)
+                < total_entropy(best.rotation, sample) - margin
+            ):
+                best = other
+        return best._replace(n_iter=n_iter + second.n_iter)
 
 
 def _gradient(K: np.ndarray, signs: np.ndarray) -> np.ndarray:

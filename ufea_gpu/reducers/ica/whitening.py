@@ -8,14 +8,16 @@ from typing import Any, Self
 import numpy as np
 
 from ...backends import HOST, Array, Backend, ops_for, to_host
-from ...data import DenseRows, Record, Rows, StreamedRows
+from ...data import DenseRows, Record, Rows, StreamedRows, evenly_spaced
 from ...data.blocks import Blocks
 from ...data.centered import CenteredRows, Centering
 from ...data.distinct import sort_keys
 from ...plan import Plan
 from ...primitives.eigen.orientation import axis_signs, deciding_rows, signs_by_range
-from ...primitives.svd import full_rank_axes
+from ...primitives.rank import axes_to_whiten
 from ...primitives.tsqr import TsqrFactor
+
+SAMPLE_ROWS = 4096
 
 
 class Whitening(Record):
@@ -29,8 +31,9 @@ class Whitening(Record):
     @classmethod
     def fit(cls, rows: Rows | TsqrFactor, n_components: Any) -> Self:
         """Divide each principal axis by the rows' standard deviation along it."""
-        axes, count = full_rank_axes(rows, n_components)
-        components, sizes = axes.components[:count], axes.singular_values[:count, None]
+        axes = axes_to_whiten(rows, n_components)
+        components = axes.components[: axes.rank]
+        sizes = axes.singular_values[: axes.rank, None]
         deviations, reported = sizes / math.sqrt(len(rows)), components / sizes
         maps = components / deviations, components * deviations
         return cls(axes.centering, *maps, reported / axes.centering.scale)
@@ -43,6 +46,14 @@ class Whitening(Record):
     def apply(self, rows: Rows) -> Rows:
         here = self.to(rows.backend)
         return DenseRows(rows.backend, CenteredRows(rows, here.centering) @ here.matrix.T)
+
+    def random_directions(self, generator: Any) -> np.ndarray:
+        """Draw mixtures of the standardised columns, which do not depend on the columns' units."""
+        inverse = to_host(self.inverse)
+        columns = self.centering.on_host
+        varying = np.flatnonzero(columns.deviation)
+        standardized = inverse[:, varying] * columns.scale[varying] / columns.deviation[varying]
+        return generator.normal(size=standardized.shape) @ standardized.T
 
     def by_variance(self, rotation: np.ndarray) -> np.ndarray:
         """Order the sources by the variance that they explain."""
@@ -82,6 +93,11 @@ class WhiteRows:
         parts = [held] if held else map(whiten, map(rows.take, rows.chunks()))
         return list(map(function, parts))
 
+    @cached_property
+    def sample(self) -> np.ndarray:
+        """Some of the rows, evenly spaced, on the host."""
+        return np.concatenate(self.map(partial(_share_of, SAMPLE_ROWS / self.n_rows)))
+
     def signed(self, rotation: np.ndarray) -> np.ndarray:
         """Make the largest value of each source positive."""
         ranges = np.array(self.map(partial(_source_ranges, rotation)))
@@ -90,6 +106,10 @@ class WhiteRows:
             rows = DenseRows(HOST, np.concatenate(self.map(partial(_extreme_rows, rotation))))
             signs = axis_signs(HOST, rows @ rotation.T, partial(sort_keys, rows))
         return rotation * signs[:, None]
+
+
+def _share_of(share: float, white: Rows) -> np.ndarray:
+    return white.host(evenly_spaced(white.backend, len(white), math.ceil(share * len(white))))
 
 
 def _sources(rotation: np.ndarray, white: Rows) -> Array:

@@ -21,7 +21,13 @@ from ..graph_reducer import GraphReducer
 from ..landmarks import Landmarks
 from ..neighborhood import Neighborhood, StandardizedFit, Vertices, warn_of_components
 from ..state import Fitted
-from .affinities import HeatKernel, LocalHeatKernel, checked_affinities, join_weakly, silverman_width
+from .affinities import (
+    HeatKernel,
+    LocalHeatKernel,
+    checked_affinities,
+    join_weakly,
+    silverman_width,
+)
 
 # The extension divides by 1 - eigenvalue. Near zero, that axis says nothing of new rows.
 LEAST_DIVISOR = 0.05
@@ -135,7 +141,9 @@ class LaplacianEigenmaps(GraphReducer):
         fit = LaplacianFit(neighborhood, None, axes, values, weights, None, self.normalized)
         return fit.standardized(rows)
 
-    def _heat_kernel(self, graph: Graph, vertices: Vertices, linked: Neighborhood) -> HeatKernel | LocalHeatKernel:
+    def _heat_kernel(
+        self, graph: Graph, vertices: Vertices, linked: Neighborhood
+    ) -> HeatKernel | LocalHeatKernel:
         if self.affinity == "connectivity":
             return HeatKernel(None, 0.0)
         if not isinstance(self.sigma, str):

@@ -8,22 +8,30 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, Self
 
+import numpy as np
+
 from ...backends import Array, ops_for
 from ...data import Rows
 from ...data.blocks import Blocks
 from ...data.parameters import check_count, check_flag, check_number, check_option
 from ...primitives.pairwise import Metric, Pairwise
+from ...primitives.pairwise.sparse_tables import filled_table
 from ...progress import held_warnings, stage, warn
 from ..approximation import disparity, is_accurate
 from ..base import with_init
 from ..dissimilarities import Dissimilarities, DistanceReducer
+from ..kernel_embedding import count_with_empty_axes
 from ..landmarks import Landmarks
 from ..state import Fitted
-from .descent import Solution, minimize_stress
+from .descent import Solution, Stopping, lowest_minimum
 from .fit import MdsFit
 from .ordinal import METRIC_SHARE, CollapseWarning, OrdinalStress
 from .starts import Starts, checked_pair_weights
-from .stress import PackedStress, Stress
+from .stress import PackedStress, Stress, fine_share
+
+MOST_STARTS = 20  # as vegan's metaMDS takes
+MOST_STARTS_ROWS = 100  # beyond, the starts share as much work
+FLOAT32_SHARE = 1e-4  # the least fine share at which float32 holds the short distances
 
 
 @with_init
@@ -34,7 +42,8 @@ class MDS(DistanceReducer):
     classical solution. Non-metric MDS replaces each d by the rising function of it that fits best,
     and divides by ``sum w |y_i - y_j|^2`` (Kruskal, 1964).
 
-    In a precomputed table, NaN is a missing distance and weighs nothing; zero is a distance.
+    In a precomputed table, NaN is a missing distance and weighs nothing; zero is a distance. The
+    pairs that a sparse table does not store are missing.
 
     Parameters
     ----------
@@ -50,12 +59,15 @@ class MDS(DistanceReducer):
         where an array has no entries, pairs weigh 1.
     init : "classical_mds", "random" or array of shape (n_samples, n_components)
         The first start.
-    n_init : int
-        How many starts to try. All after the first are random.
+    n_init : "auto" or int
+        How many starts to try. All after the first are random. "auto" is 1, except for non-metric
+        MDS from the classical start: 20 up to 100 rows and fewer beyond, and one from shortest
+        paths if many pairs share the greatest dissimilarity.
     max_iter : int
     eps : float
         Stop when three steps lower the stress by less than this share of the squared
-        dissimilarities, or by less still when the fit is nearly perfect.
+        dissimilarities; or by less still if the fit is nearly perfect, or if far rows make most
+        of those squares.
     normalized_stress : "auto" or bool
         Report stress-1. "auto" does so for non-metric MDS.
     n_landmarks : "auto", int or None
@@ -91,7 +103,7 @@ class MDS(DistanceReducer):
     metric_params: dict | None = None
     weights: Any = None
     init: Any = "classical_mds"
-    n_init: int = 1
+    n_init: int | str = "auto"
     max_iter: int = 1000
     eps: float = 1e-6
     normalized_stress: str | bool = "auto"
@@ -118,6 +130,8 @@ class MDS(DistanceReducer):
         return self._fit_whole(X, wants_coordinates=True, init=init)
 
     def _fit(self, rows: Rows, init: Any = None) -> tuple[MdsFit, Array]:
+        if self._is_pairwise:
+            rows = filled_table(rows)
         k, metric = self._checked_parameters(rows)
         landmarks, distances = self._planned_landmarks(rows, k), metric.among(rows)
         descend = partial(
@@ -138,19 +152,30 @@ class MDS(DistanceReducer):
     ) -> MdsFit:
         """Minimise the stress of the listed rows, or with None of all."""
         distances = among_all if index is None else among_all.take(index, index)
-        unit, k = distances.unit(), self.n_components
+        unit = distances.unit()
+        k = self.n_components
+        stopping = Stopping(self.max_iter, self.eps, fine_share(distances / unit))
+        # Beside a wild value, float32 would round away what the short distances add to it.
+        dtype = distances.dtype if stopping.fine_share > FLOAT32_SHARE else "float64"
 
         starts = Starts(rows, metric, index, init, k, start)
         weights = checked_pair_weights(self.weights, rows)
-        stress = self._stress(distances / unit, k, weights)
-        initial = starts.classical_or_random(stress, unit, self.n_init, self.random_state)
+        stress = self._stress(distances / unit, k, weights, dtype)
+        searches = self.n_init == "auto" and not self.metric_mds and starts.is_classical
+        searches = searches and start is None
+        count = _affordable_starts(distances.shape[0]) if searches else self._given_starts
+        initial = starts.listed(stress, unit, count, self.random_state, steps_across=searches)
         objective = stress if self.metric_mds else OrdinalStress(stress)
-        solution = self._minimize(objective, initial, starts.first_needs_smacof)
-        if isinstance(objective, OrdinalStress) and objective.has_collapsed(solution.points):
-            del objective  # before the next takes as much memory
-            objective = OrdinalStress(self._stress(distances / unit, k, weights), METRIC_SHARE)
-            solution = self._minimize(objective, initial, starts.first_needs_smacof)
-            solution = solution._replace(stress=objective.ordinal_part(solution.points))
+        with stage("descent"):
+            solution = lowest_minimum(objective, initial, stopping)
+            if isinstance(objective, OrdinalStress) and objective.has_collapsed(solution.points):
+                del objective  # before the next takes as much memory
+                stress = self._stress(distances / unit, k, weights, dtype)
+                objective = OrdinalStress(stress, METRIC_SHARE)
+                solution = lowest_minimum(objective, initial, stopping)
+                solution = solution._replace(stress=objective.ordinal_part(solution.points))
+        n_used = int(np.count_nonzero(objective.ops.column_lengths(solution.points)))
+        count_with_empty_axes(k, n_used)
         self._warn_of(solution, objective)
         return self._record(rows, metric, index, unit, objective, solution)
 
@@ -188,6 +213,10 @@ class MDS(DistanceReducer):
         super()._fit_blocks(blocks)
 
     @property
+    def _given_starts(self) -> int:
+        return 1 if self.n_init == "auto" else int(self.n_init)
+
+    @property
     def _can_pack(self) -> bool:
         return self.metric_mds and self.weights is None and not self._is_pairwise
 
@@ -199,7 +228,8 @@ class MDS(DistanceReducer):
         if isinstance(self.metric, bool):
             raise ValueError(f"metric names a distance. Pass metric_mds={self.metric} instead.")
         check_flag("metric_mds", self.metric_mds)
-        check_count("n_init", self.n_init)
+        if self.n_init != "auto":
+            check_count("n_init", self.n_init, why="or 'auto'")
         check_count("max_iter", self.max_iter)
         check_number("eps", self.eps, 0)
         check_option("normalized_stress", self.normalized_stress, ("auto", True, False))
@@ -222,21 +252,14 @@ class MDS(DistanceReducer):
         return landmarks.require_memory("MDS")
 
     @stage("distances")
-    def _stress(self, distances: Pairwise, k: int, weights: Any) -> Stress:
+    def _stress(self, distances: Pairwise, k: int, weights: Any, dtype: str) -> Stress:
         # Rounding to float32 would make false ties among the ranks of non-metric MDS.
-        dtype, plan = distances.dtype if self.metric_mds else "float64", distances.backend.plan
+        dtype = dtype if self.metric_mds else "float64"
+        plan = distances.backend.plan
         size, has_room = distances.shape[0], distances.backend.has_room
         if self._can_pack and not has_room(plan.exact_bytes("stress", size, dtype)):
             return PackedStress(distances, k)
         return Stress(distances, k, plan.storage_dtype(dtype, size), weights)
-
-    @stage("descent")
-    def _minimize(self, objective: Stress, starts: list[Array], smacof_first: bool) -> Solution:
-        best = minimize_stress(objective, starts[0], self.max_iter, self.eps, smacof_first)
-        for start in starts[1:]:
-            other = minimize_stress(objective, start, self.max_iter, self.eps, smacof_first=True)
-            best = other if other.stress < best.stress * (1 - 1e-9) else best
-        return best
 
     def _warn_of(self, solution: Solution, objective: Stress) -> None:
         if not solution.converged:
@@ -265,9 +288,14 @@ class MDS(DistanceReducer):
         backend, n_rows, unit = distances.backend, len(fit.embedding), fit.unit
         shuffled = backend.xp.argsort(ops_for(backend).noise(n_rows, 1)[:, 0])
         sample = shuffled[: backend.plan.stress_sample_rows]
-        stress = self._stress(distances.take(sample, sample) / unit, fit.n_components, self.weights)
+        sampled = distances.take(sample, sample) / unit
+        stress = self._stress(sampled, fit.n_components, self.weights, distances.dtype)
         stress = stress if self.metric_mds else OrdinalStress(stress)
         points = fit.embedding[sample] / unit
         more_pairs = math.comb(n_rows, 2) / math.comb(len(sample), 2)
         value = self._reported(float(stress(points)[0]), stress, points, unit, more_pairs)
         return replace(fit, stress=value)
+
+
+def _affordable_starts(n_rows: int) -> int:
+    return max(1, min(MOST_STARTS, MOST_STARTS * MOST_STARTS_ROWS**2 // n_rows**2))

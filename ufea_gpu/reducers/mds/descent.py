@@ -7,6 +7,7 @@ from typing import NamedTuple
 from ...backends import Array, ops_for
 from ...progress import tracked
 from ..lbfgs import Lbfgs, Secant
+from .starts import Start
 from .stress import Stress
 
 PATIENCE = 3  # a single short step does not show convergence
@@ -14,6 +15,7 @@ SHORTEST_STEP = 1e-4
 MAX_SMACOF_STEPS = 300
 ARMIJO_SHARE = 1e-4  # of the fall that a move's slope promises
 FLAT_SLOPE = 1e-28  # of the squared targets
+SAME_MINIMUM_RTOL = 1e-4  # descents into one minimum stop this far apart
 
 
 class Solution(NamedTuple):
@@ -29,27 +31,41 @@ class _Trial(NamedTuple):
     secant: Secant
 
 
-def minimize_stress(
-    stress: Stress, start: Array, max_iter: int, eps: float, smacof_first: bool
-) -> Solution:
-    """Descend until the last few steps together gain less than ``eps`` of the squared targets.
+class Stopping(NamedTuple):
+    """A descent ends when its last few steps together gain less than ``eps`` of the scale."""
 
-    From a random or given start, long steps leap into worse minima, so SMACOF's go first.
-    """
+    max_iter: int
+    eps: float
+    fine_share: float  # of the squared targets, that is the scale
+
+
+def lowest_minimum(stress: Stress, starts: list[Start], stopping: Stopping) -> Solution:
+    """Descend from each start. Of equal minima, keep the first."""
+    best = minimize_stress(stress, starts[0], stopping)
+    for start in starts[1:]:
+        other = minimize_stress(stress, start, stopping)
+        if other.stress < best.stress * (1 - SAME_MINIMUM_RTOL):
+            best = other
+    return best
+
+
+def minimize_stress(stress: Stress, start: Start, stopping: Stopping) -> Solution:
+    """From a random or given start, long steps leap into worse minima, so SMACOF's go first."""
     backend = stress.backend
-    total = stress.total
-    first_value, gradient = stress(start)
+    max_iter, eps, fine_share = stopping
+    total = stress.total * fine_share
+    points = start.points
+    first_value, gradient = stress(points)
     value = float(first_value)
-    points = start
     # A gradient step with this preconditioner is a Guttman transform, which is SMACOF's step.
-    guttman = backend.full(tuple(start.shape), 0.5) / stress.row_weights[:, None]
+    guttman = backend.full(tuple(points.shape), 0.5) / stress.row_weights[:, None]
     lbfgs = Lbfgs(ops_for(backend), gradient, guttman)
-    is_smacof = smacof_first and stress.is_metric
+    is_smacof = start.is_rough and stress.is_metric
     earlier = deque([math.inf] * PATIENCE, maxlen=PATIENCE)
     converged = False
 
     for n_iter in tracked(range(1, max_iter + 1)):
-        trial = _line_search(stress, lbfgs, points, value)
+        trial = _line_search(stress, lbfgs, points, value, FLAT_SLOPE * total)
         if trial is None:
             converged = True
             break
@@ -73,12 +89,14 @@ def minimize_stress(
     return Solution(points, value, n_iter, converged)
 
 
-def _line_search(stress: Stress, lbfgs: Lbfgs, points: Array, value: float) -> _Trial | None:
+def _line_search(
+    stress: Stress, lbfgs: Lbfgs, points: Array, value: float, flat: float
+) -> _Trial | None:
     """Shorten the move until it meets Armijo's condition; None if there is no slope."""
     step = 1.0
     while True:
         move, moved, slope = lbfgs.trial(points, step)
-        if slope >= -FLAT_SLOPE * stress.total * step:
+        if slope >= -flat * step:
             return None
         new_value, gradient = stress(moved)
         secant = lbfgs.measure(move, gradient)

@@ -12,6 +12,7 @@ from ...backends import Array, ops_for, spans, to_host
 from ...data import Rows
 from ...data.distinct import sort_keys
 from ...primitives.eigen.orientation import axis_signs
+from ...primitives.pairwise.sparse_tables import filled_queries
 from ...progress import stage
 from ..dissimilarities import Dissimilarities
 from ..state import Fit
@@ -60,7 +61,10 @@ class MdsFit(Fit, kind="mds-fit"):
         )
 
     def transform(self, rows: Rows) -> Array:
-        backend, distances = rows.backend, self.dissimilarities.to_rows(rows) / self.unit
+        if self.dissimilarities.metric.is_precomputed:
+            rows = filled_queries(rows, self.embedding)
+        backend = rows.backend
+        distances = self.dissimilarities.to_rows(rows) / self.unit
         placed = backend.empty((len(rows), self.n_components))
         work = math.prod(distances.shape) * self.n_components
         ops = ops_for(backend, "stress", max(distances.shape), work)
@@ -69,3 +73,6 @@ class MdsFit(Fit, kind="mds-fit"):
         for span in spans(len(rows), max(16, backend.plan.tile_entries // width)):
             placed[span] = self.placer.place(ops, distances.whole_rows(span), rows.take(span))
         return placed * self.unit
+
+    def for_file(self) -> MdsFit:
+        return replace(self, dissimilarities=self.dissimilarities.for_file())

@@ -11,6 +11,7 @@ from ...primitives.neighbors import TIE_RTOL
 from .stress import Stress
 
 KNOTS = 1000
+ROUNDED_TIE_RTOL = 1e-5  # of distances between float32 rows, whose values may be far larger
 # Groups have collapsed if, from some rank to this many times it, the disparities grow by so much
 # more than the dissimilarities do. Distances among scattered points grow smoothly with their rank.
 COLLAPSE_WINDOW, COLLAPSE_JUMP = 1.25, 5
@@ -52,7 +53,9 @@ class OrdinalStress(Stress):
         knots = np.unique(np.linspace(0, len(ranked) - 1, KNOTS).astype(np.int64))
         self._knots, self._knot_ranks = backend.asarray(knots), knots
         self.metric_share, self._ranked = metric_share, ranked if metric_share else None
-        self._knot_inputs, self._ties = to_host(ranked[self._knots]), _tied_runs(backend, ranked)
+        self._knot_inputs = to_host(ranked[self._knots])
+        self._tie_rtol = _tie_tolerance(backend, ranked)
+        self._ties = _tied_runs(backend, ranked, self._tie_rtol)
 
     def __call__(self, points: Array) -> tuple[Array, Array]:
         """Return the stress and its gradient."""
@@ -80,7 +83,7 @@ class OrdinalStress(Stress):
         stretch = self._dot(distances, distances) / self._dot(distances, disparities)
         inputs, outputs = self._knot_inputs, to_host(disparities[self._knots] * stretch)
         # Tied knots merge, and the curve starts at the origin.
-        is_new = np.diff(inputs, prepend=0) > TIE_RTOL * inputs
+        is_new = np.diff(inputs, prepend=0) > self._tie_rtol * inputs
         group = np.cumsum(is_new)
         means = np.bincount(group, outputs)[1:] / np.bincount(group)[1:]
         return points, MonotoneMap(np.r_[0, inputs[is_new]], np.r_[0, means]).to(self.backend)
@@ -140,12 +143,26 @@ def _ranked_pairs(metric: Stress) -> tuple[Array, Array | None, Array]:
     return targets, weights, pairs
 
 
-def _tied_runs(backend: Backend, ranked: Array) -> list[Ties]:
+def _tie_tolerance(backend: Backend, ranked: Array) -> float:
+    """Allow for rounding if the dissimilarities come in a few levels, as those of scores do."""
+    n_levels = 1
+    narrow_gaps = 0.0
+    for span in backend.row_spans(len(ranked) - 1, 16):
+        gaps = ranked[span.start + 1 : span.stop + 1] - ranked[span]
+        is_step = gaps > ROUNDED_TIE_RTOL * ranked[span]
+        n_levels += int(backend.count(is_step))
+        narrow_gaps += float(backend.xp.where(is_step, 0.0, gaps).sum())
+    # A dense continuum has few steps too, but its narrow gaps add up.
+    is_thin = narrow_gaps < 0.01 * float(ranked[len(ranked) // 2] - ranked[0])
+    return ROUNDED_TIE_RTOL if 2 * n_levels < len(ranked) and is_thin else TIE_RTOL
+
+
+def _tied_runs(backend: Backend, ranked: Array, rtol: float) -> list[Ties]:
     """Find the groups of tied values, in short runs of whole groups."""
     xp, is_new = backend.xp, backend.full(len(ranked) + 1, True, "bool")
     for span in backend.row_spans(len(ranked) - 1, 16):
         later = slice(span.start + 1, span.stop + 1)
-        is_new[later] = ranked[later] > ranked[span] * (1 + TIE_RTOL)
+        is_new[later] = ranked[later] > ranked[span] * (1 + rtol)
     places = xp.nonzero(~(is_new[:-1] & is_new[1:]))[0]
     if not len(places):
         return []

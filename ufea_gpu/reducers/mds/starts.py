@@ -1,7 +1,7 @@
 """The starting configurations of MDS, and the user's pair weights."""
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 from ...backends import Array
 from ...data import ALL, DenseRows, Rows
@@ -12,11 +12,14 @@ from ...primitives import double_center, knn_graph, shortest_paths
 from ...primitives.neighbors import Search
 from ...primitives.neighbors.components import join_components
 from ...primitives.pairwise import Metric, Pairwise, Table, check_not_negative, check_symmetric
-from ...progress import stage
+from ...progress import held_warnings, stage
 from ..kernel_embedding import KernelEmbedding, LinearEmbedding
 from .stress import PackedStress, Stress
 
 DETOUR_NEIGHBORS = 30
+EXACT_FIT = 1e-28  # of the squared targets: a start with no more stress is the solution
+SATURATED_RTOL = 1e-6  # a dissimilarity this near the greatest equals it
+SATURATED_SHARE = 0.01  # of the pairs
 
 
 def checked_pair_weights(weights: Any, rows: Rows) -> Any:
@@ -31,6 +34,11 @@ def checked_pair_weights(weights: Any, rows: Rows) -> Any:
     return Table(table, symmetric=True, of_distances=True)
 
 
+class Start(NamedTuple):
+    points: Array
+    is_rough: bool  # if it is random or given, and so may be far from a minimum
+
+
 class Starts:
     """Configurations to descend from. Copies of a row start together."""
 
@@ -38,10 +46,11 @@ class Starts:
         self, rows: Rows, metric: Metric, landmarks: Array, init: Any, k: int, warm: Array
     ) -> None:
         """A ``warm`` configuration of the landmarks takes the place of ``init``."""
-        index, self._k = ALL if landmarks is None else landmarks, k
+        index = ALL if landmarks is None else landmarks
+        self._k = k
         self._rows = None if metric.is_precomputed else rows.take(index)
         self._given = warm
-        self.first_needs_smacof = not (isinstance(init, str) and init == "classical_mds")
+        self.is_classical = isinstance(init, str) and init == "classical_mds"
         if warm is not None:
             return
         if not isinstance(init, str):
@@ -49,28 +58,59 @@ class Starts:
             return
         check_option("init", init, ("classical_mds", "random"))
         # This start is PCA, which runs now, before the n x n matrix takes the memory.
-        if self._rows and metric.is_euclidean and not self.first_needs_smacof:
-            self._given = LinearEmbedding.fit(self._rows, k).coordinates
+        if self._rows and metric.is_euclidean and self.is_classical:
+            with held_warnings():
+                self._given = LinearEmbedding.fit(self._rows, k).coordinates
 
     @stage("starts")
-    def classical_or_random(self, stress: Stress, unit: float, count: int, seed: Any) -> list:
-        """Make the start that was asked for and then random ones, in the targets' unit."""
-        backend, starts = stress.backend, []
+    def listed(
+        self, stress: Stress, unit: float, count: int, seed: Any, steps_across: bool
+    ) -> list[Start]:
+        """Make the start that was asked for and then others, in the targets' unit."""
+        starts = []
         complete = _complete_distances(stress)  # which also checks that the known pairs connect
         if self._given is not None:
-            starts.append(self._given / unit)
-        elif not self.first_needs_smacof:
-            gram = double_center(-0.5 * complete**2)
-            gram.inner.store("float64")  # since a descent magnifies what differs between backends
-            starts.append(KernelEmbedding.from_top_eigenpairs(gram, self._k, 1.0).coordinates)
-        if len(starts) < count:
-            # Drawn in the order of the distinct rows, so that a shuffle only shuffles the result.
-            table = self._rows or DenseRows(backend, stress.targets)
-            index, inverse = unique_rows(table, is_pairwise=not self._rows)
-            shape = count - len(starts), len(index), self._k
-            draws = random_generator(seed).normal(size=shape)
-            starts += [stress.rescaled(draw[inverse]) for draw in backend.asarray(draws)]
+            starts.append(Start(self._given / unit, not self.is_classical))
+        elif self.is_classical:
+            starts.append(Start(_classical(complete, self._k), False))
+        n_random = count - len(starts)
+        if self.is_classical and (opened := self._opened(stress, starts[0].points)) is not None:
+            starts.append(Start(opened, False))
+        if steps_across and (detours := _stepped_across(complete)) is not None:
+            starts.append(Start(stress.rescaled(_classical(detours, self._k)), False))
+        if n_random:
+            draws = self._normal_draws(stress, n_random, seed)
+            starts += [Start(stress.rescaled(draw), True) for draw in draws]
         return starts
+
+    def _normal_draws(self, stress: Stress, count: int, seed: Any) -> list[Array]:
+        """Draw in the order of the distinct rows, so that a shuffle only shuffles the result."""
+        table = self._rows or DenseRows(stress.backend, stress.targets)
+        index, inverse = unique_rows(table, is_pairwise=not self._rows)
+        draws = random_generator(seed).normal(size=(count, len(index), self._k))
+        return [draw[inverse] for draw in stress.backend.asarray(draws)]
+
+    def _opened(self, stress: Stress, points: Array) -> Array | None:
+        """Scatter the points along their empty axes, on which no gradient would move them.
+
+        They are scattered as far as the distances are still wrong. None if no axis is empty.
+        """
+        is_empty = stress.ops.column_lengths(points) == 0
+        if not is_empty.any():
+            return None
+        misfit = float(stress(points)[0])
+        if misfit <= EXACT_FIT * stress.total:
+            return None
+        deviation = math.sqrt(misfit / float(stress.row_weights.sum()))
+        noise = self._normal_draws(stress, 1, None)[0]
+        return points + noise * stress.backend.asarray(deviation * is_empty)
+
+
+def _classical(distances: Pairwise, k: int) -> Array:
+    gram = double_center(-0.5 * distances**2)
+    gram.inner.store("float64")  # since a descent magnifies what differs between backends
+    with held_warnings():  # of empty axes, which the descent may fill
+        return KernelEmbedding.from_top_eigenpairs(gram, k, 1.0).coordinates
 
 
 def _checked_start(init: Any, rows: Rows, k: int) -> Array:
@@ -91,8 +131,31 @@ def _complete_distances(stress: Stress) -> Pairwise:
         return Table(DenseRows(backend, stress.targets), symmetric=True)
     known = xp.where(stress.weights > 0, stress.targets, math.inf)
     distances = Table(DenseRows(backend, known), symmetric=True, of_distances=True)
-    graph = knn_graph(distances, Search(min(DETOUR_NEIGHBORS, size - 1)))
-    graph, _ = join_components(graph, distances, False, graph.ties)
-    for span, detours in shortest_paths(graph).panels():
+    for span, detours in _detours(distances, distances).panels():
         known[span] = xp.where(xp.isinf(known[span]), xp.astype(detours, known.dtype), known[span])
     return distances
+
+
+def _stepped_across(distances: Pairwise) -> Pairwise | None:
+    """Measure along paths that avoid the greatest dissimilarity, if many pairs have it.
+
+    Sites with no species in common are all equally far apart, which bends a long gradient into a
+    horseshoe. Paths through other sites straighten it (Williamson, 1978; De'ath, 1999).
+    """
+    backend = distances.backend
+    ceiling = max(float(tile.max()) for _, tile in distances.panels()) * (1 - SATURATED_RTOL)
+    n_saturated = sum(int(backend.count(tile >= ceiling)) for _, tile in distances.panels())
+    if n_saturated < max(SATURATED_SHARE * math.prod(distances.shape), 4):
+        return None
+
+    def hide(tile: Array) -> None:
+        tile[...] = backend.xp.where(tile >= ceiling, math.inf, tile)
+
+    return _detours(distances.map(hide), distances)
+
+
+def _detours(known: Pairwise, joining: Pairwise) -> Pairwise:
+    """Find the shortest paths by finite distances, with any pieces joined by some others."""
+    graph = knn_graph(known, Search(min(DETOUR_NEIGHBORS, known.shape[0] - 1)))
+    joined, _ = join_components(graph, joining, False, graph.ties)
+    return shortest_paths(joined)

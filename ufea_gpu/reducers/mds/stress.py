@@ -3,12 +3,17 @@
 import math
 from typing import Any
 
-from ...backends import Array, Backend, ops_for, spans
+import numpy as np
+
+from ...backends import Array, Backend, ops_for, spans, to_host
+from ...data import evenly_spaced
 from ...primitives.pairwise import Pairwise
 
 # Sammon's weight of 1 / distance stops growing below this share of the row's mean distance.
 SAMMON_FLOOR = 1e-6
 PANELS = 32
+PROBE_ROWS = 4
+FINE_DECILES = 2  # times the first decile of the distances: about their usual size
 
 
 def pair_weights(backend: Backend, targets: Array, sammon: bool, given: Array = None) -> Array:
@@ -26,6 +31,23 @@ def pair_weights(backend: Backend, targets: Array, sammon: bool, given: Array = 
         else:
             weights[span] = xp.where(missing, 0.0, weights[span])
     return weights
+
+
+def fine_share(distances: Pairwise) -> float:
+    """Say what share of the squared distances their short ones stand for, as a power of four.
+
+    It is near 1, unless a wild value or far groups make nearly all of that total. A few rows tell.
+    """
+    backend = distances.backend
+    order = backend.xp.argsort(distances.priority(), stable=True)
+    some = order[evenly_spaced(backend, len(order), PROBE_ROWS)]
+    lengths = to_host(distances.tile(some, slice(0, len(order)))).ravel()
+    lengths = lengths[lengths > 0]
+    if not len(lengths):
+        return 1.0
+    decile = np.partition(lengths, len(lengths) // 10)[len(lengths) // 10]
+    share = float((FINE_DECILES * decile) ** 2 / np.mean(lengths**2))
+    return 4.0 ** min(0, round(math.log(max(share, 1e-300), 4)))
 
 
 class Stress:

@@ -15,7 +15,8 @@ from ...data import Rows
 from ...data.blocks import Blocks
 from ...data.centered import LinearMap
 from ...data.parameters import check_count_or_share, check_flag
-from ...primitives.svd import PrincipalAxes, RankError, centered_svd
+from ...primitives.rank import RankError, axes_to_whiten
+from ...primitives.svd import PrincipalAxes, centered_svd
 from ...primitives.tsqr import TsqrFactor
 from ..base import InvertibleReducer, check_variance, with_init
 from ..state import Fit, Fitted, State
@@ -32,7 +33,7 @@ class PCA(InvertibleReducer):
     ----------
     n_components : int, float or None
         A count, or a share of the variance between 0 and 1. None keeps every component, or
-        with ``whiten`` every one that is more than the rounding of X.
+        with ``whiten`` as many as the rank of X.
     whiten : bool
         Give each axis unit variance.
     standardize : bool
@@ -72,15 +73,16 @@ class PCA(InvertibleReducer):
 
     def _fit(self, rows: Rows | TsqrFactor) -> tuple[PcaFit, Array | None]:
         n_components = self._checked_components(*rows.shape)
-        axes, scores = centered_svd(rows, n_components, self.standardize)
-        k = len(axes.components)
         if self.whiten:
-            count = n_components if isinstance(n_components, int) else None
-            axes = axes if count else axes.rounding_last(rows)
-            k = axes.count_to_whiten(count)
+            axes = axes_to_whiten(rows, n_components, self.standardize)
+            scores = None
+            k = axes.rank
+        else:
+            axes, scores = centered_svd(rows, n_components, self.standardize)
+            k = len(axes.components)
         gaussian = PrincipalGaussian.fit(axes, k, rows)  # the variances, and the noise
         fit = PcaFit(axes, gaussian, len(rows), bool(self.whiten), bool(self.standardize))
-        return fit, None if scores is None or self.whiten else scores * fit.unit
+        return fit, None if scores is None else scores * fit.unit
 
     def _checked_components(self, n_rows: int | None, n_columns: int) -> int | float | None:
         check_flag("whiten", self.whiten)

@@ -1,0 +1,150 @@
+"""Whitening: how many directions the rows vary in, whatever the units of their columns."""
+
+from dataclasses import replace
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+from scipy.linalg.lapack import dgejsv
+
+from ..backends import HOST, backend_of, to_host
+from ..data import Rows
+from ..data.parameters import check_count
+from ..messages import message_of, named
+from ..progress import warn
+from .eigen.orientation import axis_signs
+from .svd import PrincipalAxes, centered_svd
+from .tsqr import TsqrFactor
+
+RESOLVED_RTOL = 1e-8
+LEAST_GAP = 100  # the ratio of the singular values on the two sides of a noise floor's edge
+GAP_OVER_USUAL = 10  # a spectrum that falls steadily has no such edge
+# How high a floor may lie, as a share of the first singular value. An ill-conditioned mixture has
+# one low value by chance, but hardly several.
+HIGHEST_FLOOR = 1e-3
+HIGHEST_SINGLE_FLOOR = 2.0**-12  # about the rounding of float16
+
+
+class RankError(ValueError):
+    """More whitened axes were asked for than the rows vary in."""
+
+
+class RankWarning(UserWarning):
+    """Directions that vary no more than the rounding of the rows were left out."""
+
+
+def axes_to_whiten(
+    rows: Rows | TsqrFactor, n_components: Any, standardize: bool = False
+) -> PrincipalAxes:
+    """Find a number of principal axes, or a share of the variance, or with None the rank.
+
+    The first ``rank`` of the result are to be whitened.
+    """
+    if isinstance(n_components, Real) and 0 < float(n_components) < 1:
+        return centered_svd(rows, float(n_components), standardize)[0]
+    count = _count_or_none(n_components)
+    axes = centered_svd(rows, count and min(count, *rows.shape), standardize)[0]
+    if standardize:
+        return _cut(axes, n_components)
+    is_whole = (
+        axes.rank == count if n_components is not None else _is_well_conditioned(axes, len(rows))
+    )
+    if is_whole and _is_resolved(axes):
+        return axes
+    standardized = centered_svd(rows, None, standardize=True)[0]
+    kept = _cut(standardized, n_components)
+    if axes.rank == kept.rank == standardized.rank and _is_resolved(axes):
+        return axes
+    return _in_own_units(
+        standardized if count else kept, axes, kept.rank, len(rows) < rows.shape[1]
+    )
+
+
+def _count_or_none(n_components: Any) -> int | None:
+    is_count = isinstance(n_components, Integral) and int(n_components) >= 1
+    return int(n_components) if is_count else None
+
+
+def _is_resolved(axes: PrincipalAxes) -> bool:
+    """Say if the usual SVD, whose errors go by the first axis, has enough digits for the last."""
+    sizes = to_host(axes.singular_values)
+    return bool(sizes[axes.rank - 1] > RESOLVED_RTOL * sizes[0])
+
+
+def _is_well_conditioned(axes: PrincipalAxes, n_rows: int) -> bool:
+    """Say if the standardised columns' least singular value is surely above any floor."""
+    columns = axes.centering.on_host
+    n_varying = int(np.count_nonzero(columns.deviation))
+    if axes.rank < min(n_varying, n_rows - 1):
+        return False
+    least = float(axes.singular_values[axes.rank - 1]) / (columns.deviation / columns.scale).max()
+    return bool(least > HIGHEST_FLOOR * np.sqrt(n_rows * n_varying))
+
+
+def _cut(standardized: PrincipalAxes, n_components: Any) -> PrincipalAxes:
+    """Check a count against the rank. For None, leave out a noise floor."""
+    rank = standardized.rank
+    if n_components is not None:
+        why = "the rank of X once centred; other directions have no variance"
+        try:
+            return replace(
+                standardized, rank=check_count("n_components", n_components, 1, rank, why)
+            )
+        except ValueError as error:
+            raise RankError(message_of(error)) from None
+    sizes = to_host(standardized.singular_values)[:rank]
+    n_kept = _above_noise_floor(sizes)
+    if n_kept < rank:
+        warn(
+            f"{rank - n_kept} of the {rank} directions of X were left out as rounding: with the "
+            f"columns standardised, they spread at most {sizes[n_kept] / sizes[0]:.1g} times as "
+            "far as the first. To keep them, pass " + named("n_components", rank) + ".",
+            RankWarning,
+        )
+    return replace(standardized, rank=n_kept)
+
+
+def _above_noise_floor(sizes: np.ndarray) -> int:
+    """Count the singular values above the last wide gap that has only tiny ones below it."""
+    gaps = sizes[:-1] / sizes[1:]
+    for place in np.flatnonzero(gaps >= LEAST_GAP)[::-1]:
+        floor = sizes[place + 1 :]
+        highest = HIGHEST_SINGLE_FLOOR if len(floor) == 1 else HIGHEST_FLOOR
+        usual_gap = np.median(np.delete(gaps, place)) if len(gaps) > 1 else 1.0
+        if floor[0] < highest * sizes[0] and gaps[place] > GAP_OVER_USUAL * usual_gap:
+            return int(place) + 1
+    return len(sizes)
+
+
+def _in_own_units(
+    standardized: PrincipalAxes, plain: PrincipalAxes, count: int, is_wide: bool
+) -> PrincipalAxes:
+    """Find the principal axes of what the standardised columns' first directions hold."""
+    host = standardized.to(HOST)
+    factor = host.singular_values[: host.rank, None] * host.components[: host.rank]
+    factor *= host.centering.scale / plain.centering.on_host.scale
+    factor[:, host.centering.deviation == 0] = 0.0
+    sizes, vectors = _jacobi_svd(factor, is_wide)
+    components = (vectors * axis_signs(HOST, vectors)).T
+    backend = backend_of(plain.components)
+    return replace(
+        plain,
+        components=backend.contiguous(backend.asarray(components)),
+        singular_values=backend.asarray(sizes),
+        rank=count,
+    )
+
+
+def _jacobi_svd(factor: np.ndarray, is_wide: bool) -> tuple[np.ndarray, np.ndarray]:
+    """Find singular values and right vectors, however the columns' sizes differ.
+
+    LAPACK's routine (Drmač and Veselić, 2008) takes no more columns than rows. So the factor of
+    wide rows is transposed, and any other gets rows of zeros.
+    """
+    count, width = factor.shape
+    if is_wide:
+        sizes, vectors, _, scaling, *_ = dgejsv(factor.T, joba=2, jobv=3)
+    else:
+        square = np.pad(factor, [(0, width - count), (0, 0)])
+        sizes, _, vectors, scaling, *_ = dgejsv(square, joba=2, jobu=3, jobr=0, jobp=0)
+    return sizes[:count] * (scaling[0] / scaling[1]), vectors[:, :count]

@@ -7,7 +7,8 @@ from ufea_gpu import Plan
 from ufea_gpu.backends import HOST, to_host
 from ufea_gpu.data.inputs import rows_on
 from ufea_gpu.primitives import svd as module
-from ufea_gpu.primitives.svd import centered_svd, full_rank_axes
+from ufea_gpu.primitives.rank import axes_to_whiten
+from ufea_gpu.primitives.svd import centered_svd
 
 from .samples import dense, mostly_zeros
 
@@ -134,9 +135,10 @@ def test_a_share_of_the_variance(backend, rng, shape, share, count):
 def test_the_rank_is_found_and_cannot_be_exceeded(backend, rng, shape, dtype):
     X = (mostly_zeros(rng, shape[0], 3) @ rng.normal(size=(3, shape[1])) + 100).astype(dtype)
     with backend.activate():
-        axes, rank = full_rank_axes(rows_on(backend, X), None)
+        axes = axes_to_whiten(rows_on(backend, X), None)
+        rank = axes.rank
         with pytest.raises(ValueError, match=r"from 1 to 3 \(the rank of X"):
-            full_rank_axes(rows_on(backend, X), 4)
+            axes_to_whiten(rows_on(backend, X), 4)
     assert rank == 3
     axes = axes.to(HOST)
     assert_allclose(axes.components @ axes.components.T, np.eye(12), atol=1e-12)

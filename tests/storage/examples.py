@@ -42,6 +42,12 @@ def reducer(variant, form=np.asarray, **options):
     return make(variant, **options).fit(form(TRAINING)), form(NEW)
 
 
+def unrolled_isomap():
+    turns = np.linspace(0, 8 * np.pi, 204)
+    helix = np.c_[np.cos(turns), np.sin(turns), 0.07 * turns]
+    return make("isomap", k=1).fit(helix[2:-2]), helix[[0, 1, -2, -1]]
+
+
 def scaled_pipeline():
     steps = make_pipeline(preprocessing.StandardScaler(), "passthrough", make("pca"))
     return steps.set_output(transform="pandas").fit(frame(TRAINING)), frame(NEW)
@@ -106,6 +112,9 @@ EXAMPLES = {
     "invertible-kernel-pca": partial(reducer, "kernel-pca", fit_inverse_transform=True),
     "seeded-ica": lambda: reducer("ica", frame, random_state=np.random.default_rng(1)),
     "landmark-isomap": partial(reducer, "isomap", n_landmarks=12),
+    "unrolled-isomap": unrolled_isomap,
+    "wide-laplacian": partial(reducer, "laplacian", sigma=0.8),
+    "landmark-classical-mds": partial(reducer, "classical-mds", metric="cosine", n_landmarks=8),
     "streamed-pca": lambda: (make("pca").partial_fit(TRAINING[:9]).partial_fit(TRAINING[9:]), NEW),
     "scaled-pipeline": scaled_pipeline,
     "other-scalers": other_scalers,

@@ -15,6 +15,7 @@ from array_api_compat import is_cupy_array, is_torch_array
 from ..messages import named
 from ..plan import Plan
 from ..progress import tracked
+from .cpu.interrupts import interruptibly
 from .host_memory import available_bytes
 
 Array: TypeAlias = Any  # of NumPy, CuPy or torch, which share no static type
@@ -151,6 +152,10 @@ class Backend(ABC):
     def product_dtype(self, dtype: str) -> str:
         """Name the type in which to multiply values of a type, so that they keep their digits."""
         return self.narrowest_float if dtype == "float32" else "float64"
+
+    def run_long(self, flops: float, function: Callable[..., Array], *args: Any) -> Array:
+        """Make one call of so much work, during which a CPU still answers Ctrl-C."""
+        return function(*args) if self.on_gpu else interruptibly(flops, function, *args)
 
     def triangular_factor(self, matrix: Array) -> Array:
         """Find the R of a QR factorisation."""

@@ -6,6 +6,7 @@ so if the wanted axes are too small for it, the work is redone more carefully.
 
 import math
 from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 
@@ -99,11 +100,11 @@ def _gram(centered: CenteredRows, wanted: int | float, dtype: str) -> tuple[Oper
 
     purpose = f"PCA in {short:,} dimensions"
     backend.require_memory(24 * short**2, purpose, "Ask for fewer components.")
-    if whole := centered.whole_gram():
+    if whole := backend.run_long(math.prod(centered.shape) * short, centered.whole_gram):
         return DenseSymmetric(backend, whole[0]), whole[1]
     gram = backend.full((short, short), 0.0)
     for block in _tall_blocks(centered, dtype, 4096):
-        gram += backend.long_product(block.T, block)
+        gram += backend.run_long(len(block) * short**2, backend.long_product, block.T, block)
     return DenseSymmetric(backend, gram), 0.0
 
 
@@ -114,8 +115,10 @@ def _by_svd(centered: CenteredRows, wanted: int | float, total: float) -> tuple[
     backend.require_memory(100 * short**2, purpose, "Ask for fewer, or standardise the columns.")
     triangle = backend.empty((0, short))
     for block in _tall_blocks(centered, "float64", 4 * short):
-        triangle = backend.triangular_factor(xp.concat([triangle, block], axis=0))
-    _, singular_values, right = xp.linalg.svd(triangle, full_matrices=False)
+        stacked = xp.concat([triangle, block], axis=0)
+        triangle = backend.run_long(4 * len(stacked) * short**2, backend.triangular_factor, stacked)
+    svd = partial(xp.linalg.svd, full_matrices=False)
+    _, singular_values, right = backend.run_long(20 * short**3, svd, triangle)
     squares = to_host(singular_values) ** 2
     count = wanted if isinstance(wanted, int) else count_for_share(squares, wanted, total)
     vectors = right[:count].T

@@ -67,4 +67,7 @@ class TsqrFactor(Record, kind="tsqr-factor"):
 
 def compressed(backend: Backend, matrix: Array) -> Array:
     """Find a matrix with the same Gram matrix, and no more rows than columns."""
-    return backend.triangular_factor(matrix) if len(matrix) > matrix.shape[1] else matrix
+    height, width = matrix.shape
+    if height <= width:
+        return matrix
+    return backend.run_long(4 * height * width**2, backend.triangular_factor, matrix)

@@ -182,7 +182,8 @@ class InverseMap(Record, kind="inverse-map"):
             diagonal = backend.arange(0, size)
             system = matrix.check_finite(matrix.dense())
             system[diagonal, diagonal] += max(alpha, 1e-12 * float(system.max()))
-            solution = backend.xp.linalg.solve(system, CenteredRows(rows, centering).block())
+            targets = CenteredRows(rows, centering).block()
+            solution = backend.run_long(size**3, backend.xp.linalg.solve, system, targets)
         return cls(points, solution * centering.scale, centering.mean)
 
 

@@ -16,6 +16,9 @@ from ..operators import DenseSymmetric, Implicit, Operator, PackedSymmetric, Spa
 from ..pairwise import Table, check_symmetric
 from .solve import Eigenpairs, solve
 
+SYMMETRY_PROBES = 4
+SYMMETRY_RTOL = 1e-4
+
 
 def eigenpairs(
     matrix: Any,
@@ -68,6 +71,7 @@ def eigenpairs(
         chosen = request.select(HOST, "one pass", (1, 1))
         with chosen.activate():
             operator, unit = _rescaled(_implicit(matrix, size, chosen))
+            _check_symmetric_products(operator)
             found = _solve_checked(operator, k, which, orthogonal_to)
             data = None if isinstance(matrix, LinearOperator) else found.vectors
             return _handed_back(found, unit, data, "float64")
@@ -135,6 +139,22 @@ def _rescaled(operator: Operator) -> tuple[Operator, float]:
     if unit == 1:
         return operator, unit
     return Implicit(operator.backend, operator.size, lambda x: operator @ x / unit), unit
+
+
+def _check_symmetric_products(operator: Operator) -> None:
+    """Require ``x . A y = y . A x`` of some random vectors, to the rounding of float32 products."""
+    probes = operator.ops.noise(operator.size, SYMMETRY_PROBES)
+    images = operator @ probes
+    products = to_host(probes.T @ images)
+    defect = np.linalg.norm(products - products.T)
+    # Each product of two probes is about as large as one image is long.
+    size = np.linalg.norm(operator.ops.column_lengths(images))
+    if defect > SYMMETRY_RTOL * size:
+        raise ValueError(
+            f"The matrix must be symmetric, but x . Ay and y . Ax differ by {defect / size:.1g} of "
+            "their size. If both triangles count, pass (A + A.T) / 2. For a Markov matrix, pass "
+            "its symmetric form D^(-1/2) W D^(-1/2)."
+        )
 
 
 def _solve_checked(operator: Operator, k: int, which: str, orthogonal_to: Any) -> Eigenpairs:

@@ -1,8 +1,10 @@
 """A full decomposition: the fastest for small operators and for many eigenpairs."""
 
+from operator import matmul
+
 import numpy as np
 
-from ...backends import Array
+from ...backends import Array, Backend
 from .problem import Approximation, Problem
 
 
@@ -10,10 +12,14 @@ def dense_bytes(size: int) -> int:
     return 6 * 8 * size * size  # the matrix, its vectors, and LAPACK's or cuSOLVER's workspace
 
 
+def require_dense_memory(backend: Backend, size: int, k: int) -> None:
+    purpose = f"Finding {k:,} eigenpairs of a {size:,} x {size:,} matrix"
+    backend.require_memory(dense_bytes(size), purpose, "Ask for fewer components.")
+
+
 def solve_dense(problem: Problem) -> Approximation:
     xp, backend, size = problem.xp, problem.backend, problem.operator.size
-    purpose = f"Finding {problem.k:,} eigenpairs of a {size:,} x {size:,} matrix"
-    backend.require_memory(dense_bytes(size), purpose, "Ask for fewer components.")
+    require_dense_memory(backend, size, problem.k)
     matrix = problem.operator.dense()
     if problem.deflation is None:
         values, vectors = _decompose(problem, matrix)
@@ -30,7 +36,8 @@ def solve_dense(problem: Problem) -> Approximation:
         vectors[1:] += inner
     vectors = vectors[:, : problem.eigenspaces(values)[-1].stop]
     found = backend.asarray(values[: vectors.shape[1]])
-    residual = problem.project(matrix @ vectors) - vectors * found
+    images = backend.run_long(2 * size**2 * len(found), matmul, matrix, vectors)
+    residual = problem.project(images) - vectors * found
     return Approximation(values, vectors, problem.lengths(residual))
 
 

@@ -1,12 +1,14 @@
 """Inverses of sparse operators, by SciPy's sparse LU on the host, and what they will cost."""
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
-from scipy import sparse
+from scipy import linalg, sparse
 from scipy.sparse.linalg import SuperLU, splu
 
 from ...backends import HOST, Array
+from ...backends.cpu.interrupts import Held
 from ..graph import Graph
 from ..operators import Operator
 from .problem import EPS
@@ -35,29 +37,37 @@ def shifted_inverse(operator: Operator, norm: float, null_vector: Array) -> Call
                 factors = _factorize(matrix + (64 * EPS * norm - shift) * identity, 0.0)
             except RuntimeError:  # an exactly zero pivot
                 continue
-            if operator.semidefinite or _is_definite(factors):
-                return factors.solve
+            if operator.semidefinite or _is_definite(factors.value):
+                return partial(_solve, factors)
         return None
 
     # The factor fills in far less than its square would, and has the root of its condition.
     factors = _factorize(matrix + 64 * EPS * np.sqrt(norm) * identity, 0.01)
     left_null = np.zeros((operator.size, 1))
     if null_vector is not None:
-        left_null = factors.solve(null_vector, "T")
+        left_null = _solve(factors, null_vector, "T")
         left_null /= np.linalg.norm(left_null)
 
     def solve(block: np.ndarray) -> np.ndarray:
-        halfway = factors.solve(block, "T")
-        return factors.solve(halfway - left_null * (left_null.T @ halfway))
+        halfway = _solve(factors, block, "T")
+        halfway -= left_null * (left_null.T @ halfway)
+        # Nearly closed groups of rows give singular values near rounding. Two solves in a row
+        # would raise those directions so far that the others lost their digits. Pivoting
+        # gathers them in the first columns.
+        return _solve(factors, linalg.qr(halfway, mode="economic", pivoting=True)[0])
 
     return solve
+
+
+def _solve(factors: Held[SuperLU], block: np.ndarray, transposition: str = "N") -> np.ndarray:
+    return factors.value.solve(block, transposition)
 
 
 def _is_definite(factors: SuperLU) -> bool:
     return np.array_equal(factors.perm_r, factors.perm_c) and factors.U.diagonal().min() > 0
 
 
-def _factorize(matrix: sparse.csr_array, pivot_threshold: float) -> SuperLU:
+def _factorize(matrix: sparse.csr_array, pivot_threshold: float) -> Held[SuperLU]:
     # In symmetric mode, relaxed supernodes would merge unrelated columns and multiply the fill.
     options = {"relax": 1, "options": {"SymmetricMode": True}}
-    return splu(matrix.tocsc(), "MMD_AT_PLUS_A", diag_pivot_thresh=pivot_threshold, **options)
+    return Held(partial(splu, matrix.tocsc(), "MMD_AT_PLUS_A", pivot_threshold, **options))

@@ -70,7 +70,9 @@ class Problem:
         where = HOST if self.backend.plan.decomposes_on_host(len(matrix)) else self.backend
         moved = where.asarray(matrix)
         symmetric = (moved + moved.T) * (-0.5 if self.top else 0.5)
-        values, vectors = ops_for(where).lowest_eigenpairs(symmetric, count or len(symmetric))
+        size = len(symmetric)
+        lowest = ops_for(where).lowest_eigenpairs
+        values, vectors = where.run_long(10 * size**3, lowest, symmetric, count or size)
         values = to_host(values)
         if len(values) < len(symmetric):  # the other end may be the larger
             self.norm = max(self.norm, float((symmetric * symmetric).sum(axis=0).max()) ** 0.5)

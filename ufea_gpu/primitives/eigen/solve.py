@@ -8,7 +8,7 @@ import numpy as np
 from ...backends import Array
 from ...progress import stage, warn
 from ..operators import Centered, DenseSymmetric, Operator, PackedSymmetric
-from .dense import dense_bytes, solve_dense
+from .dense import dense_bytes, require_dense_memory, solve_dense
 from .lanczos import lanczos
 from .orientation import axis_signs, settle_eigenspaces
 from .problem import ANGLE, Approximation, Problem
@@ -51,7 +51,9 @@ def solve(
 
     guess = None
     if isinstance(operator, PackedSymmetric) and not operator.is_stored:
-        if backend.plan.eigensolver(operator.size, k) != "dense" and operator.store_narrow():
+        if backend.plan.eigensolver(operator.size, k) == "dense":
+            require_dense_memory(backend, operator.size, k)  # before the matrix is made
+        elif operator.store_narrow():
             with stage("eigenpairs"):
                 narrow = problem()
                 rough = lanczos(narrow, _max_steps(narrow))
@@ -121,8 +123,10 @@ def _in_float64(problem: Problem, strict: bool, guess: Array | None) -> tuple[Ap
         message = (
             f"The {solver} eigensolver stopped with a residual of "
             f"{residuals.max() / problem.norm:.1e} of the operator's norm. The eigenvalues are "
-            "crowded; more neighbours or a wider kernel spreads them."
+            "crowded."
         )
+        if strict:
+            message += " More neighbours or a wider kernel spreads them."
         gaps = problem.targets(found.values)[:k] / ANGLE[operator.dtype]
         if strict and np.any(residuals > STALLED_ANGLE * gaps):
             raise ValueError(message)

@@ -116,7 +116,7 @@ class LocallyLinearEmbedding(GraphReducer):
         patches = Patches(graph, points, points)
         if self.method == "standard":
             weights = patches.reconstruction_weights(
-                reg, search.known is None and self.metric == "euclidean"
+                reg, search.known is None and vertices.metric.is_euclidean
             )
             # The normal operator of I - W, which is (I - W)^T (I - W).
             cost = Normal(Csr.identity(rows.backend, graph.shape[0]) - weights)
@@ -130,7 +130,7 @@ class LocallyLinearEmbedding(GraphReducer):
 
     def _checked_vertices(self, rows: Rows, search: Search) -> tuple[Vertices, int, float]:
         """Give the distinct rows or their landmarks, the number of axes, and the ridge."""
-        check_option("metric", self.metric, METRICS)
+        check_option("metric", Metric.standard_form(self.metric, None)[0], METRICS)
         check_option("method", self.method, FEWEST_NEIGHBORS)
         reg, fewest = check_number("reg", self.reg, 0), FEWEST_NEIGHBORS[self.method]
         vertices = Vertices.distinct(rows, self.metric, None, search)

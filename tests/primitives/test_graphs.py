@@ -10,6 +10,7 @@ from ufea_gpu.backends import HOST, to_host
 from ufea_gpu.primitives import knn_graph
 from ufea_gpu.primitives.graph import Graph
 from ufea_gpu.primitives.neighbors.components import join_components
+from ufea_gpu.primitives.neighbors.ties import TieRule
 
 from .samples import distances_among, edge_table
 
@@ -19,7 +20,8 @@ def undirected(graph):
 
 
 def join_pieces(graph, distances, directed):
-    joined, count = join_components(Graph.of(distances.backend, graph), distances, directed)
+    ties = TieRule.by_number(distances)
+    joined, count = join_components(Graph.of(distances.backend, graph), distances, directed, ties)
     return joined.to_scipy(), count
 
 

@@ -15,6 +15,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceW
 
 WIDTH, SIZES = 9, (260, 780)
 FEW_STEPS = {name: {"max_iter": 3} for name in ["mds", "sammon", "nonmetric", "ica"]}
+FEW_STEPS["nonmetric"]["n_init"] = 1  # each random start is drawn on the host
 NO_FACTORIZATION = {"factorization_cost": 1e9}  # which is on the host, by design
 LARGEST_SMALL = 81  # the longer side of a Lanczos basis's projected matrix
 KNOTS = 1000  # of the curve that non-metric MDS keeps, beside the origin
@@ -84,6 +85,7 @@ def test_waits_do_not_grow_with_tiles(variant, stand_in):
         on_gpu(variant, {"gpu_tile_entries": entries, "cpu_tile_entries": 2**10}).fit(X)
         waits.append(stand_in.waits)
     n_panels = -(-len(X) // 16)  # each of which is searched for paths until they settle
+    n_panels += 3 * 4  # and 32 landmarks' paths, in each graph that is tried for short circuits
     assert waits[1] <= waits[0] + (n_panels if variant == "isomap" else 2)
 
 

@@ -19,6 +19,7 @@ from sklearn.svm import SVC
 
 from tests.requirements import require_module
 from ufea_gpu.reducers.base import Reducer
+from ufea_gpu.reducers.state import Fitted
 
 from .catalogue import CLASSES, EVERY, EXACT, LOCAL, assert_close, embed, gauss, make, noisy_roll
 
@@ -187,7 +188,9 @@ def test_a_long_loop_gets_a_bar_only_under_verbose(name, capsys, monkeypatch):
 
 def test_every_reducer_is_in_the_catalogue():
     def leaves(base):
-        ours = [sub for sub in base.__subclasses__() if sub.__module__.startswith("ufea_gpu")]
+        ours = [
+            sub for sub in base.__subclasses__() if sub.__module__.startswith("ufea_gpu.reducers")
+        ]
         return {leaf for sub in ours for leaf in leaves(sub) or {sub}}
 
     assert {type(make(name)) for name in CLASSES} == leaves(Reducer)
@@ -205,3 +208,13 @@ print(sorted({"torch", "cupy", "numba", "pynndescent", "matplotlib"} & set(sys.m
 """
     run = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True)
     assert run.stdout.strip() == "[]"
+
+
+@pytest.mark.parametrize("name", CLASSES)
+def test_a_fitted_attribute_cannot_be_assigned(name):
+    model = make(name).fit(noisy_roll(40))
+    attributes = [n for n in dir(type(model)) if isinstance(getattr(type(model), n), Fitted)]
+    assert len(attributes) > 3
+    for attribute in attributes:
+        with pytest.raises(AttributeError, match="read-only"):
+            setattr(model, attribute, 0)

@@ -2,7 +2,8 @@
 
 import numpy as np
 import pytest
-from sklearn.datasets import load_digits
+from scipy import sparse
+from sklearn.datasets import load_digits, make_s_curve
 from sklearn.decomposition import PCA
 from sklearn.exceptions import ConvergenceWarning
 
@@ -59,7 +60,7 @@ def test_bce_is_the_cross_entropy_of_the_rebuilt_rows():
     X = load_digits().data[:400] / 16
     model = Autoencoder(4, loss="bce", early_stopping=False, max_epochs=15).fit(X)
     chances = rebuilt(model, X).clip(1e-12, 1 - 1e-12)
-    entropy = -np.mean(X * np.log(chances) + (1 - X) * np.log1p(-chances))
+    entropy = -np.mean(X * np.log(chances) + (1 - X) * np.log1p(-chances), where=X.std(axis=0) > 0)
     assert model.best_loss_ == pytest.approx(entropy, rel=1e-4)
     assert error(model, X) < error(PCA(4).fit(X), X)
 
@@ -134,3 +135,52 @@ def test_wide_rows_are_learned_in_their_span_as_well_as_in_full(rng):
     in_span, in_full = Autoencoder(), Autoencoder(plan=Plan(kept_entries=1))
     assert new_rows_loss(in_span) < 1.3 * new_rows_loss(in_full) < 0.3 * new_rows_loss(PCA(2))
     assert in_span.loss_curve_ != in_full.loss_curve_
+
+
+def lost_share(model, X):
+    return error(model, X) / X.var(axis=0).mean()
+
+
+def noisy_factors(n_rows):
+    rng = np.random.default_rng(0)
+    loadings = 0.3 * rng.normal(size=(3, 120))
+    return rng.normal(size=(n_rows, 3)) @ loadings + rng.normal(size=(n_rows, 120))
+
+
+@pytest.mark.parametrize(("n_copies", "jitter"), [(3, 0), (12, 0), (4, 0.3)])
+def test_copies_and_replicates_stay_on_one_side(n_copies, jitter):
+    rows = noisy_factors(500)
+    X = np.tile(rows[:100], (n_copies, 1))
+    X += jitter * np.random.default_rng(1).normal(size=X.shape)
+    model = Autoencoder(3).fit(X)
+    assert error(model, rows[100:]) < 1.01 * error(PCA(3).fit(X), rows[100:])
+    assert model.best_loss_ > 0.8 * lost_share(model, rows[100:])
+
+
+def test_cells_that_each_come_three_times_are_not_learned_by_heart(data_dir):
+    cells = sparse.load_npz(data_dir / "pbmc" / "expression.npz").toarray()
+    X = np.tile(cells[:200], (3, 1))
+    assert error(Autoencoder(5).fit(X), cells[200:]) < 1.01 * error(PCA(5).fit(X), cells[200:])
+
+
+@may_stop_early
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+def test_constant_columns_change_nothing(backend, form):
+    X = make_s_curve(200, random_state=0)[0]
+    padded = np.c_[np.zeros((200, 900)), X, np.full((200, 3), 7.0)]
+    model = Autoencoder(max_epochs=5, **on(backend)).fit(form(padded))
+    plain = Autoencoder(max_epochs=5, **on(backend)).fit(X)
+    np.testing.assert_allclose(model.loss_curve_, plain.loss_curve_, rtol=1e-4)
+    assert_close(rebuilt(model, padded)[:, 900:903], rebuilt(plain, X), 1e-4)
+    assert_close(rebuilt(model, padded)[:, 903:], padded[:, 903:], 1e-12)
+
+
+@pytest.mark.parametrize(("n_rows", "n_faint"), [(600, 0), (200, 0), (600, 300)])
+def test_it_leaves_the_plateau_at_pca(n_rows, n_faint):
+    shares = []
+    for seed in range(3):
+        faint = 1e-3 * np.random.default_rng(seed).normal(size=(n_rows, n_faint))
+        X = np.c_[make_s_curve(n_rows, random_state=seed)[0], faint]
+        shares.append(lost_share(Autoencoder().fit(X), X))
+    assert np.median(shares) < 0.02
+    assert max(shares) < 0.05  # PCA loses 0.12

@@ -1,5 +1,7 @@
 """FastICA against known sources, and against scikit-learn from the same start."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 from scipy import signal
@@ -7,8 +9,7 @@ from sklearn import decomposition
 from sklearn.exceptions import ConvergenceWarning
 
 from tests.reducers.support import assert_close, assert_same_axes, on
-from tests.requirements import require_module
-from ufea_gpu import PCA, FastICA
+from ufea_gpu import FastICA
 
 ALGORITHMS = ["parallel", "deflation"]
 CONTRASTS = ["logcosh", "exp", "cube"]
@@ -144,45 +145,52 @@ def test_it_leaves_an_exact_saddle(backend, algorithm, fun, kind):
     assert_recovers(ica.fit_transform(white), sources)
 
 
-ROUNDINGS = {
-    "float32 as float64": lambda X: X.astype("f4").astype(float),
-    "float32 as text": lambda X: X.astype("f4").astype(str).astype(float),
-    "4 decimals": lambda X: X.round(4),
-    "4 decimals as float32": lambda X: X.round(4).astype("f4"),
-    "5 digits": lambda X: np.char.mod("%.5g", X).astype(float),
-    "integers": lambda X: (100 * X).round().astype(int),
-    "float16": lambda X: X.astype("f2"),
-    "bfloat16": lambda X: require_module("torch").tensor(X).bfloat16(),
+SKEWED = {
+    **{f"on {p:.0%}": lambda rng, shape, p=p: rng.random(shape) < p for p in (0.3, 0.25, 0.2, 0.1)},
+    "noisy": lambda rng, shape: (rng.random(shape) < 0.3) + rng.normal(0, 0.1, shape),
 }
 
 
-@pytest.mark.parametrize("rounding", ROUNDINGS)
-def test_rounding_is_no_source(backend, rounding):
-    X, sources = mixture(4000, 9)
-    X = ROUNDINGS[rounding](X - X.mean(axis=1, keepdims=True))
-    assert_recovers(
-        np.asarray(FastICA(**on(backend)).fit(X[:3000]).transform(X[3000:])), sources[3000:]
-    )
-    assert PCA(whiten=True, **on(backend)).fit(X).n_components_ == 4
-    assert PCA(whiten=True).partial_fit(X[:500]).partial_fit(X[500:]).n_components_ == 4
+def skewed_mixture(kind, seed):
+    rng = np.random.default_rng(seed)
+    count = 2 + seed % 5
+    sources = SKEWED[kind](rng, (5000, count)).astype(float)
+    return sources @ rng.normal(size=(count, count)), sources
 
 
-def test_rounding_is_judged_for_each_column_and_a_count_overrules_it():
-    X = mixture(1000, 6)[0].round(3)
-    faint = np.c_[X, 1e-7 * np.random.default_rng(1).laplace(size=1000)]
-    found = FastICA().fit_transform(faint)
-    assert found.shape[1] == 5
-    assert correlations(found, faint[:, -1:]).max() > 0.99
-    assert PCA(6, whiten=True).fit(X).n_components_ == 6
+@pytest.mark.parametrize("algorithm", ALGORITHMS)
+@pytest.mark.parametrize("kind", SKEWED)
+def test_skewed_sources_end_in_no_local_optimum(kind, algorithm):
+    for seed in range(15):
+        X, sources = skewed_mixture(kind, seed)
+        assert_recovers(FastICA(algorithm=algorithm).fit_transform(X), sources)
 
 
-@pytest.mark.parametrize("unit", [1, 1e6])
-def test_small_differences_of_long_exact_numbers_are_no_rounding(unit):
-    rng = np.random.default_rng(0)
-    start = rng.integers(10**7, 9 * 10**7, 500)
-    X = np.c_[start, start + rng.integers(0, 15, 500)]
-    assert PCA(whiten=True).fit(X / unit).n_components_ == 2
-    assert PCA(whiten=True).fit(X // [10, 10] + X % [1, 7]).n_components_ == 2
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_sources_that_the_contrast_cannot_see_are_found_on_every_backend(backend, dtype):
+    X, sources = skewed_mixture("on 25%", 3)
+    assert_recovers(FastICA(**on(backend)).fit_transform(X.astype(dtype)), sources)
+
+
+def test_channels_in_rows_are_refused():
+    channels = mixture()[0].T
+    with pytest.raises(ValueError, match=r"4 rows and 3,000 columns.*pass X\.T"):
+        FastICA().fit(channels)
+
+
+def test_a_recording_of_mne_is_refused_with_the_way_to_an_array():
+    raw = SimpleNamespace(ch_names=["Cz", "Pz"], get_data=lambda: np.eye(2))
+    with pytest.raises(TypeError, match=r"X\.get_data\(\)\.T"):
+        FastICA().fit(raw)
+
+
+def test_sources_can_be_removed_by_a_mask():
+    X = mixture()[0]
+    ica = FastICA().fit(X)
+    found = ica.remove_sources(X, np.array([False, True, False, True]))
+    np.testing.assert_array_equal(found, ica.remove_sources(X, [1, 3]))
+    with pytest.raises(ValueError, match="each of 4 sources, not 2"):
+        ica.remove_sources(X, [True, False])
 
 
 def test_a_share_of_the_variance_and_removing_a_source(backend):

@@ -59,13 +59,40 @@ def test_matches_a_dense_generalised_eigensolve(backend, options, sigma, n_rows)
 
 
 @pytest.mark.parametrize("metric", ["euclidean", "cityblock", "precomputed"])
-def test_the_default_width_is_the_median_reach_of_ten_neighbours(backend, metric):
+def test_the_default_width_is_each_rows_reach_of_ten_neighbours(backend, metric):
     X, measured_by = bent_sheet(90)[0], "euclidean" if metric == "precomputed" else metric
     model = LaplacianEigenmaps(metric=metric, **on(backend))
     model.fit(cdist(X, X) if metric == "precomputed" else X)
-    sigma = np.median(nearest(X, X, 10, measured_by)[1][:, -1])
-    assert model.sigma_ == pytest.approx(sigma)
-    assert_solves(model, affinities(X, 10, sigma, measured_by))
+    reaches = nearest(X, X, 10, measured_by)[1][:, -1:]
+    assert model.sigma_ == pytest.approx(np.median(reaches))
+    assert_solves(model, affinities(X, 10, reaches, measured_by))
+
+
+def share_of_the_farthest(axes, n_rows):
+    return np.sort(axes**2, axis=0)[-n_rows:].sum(axis=0).max() / len(axes)
+
+
+@pytest.mark.parametrize("normalized", [True, False])
+@pytest.mark.parametrize("degrees_of_freedom", [1, 3])
+def test_no_handful_of_heavy_tailed_rows_takes_an_axis(degrees_of_freedom, normalized):
+    for seed in range(6):
+        X = np.random.default_rng(seed).standard_t(degrees_of_freedom, (1000, 5))
+        axes = LaplacianEigenmaps(normalized=normalized).fit_transform(X)
+        assert share_of_the_farthest(axes, 5) < 0.5
+
+
+@pytest.mark.parametrize("n_outliers", [2, 5, 8])
+def test_a_group_of_outliers_leaves_the_others_alone(backend, n_outliers):
+    X = bent_sheet(300)[0]
+    outliers = [30, 0, 0] + 0.01 * np.random.default_rng(0).normal(size=(n_outliers, 3))
+    axes = LaplacianEigenmaps(**on(backend)).fit_transform(np.r_[X, outliers])
+    assert angle(axes[:300, :1], LaplacianEigenmaps(1).fit_transform(X)) < 0.1
+    assert share_of_the_farthest(axes, n_outliers) < 0.5
+
+
+def test_no_artefact_takes_an_axis_of_eeg(data_dir):
+    X = np.load(data_dir / "eeg" / "eeglab_sample.npz")["X"][::30]
+    assert share_of_the_farthest(LaplacianEigenmaps().fit_transform(X), 10) < 0.2
 
 
 def test_silvermans_width(backend):

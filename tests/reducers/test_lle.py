@@ -20,7 +20,7 @@ from tests.reducers.support import (
     on,
     signs_towards,
 )
-from ufea_gpu import LocallyLinearEmbedding
+from ufea_gpu import LocallyLinearEmbedding, Plan
 
 METHODS = ["standard", "modified", "hessian", "ltsa"]
 
@@ -127,3 +127,19 @@ def test_the_cosine_metric_is_that_of_unit_rows(method, backend):
     found = make("lle", backend, method=method, metric="cosine").fit(X[:80])
     expected = make("lle", method=method).fit(unit[:80])
     assert_close(found.transform(X), expected.transform(unit), 1e-6)
+
+
+@pytest.mark.filterwarnings("ignore::ufea_gpu.SplitGraphWarning")
+@pytest.mark.parametrize("seed", range(2))
+def test_it_converges_on_a_long_random_walk(seed):
+    """Groups of rows with almost no neighbours outside them give eigenvalues near rounding."""
+    X = np.cumsum(np.random.default_rng(seed).normal(size=(20_000, 5)), axis=0)
+    model = LocallyLinearEmbedding(plan=Plan(eigensolver_rounds=12)).fit(X)
+    assert model.reconstruction_error_ < 1e-12
+    np.testing.assert_allclose(np.cov(model.embedding_.T, bias=True), np.eye(2), atol=1e-9)
+
+
+def test_it_takes_the_other_names_of_its_metrics():
+    X = bent_sheet(60)[0]
+    found = LocallyLinearEmbedding(metric="l2").fit_transform(X)
+    np.testing.assert_array_equal(found, LocallyLinearEmbedding().fit_transform(X))

@@ -115,8 +115,8 @@ def test_a_model_with_metadata_requests_can_be_saved(path):
     assert_close(load(path).transform(NEW), model.transform(NEW), 1e-14)
 
 
-def test_an_attribute_that_the_user_replaced_is_kept(path):
+def test_an_attribute_that_was_replaced_before_they_were_read_only_is_kept(path):
     model = make("isomap").fit(TRAINING)
-    model.embedding_ = -model.embedding_
+    vars(model)["embedding_"] = -model.embedding_
     save(model, path)
-    np.testing.assert_array_equal(load(path).embedding_, model.embedding_)
+    np.testing.assert_array_equal(load(path).embedding_, vars(model)["embedding_"])

@@ -15,8 +15,8 @@ from array_api_compat import is_cupy_array, is_torch_array
 from ..messages import named
 from ..plan import Plan
 from ..progress import tracked
-from .cpu.interrupts import interruptibly
 from .host_memory import available_bytes
+from .interrupts import interruptibly
 
 Array: TypeAlias = Any  # of NumPy, CuPy or torch, which share no static type
 LONGEST_SUM = 1024  # terms, in float32

@@ -21,7 +21,7 @@ LEAST_GAP = 100  # the ratio of the singular values on the two sides of a noise 
 GAP_OVER_USUAL = 10  # a spectrum that falls steadily has no such edge
 # How high a floor may lie, as a share of the first singular value. An ill-conditioned mixture has
 # one low value by chance, but hardly several.
-HIGHEST_FLOOR = 1e-3
+HIGHEST_FLOOR = 3e-3
 HIGHEST_SINGLE_FLOOR = 2.0**-12  # about the rounding of float16
 
 
@@ -55,14 +55,13 @@ def axes_to_whiten(
     kept = _cut(standardized, n_components)
     if axes.rank == kept.rank == standardized.rank and _is_resolved(axes):
         return axes
-    return _in_own_units(
-        standardized if count else kept, axes, kept.rank, len(rows) < rows.shape[1]
-    )
+    n_real = kept.rank if count is None else standardized.rank
+    return replace(_in_own_units(standardized, axes, n_real), rank=kept.rank)
 
 
 def _count_or_none(n_components: Any) -> int | None:
-    is_count = isinstance(n_components, Integral) and int(n_components) >= 1
-    return int(n_components) if is_count else None
+    is_integer = isinstance(n_components, Integral) and not isinstance(n_components, bool)
+    return int(n_components) if is_integer and n_components >= 1 else None
 
 
 def _is_resolved(axes: PrincipalAxes) -> bool:
@@ -116,35 +115,35 @@ def _above_noise_floor(sizes: np.ndarray) -> int:
     return len(sizes)
 
 
-def _in_own_units(
-    standardized: PrincipalAxes, plain: PrincipalAxes, count: int, is_wide: bool
-) -> PrincipalAxes:
-    """Find the principal axes of what the standardised columns' first directions hold."""
+def _in_own_units(standardized: PrincipalAxes, plain: PrincipalAxes, n_real: int) -> PrincipalAxes:
+    """Find the plain axes again from the standardised ones, with the real directions first.
+
+    Those are the ones that spread the most beside the columns which they combine.
+    """
     host = standardized.to(HOST)
-    factor = host.singular_values[: host.rank, None] * host.components[: host.rank]
-    factor *= host.centering.scale / plain.centering.on_host.scale
+    units = host.centering.scale / plain.centering.on_host.scale
+    factor = host.singular_values[:, None] * host.components * units
     factor[:, host.centering.deviation == 0] = 0.0
-    sizes, vectors = _jacobi_svd(factor, is_wide)
+    sizes, vectors = _jacobi_svd(factor)
+    spreads = sizes / np.linalg.norm(vectors * units[:, None], axis=0)
+    by_spread = np.argsort(-spreads, kind="stable")
+    order = np.r_[np.sort(by_spread[:n_real]), np.sort(by_spread[n_real:])]
     components = (vectors * axis_signs(HOST, vectors)).T
     backend = backend_of(plain.components)
     return replace(
         plain,
-        components=backend.contiguous(backend.asarray(components)),
-        singular_values=backend.asarray(sizes),
-        rank=count,
+        components=backend.contiguous(backend.asarray(components[order])),
+        singular_values=backend.asarray(sizes[order]),
     )
 
 
-def _jacobi_svd(factor: np.ndarray, is_wide: bool) -> tuple[np.ndarray, np.ndarray]:
+def _jacobi_svd(factor: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Find singular values and right vectors, however the columns' sizes differ.
 
-    LAPACK's routine (Drmač and Veselić, 2008) takes no more columns than rows. So the factor of
-    wide rows is transposed, and any other gets rows of zeros.
+    LAPACK's routine (Drmač and Veselić, 2008) takes no more columns than rows.
     """
-    count, width = factor.shape
-    if is_wide:
-        sizes, vectors, _, scaling, *_ = dgejsv(factor.T, joba=2, jobv=3)
+    if len(factor) < factor.shape[1]:
+        sizes, vectors, _, scaling, *_ = dgejsv(factor.T, joba=2, jobv=3, jobr=0, jobp=0)
     else:
-        square = np.pad(factor, [(0, width - count), (0, 0)])
-        sizes, _, vectors, scaling, *_ = dgejsv(square, joba=2, jobu=3, jobr=0, jobp=0)
-    return sizes[:count] * (scaling[0] / scaling[1]), vectors[:, :count]
+        sizes, _, vectors, scaling, *_ = dgejsv(factor, joba=2, jobu=3, jobr=0, jobp=0)
+    return sizes * (scaling[0] / scaling[1]), vectors

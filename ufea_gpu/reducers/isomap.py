@@ -171,7 +171,7 @@ class IsomapFit(Fit, kind="isomap-fit"):
     def transform(self, rows: Rows) -> Array:
         backend, links = rows.backend, self.neighborhood.links(rows)
         if self.mutual is not None:
-            links = self.mutual.select(links)
+            links = links.select(self.mutual.keeps(links))
         if len(rows) <= SOURCES_TOGETHER:
             return self._placed(links, rows.dtype)
         order = backend.xp.argsort(links.indices[links.indptr[:-1]])  # near rows search together

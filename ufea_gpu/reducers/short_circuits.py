@@ -36,13 +36,13 @@ class MutualLinks(Record, kind="mutual-links"):
     reaches: Array  # each vertex's distance to the last of so many neighbours
     rtol: float
 
-    def select(self, links: Graph) -> Graph:
-        """Thin out the vertices' links, or those of new rows to them."""
+    def keeps(self, links: Graph) -> Array:
+        """Mark among the vertices' links, or those of new rows to them."""
         xp = links.backend.xp
         rows = links.rows
         mutual = xp.minimum(links.kth_lengths(self.count)[rows], self.reaches[links.columns])
         limits = xp.maximum(mutual, links.kth_lengths(ALWAYS_KEPT)[rows])
-        return links.select(links.data <= limits * (1 + self.rtol))
+        return links.data <= limits * (1 + self.rtol)
 
     def renumbered(self, order: Array) -> Self:
         return replace(self, reaches=self.reaches[order])
@@ -56,9 +56,13 @@ class Geometry(NamedTuple):
     diameter: float
 
     @classmethod
-    def of(cls, graph: Graph, landmarks: Array) -> Self:
+    def of(cls, graph: Graph, landmarks: Array, is_kept: Array | None = None) -> Self:
+        """Measure along the kept links, and along as few others as it takes to connect them."""
+        toll = graph.shape[0] * float(graph.data.max())  # more than any path's length
+        if is_kept is not None:
+            graph = graph.with_data(graph.backend.xp.where(is_kept, graph.data, graph.data + toll))
         paths = Geodesics(graph.symmetrized(), landmarks, landmarks, "float64")
-        geodesics = to_host(paths.tile(ALL, slice(0, len(landmarks))))
+        geodesics = to_host(paths.tile(ALL, slice(0, len(landmarks)))) % toll
         diameter = float(geodesics.max())
         centering = np.eye(len(geodesics)) - 1 / len(geodesics)
         values = np.linalg.eigvalsh(-0.5 * centering @ (geodesics / diameter) ** 2 @ centering)
@@ -90,11 +94,12 @@ def without_short_circuits(
     if folded.negative_share < FLAT_SHARE:
         return graph, None
 
-    known = StoredDistances(graph.symmetrized(), True, neighborhood.index)
     for count in MUTUAL_COUNTS:
         mutual = MutualLinks(count, graph.kth_lengths(count), ties.rtol)
-        sparser, _ = join_components(mutual.select(graph), known, False, ties)
-        if Geometry.of(sparser, landmarks).unrolls(folded):
+        is_kept = mutual.keeps(graph)
+        if Geometry.of(graph, landmarks, is_kept).unrolls(folded):
+            known = StoredDistances(graph.symmetrized(), True, neighborhood.index)
+            sparser, _ = join_components(graph.select(is_kept), known, False, ties)
             sparser.dtype = graph.dtype
             return sparser, mutual
     return graph, None

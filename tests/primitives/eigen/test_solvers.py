@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from scipy import sparse
-from scipy.sparse.linalg import matrix_power
+from scipy.sparse.linalg import aslinearoperator, matrix_power
 from sklearn.exceptions import ConvergenceWarning
 
 from ufea_gpu import Plan
@@ -167,10 +167,15 @@ def test_a_stalled_iteration_is_rescued_or_else_reported(on, which):
     assert_allclose(found.residuals, np.linalg.norm(misfit, axis=0))
 
 
-def test_a_function_that_is_not_symmetric_is_not_passed_as_solved(rng):
-    matrix = rng.normal(size=(9, 9))
-    with pytest.warns(ConvergenceWarning, match="The dense eigensolver"):
-        eigenpairs(lambda block: matrix @ block, 2, size=9)
+@pytest.mark.parametrize("size", [9, 3000])
+@pytest.mark.parametrize("unit", [1, 1e-40])
+def test_an_operator_that_is_not_symmetric_is_refused(rng, size, unit):
+    weights = sparse.random_array((size, size), density=min(1, 10 / size), rng=rng)
+    weights = weights + weights.T + sparse.eye_array(size)
+    markov = sparse.diags_array(unit / weights.sum(axis=1)) @ weights
+    for operator in (aslinearoperator(markov), lambda block: markov @ block):
+        with pytest.raises(ValueError, match="must be symmetric"):
+            eigenpairs(operator, 3, size=size)
 
 
 @pytest.mark.parametrize("seed", range(12))

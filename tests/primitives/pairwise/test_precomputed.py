@@ -40,7 +40,7 @@ def test_a_neighbour_graph_can_be_searched_again_and_is_not_reordered(on, plan_t
 
 
 def test_a_graph_that_stores_too_few_neighbours(on, table):
-    with pytest.raises(ValueError, match=r"n_neighbors=4, but row 0 .* stores only 3"):
+    with pytest.raises(ValueError, match=r"n_neighbors=4, but row \d+ .* stores only 3"):
         nearest(nearest(table, 3), 4, **on)
 
 

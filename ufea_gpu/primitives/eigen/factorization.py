@@ -8,7 +8,7 @@ from scipy import linalg, sparse
 from scipy.sparse.linalg import SuperLU, splu
 
 from ...backends import HOST, Array
-from ...backends.cpu.interrupts import Held
+from ...backends.interrupts import Held
 from ..graph import Graph
 from ..operators import Operator
 from .problem import EPS

@@ -146,7 +146,7 @@ def _exact(distances: Pairwise, search: Search) -> tuple[Graph, Any]:
     ties = search.ties
     graph = _with_ties(distances, search, ties.rtol if ties else TIE_RTOL)
     if ties is None and distances.symmetric:
-        rtol = tie_tolerance(graph.data, by_chance=k)  # an outlier's own k lengths are all alike
+        rtol = tie_tolerance(graph, k)
         if rtol > TIE_RTOL:
             graph = _with_ties(distances, search, rtol)
         ties = TieRule.by_density(graph, k, rtol)

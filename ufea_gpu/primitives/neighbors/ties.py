@@ -1,6 +1,7 @@
 """Rows that are as near as the last neighbour: how they are recognised, and which are kept."""
 
 import math
+import sys
 from typing import Self
 
 import numpy as np
@@ -14,7 +15,9 @@ from ..pairwise import Pairwise, StoredDistances
 from .candidates import TIE_RTOL
 from .exact import SPARE_FOR_TIES
 
-GAP_DECADES = np.geomspace(TIE_RTOL, 1e-3, 8)
+# The lowest bin holds all that is below the rounding of float32: the nearest of very many rounded
+# ties lie closer together than that.
+GAP_DECADES = np.array([TIE_RTOL, 1e-7, 1e-6, 1e-5, 1e-4, 1e-3])
 DENSITY_RTOL = 1e-3  # beyond any rounding, so that it is the same for every type
 SAMPLED_LENGTHS = 2**15
 BYTES_PER_EDGE = 100  # while a graph is sorted and made symmetric
@@ -44,19 +47,22 @@ class TieRule(Record, kind="tie-rule"):
         return cls(TIE_RTOL, numbers, 0.0)
 
 
-def tie_tolerance(rising_lengths: Array, by_chance: int) -> float:
-    """Find by what share rounding has parted equal lengths, which come in rising runs.
+def tie_tolerance(graph: Graph, k: int) -> float:
+    """Find by what share rounding has parted the equal lengths in a graph's sorted rows.
 
     Under a continuous distribution, small gaps between successive lengths are ten times as common
     in each higher decade. Rounded ties, such as those of scores in float32, make a heap in one
-    decade instead. The tolerance is the top of the decade above the heap. A heap must exceed that
-    decade by more than ``by_chance``.
+    decade instead. The tolerance is the top of the decade above the heap.
     """
-    lengths = to_host(rising_lengths[:SAMPLED_LENGTHS])
-    gaps = np.diff(lengths)
-    is_small = (gaps > 0) & (gaps < GAP_DECADES[-1] * lengths[1:])
-    counts = np.histogram(gaps[is_small] / lengths[1:][is_small], GAP_DECADES)[0]
-    heaps = np.flatnonzero(counts[:-1] > counts[1:] + by_chance)
+    backend = graph.backend
+    xp = backend.xp
+    lengths = backend.at_least(graph.data[:SAMPLED_LENGTHS], sys.float_info.min)
+    gaps = xp.sort(
+        (lengths[1:] - lengths[:-1]) / xp.maximum(lengths[1:], lengths[:-1]), stable=False
+    )
+    counts = np.diff(to_host(xp.searchsorted(gaps, backend.asarray(GAP_DECADES))))
+    # The k lengths of one far outlier are nearly equal too, and make no heap.
+    heaps = np.flatnonzero(counts[:-1] > counts[1:] + k)
     return float(GAP_DECADES[heaps[-1] + 2]) if len(heaps) else TIE_RTOL
 
 

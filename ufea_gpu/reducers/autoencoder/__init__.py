@@ -57,8 +57,8 @@ class Autoencoder(InvertibleReducer):
         The share of the rows that is held out, up to 10,000 rows. Copies and close replicates
         count as one row, and stay on one side.
     n_iter_no_change : int
-        Stop after so many epochs without progress. The best epoch is kept, with its weights
-        averaged over its last steps.
+        Stop after so many epochs without progress, but not for a level loss within the first 600
+        steps. The best epoch is kept, with its weights averaged over its last steps.
     backend, device, plan, random_state, verbose
         As for every reducer; see docs/reducers.md.
 
@@ -66,7 +66,7 @@ class Autoencoder(InvertibleReducer):
     ----------
     loss_curve_ : list of float
         The loss that judges progress, before training and after each epoch. For "mse" it is a
-        share of the variance.
+        share of the variance, and for "bce" a mean over the columns that vary.
     best_loss_ : float
     n_iter_ : int
         The number of epochs run.

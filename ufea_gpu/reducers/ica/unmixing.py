@@ -155,8 +155,8 @@ class Unmixer(NamedTuple):
     def _checked(self, first: Unmixing, search: Callable[[np.ndarray, int], Unmixing]) -> Unmixing:
         """If cumulants show mixed sources, part them by Jacobi's rotations, and search from there.
 
-        Of the three solutions, a later one is taken if its sources have clearly less entropy. The
-        rotations' own is last, as it is no fixed point: it wins where the contrast is blind.
+        Of the three solutions, the one whose sources have the least entropy is taken. The
+        rotations' own is no fixed point, so it must win clearly, as where the contrast is blind.
         """
         turns = best_turns(self._mean(moment_sums, first.rotation))
         n_iter = first.n_iter + 1
@@ -173,13 +173,13 @@ class Unmixer(NamedTuple):
 
         sample = self.white.sample
         margin = CHANCE_ENTROPY / math.sqrt(len(sample))
-        best = first
-        for other in (second, Unmixing(parted, 0, converged=not len(turns.angles))):
-            if (
-                total_entropy(other.rotation, sample)
-                < total_entropy(best.rotation, sample) - margin
-            ):
-                best = other
+        parted_by_cumulants = Unmixing(parted, 0, converged=not len(turns.angles))
+        entropies = [
+            total_entropy(first.rotation, sample),
+            total_entropy(second.rotation, sample) + margin / 10,
+            total_entropy(parted, sample) + margin,
+        ]
+        best = (first, second, parted_by_cumulants)[int(np.argmin(entropies))]
         return best._replace(n_iter=n_iter + second.n_iter)
 
 

@@ -27,7 +27,7 @@ from .descent import Solution, Stopping, lowest_minimum
 from .fit import MdsFit
 from .ordinal import METRIC_SHARE, CollapseWarning, OrdinalStress
 from .starts import Starts, checked_pair_weights
-from .stress import PackedStress, Stress, fine_share
+from .stress import PackedStress, Stress
 
 MOST_STARTS = 20  # as vegan's metaMDS takes
 MOST_STARTS_ROWS = 100  # beyond, the starts share as much work
@@ -154,13 +154,14 @@ class MDS(DistanceReducer):
         distances = among_all if index is None else among_all.take(index, index)
         unit = distances.unit()
         k = self.n_components
-        stopping = Stopping(self.max_iter, self.eps, fine_share(distances / unit))
-        # Beside a wild value, float32 would round away what the short distances add to it.
-        dtype = distances.dtype if stopping.fine_share > FLOAT32_SHARE else "float64"
 
         starts = Starts(rows, metric, index, init, k, start)
         weights = checked_pair_weights(self.weights, rows)
-        stress = self._stress(distances / unit, k, weights, dtype)
+        stress = self._stress(distances / unit, k, weights, distances.dtype)
+        stopping = Stopping(self.max_iter, self.eps, stress.fine_share())
+        if stopping.fine_share < FLOAT32_SHARE and distances.dtype == "float32":
+            del stress  # beside a wild value, float32 has lost what the short distances add to it
+            stress = self._stress(distances / unit, k, weights, "float64")
         searches = self.n_init == "auto" and not self.metric_mds and starts.is_classical
         searches = searches and start is None
         count = _affordable_starts(distances.shape[0]) if searches else self._given_starts
@@ -170,7 +171,7 @@ class MDS(DistanceReducer):
             solution = lowest_minimum(objective, initial, stopping)
             if isinstance(objective, OrdinalStress) and objective.has_collapsed(solution.points):
                 del objective  # before the next takes as much memory
-                stress = self._stress(distances / unit, k, weights, dtype)
+                stress = self._stress(distances / unit, k, weights, "float64")
                 objective = OrdinalStress(stress, METRIC_SHARE)
                 solution = lowest_minimum(objective, initial, stopping)
                 solution = solution._replace(stress=objective.ordinal_part(solution.points))

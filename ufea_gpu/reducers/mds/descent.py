@@ -15,7 +15,6 @@ SHORTEST_STEP = 1e-4
 MAX_SMACOF_STEPS = 300
 ARMIJO_SHARE = 1e-4  # of the fall that a move's slope promises
 FLAT_SLOPE = 1e-28  # of the squared targets
-SAME_MINIMUM_RTOL = 1e-4  # descents into one minimum stop this far apart
 
 
 class Solution(NamedTuple):
@@ -40,11 +39,11 @@ class Stopping(NamedTuple):
 
 
 def lowest_minimum(stress: Stress, starts: list[Start], stopping: Stopping) -> Solution:
-    """Descend from each start. Of equal minima, keep the first."""
+    """Descend from each start. Of minima within the stopping rule of each other, keep the first."""
     best = minimize_stress(stress, starts[0], stopping)
     for start in starts[1:]:
         other = minimize_stress(stress, start, stopping)
-        if other.stress < best.stress * (1 - SAME_MINIMUM_RTOL):
+        if other.stress < best.stress - stopping.eps * stopping.fine_share * stress.total:
             best = other
     return best
 

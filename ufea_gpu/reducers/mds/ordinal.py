@@ -12,6 +12,7 @@ from .stress import Stress
 
 KNOTS = 1000
 ROUNDED_TIE_RTOL = 1e-5  # of distances between float32 rows, whose values may be far larger
+NARROW_GAPS_SHARE = 0.01  # of the range of the lower half of the dissimilarities
 # Groups have collapsed if, from some rank to this many times it, the disparities grow by so much
 # more than the dissimilarities do. Distances among scattered points grow smoothly with their rank.
 COLLAPSE_WINDOW, COLLAPSE_JUMP = 1.25, 5
@@ -145,16 +146,16 @@ def _ranked_pairs(metric: Stress) -> tuple[Array, Array | None, Array]:
 
 def _tie_tolerance(backend: Backend, ranked: Array) -> float:
     """Allow for rounding if the dissimilarities come in a few levels, as those of scores do."""
-    n_levels = 1
-    narrow_gaps = 0.0
+    xp = backend.xp
+    totals = backend.full(2, 0.0)
     for span in backend.row_spans(len(ranked) - 1, 16):
         gaps = ranked[span.start + 1 : span.stop + 1] - ranked[span]
-        is_step = gaps > ROUNDED_TIE_RTOL * ranked[span]
-        n_levels += int(backend.count(is_step))
-        narrow_gaps += float(backend.xp.where(is_step, 0.0, gaps).sum())
+        is_step = backend.asarray(gaps > ROUNDED_TIE_RTOL * ranked[span], "float64")
+        totals += xp.stack([is_step.sum(), (gaps * (1 - is_step)).sum()])
+    n_steps, narrow_gaps = to_host(totals)
     # A dense continuum has few steps too, but its narrow gaps add up.
-    is_thin = narrow_gaps < 0.01 * float(ranked[len(ranked) // 2] - ranked[0])
-    return ROUNDED_TIE_RTOL if 2 * n_levels < len(ranked) and is_thin else TIE_RTOL
+    is_thin = narrow_gaps < NARROW_GAPS_SHARE * float(ranked[len(ranked) // 2] - ranked[0])
+    return ROUNDED_TIE_RTOL if 2 * n_steps < len(ranked) and is_thin else TIE_RTOL
 
 
 def _tied_runs(backend: Backend, ranked: Array, rtol: float) -> list[Ties]:

@@ -76,7 +76,7 @@ class Starts:
         n_random = count - len(starts)
         if self.is_classical and (opened := self._opened(stress, starts[0].points)) is not None:
             starts.append(Start(opened, False))
-        if steps_across and (detours := _stepped_across(complete)) is not None:
+        if steps_across and (detours := _stepped_across(stress.targets, complete)) is not None:
             starts.append(Start(stress.rescaled(_classical(detours, self._k)), False))
         if n_random:
             draws = self._normal_draws(stress, n_random, seed)
@@ -136,15 +136,15 @@ def _complete_distances(stress: Stress) -> Pairwise:
     return distances
 
 
-def _stepped_across(distances: Pairwise) -> Pairwise | None:
+def _stepped_across(targets: Array, distances: Pairwise) -> Pairwise | None:
     """Measure along paths that avoid the greatest dissimilarity, if many pairs have it.
 
     Sites with no species in common are all equally far apart, which bends a long gradient into a
     horseshoe. Paths through other sites straighten it (Williamson, 1978; De'ath, 1999).
     """
     backend = distances.backend
-    ceiling = max(float(tile.max()) for _, tile in distances.panels()) * (1 - SATURATED_RTOL)
-    n_saturated = sum(int(backend.count(tile >= ceiling)) for _, tile in distances.panels())
+    ceiling = float(targets.max()) * (1 - SATURATED_RTOL)
+    n_saturated = int(backend.count(targets >= ceiling))
     if n_saturated < max(SATURATED_SHARE * math.prod(distances.shape), 4):
         return None
 

@@ -3,17 +3,14 @@
 import math
 from typing import Any
 
-import numpy as np
-
-from ...backends import Array, Backend, ops_for, spans, to_host
-from ...data import evenly_spaced
+from ...backends import Array, Backend, ops_for, spans
 from ...primitives.pairwise import Pairwise
 
 # Sammon's weight of 1 / distance stops growing below this share of the row's mean distance.
 SAMMON_FLOOR = 1e-6
 PANELS = 32
-PROBE_ROWS = 4
-FINE_DECILES = 2  # times the first decile of the distances: about their usual size
+PROBE_ROWS = 512
+SHORT_SHARE = 0.1  # of the pairs
 
 
 def pair_weights(backend: Backend, targets: Array, sammon: bool, given: Array = None) -> Array:
@@ -24,6 +21,8 @@ def pair_weights(backend: Backend, targets: Array, sammon: bool, given: Array = 
     weights = xp.ones_like(targets) if given is None else given
     for span in backend.row_spans(*targets.shape):
         missing = xp.isnan(targets[span])
+        if given is not None:
+            missing |= given[span] == 0
         targets[span] = tile = xp.where(missing, 0.0, targets[span])
         if sammon:  # copies of a row have no distance to keep; they share a start instead
             floor = SAMMON_FLOOR * xp.mean(tile, axis=1, keepdims=True)
@@ -31,23 +30,6 @@ def pair_weights(backend: Backend, targets: Array, sammon: bool, given: Array = 
         else:
             weights[span] = xp.where(missing, 0.0, weights[span])
     return weights
-
-
-def fine_share(distances: Pairwise) -> float:
-    """Say what share of the squared distances their short ones stand for, as a power of four.
-
-    It is near 1, unless a wild value or far groups make nearly all of that total. A few rows tell.
-    """
-    backend = distances.backend
-    order = backend.xp.argsort(distances.priority(), stable=True)
-    some = order[evenly_spaced(backend, len(order), PROBE_ROWS)]
-    lengths = to_host(distances.tile(some, slice(0, len(order)))).ravel()
-    lengths = lengths[lengths > 0]
-    if not len(lengths):
-        return 1.0
-    decile = np.partition(lengths, len(lengths) // 10)[len(lengths) // 10]
-    share = float((FINE_DECILES * decile) ** 2 / np.mean(lengths**2))
-    return 4.0 ** min(0, round(math.log(max(share, 1e-300), 4)))
 
 
 class Stress:
@@ -73,6 +55,34 @@ class Stress:
     def __call__(self, points: Array) -> tuple[Array, Array]:
         """Return the stress and its gradient."""
         return self.ops.pair_stress(self.targets, self.weights, points)
+
+    def fine_share(self) -> float:
+        """Find the share of the mean squared target that the short targets reach, as a power of 4.
+
+        It counts as 1, unless a wild value or far groups make nearly all of that mean.
+        """
+        backend = self.backend
+        rows = self._whole_rows
+        targets = backend.contiguous(rows[:: max(1, len(rows) // PROBE_ROWS)])
+        n_positive = int(backend.count(targets > 0))
+        n_zeros = math.prod(targets.shape) - n_positive
+        squares = float(backend.asarray(backend.dots(targets, targets, 1), "float64").sum())
+        root_mean_square = math.sqrt(squares / max(n_positive, 1))
+
+        def has_many_within(share: float) -> bool:
+            n_short = int(backend.count(targets <= share * root_mean_square)) - n_zeros
+            return n_short > SHORT_SHARE * n_positive
+
+        share = 1 / 4
+        if not has_many_within(share):
+            return 1.0
+        while has_many_within(share / 2):
+            share /= 2
+        return share**2
+
+    @property
+    def _whole_rows(self) -> Array:
+        return self.targets
 
     def spread(self, points: Array) -> float:
         """Sum the weighted squared distances over pairs."""
@@ -107,6 +117,10 @@ class PackedStress(Stress):
         self.ops = ops_for(backend, "stress", size, size * size * n_axes)
         self.row_weights = backend.full(size, size)
         self.total = float(self(backend.full((size, 1), 0.0))[0])
+
+    @property
+    def _whole_rows(self) -> Array:
+        return self._panels[-1]
 
     def __call__(self, points: Array) -> tuple[Array, Array]:
         total, gradient = 0.0, self.backend.full(tuple(points.shape), 0.0)

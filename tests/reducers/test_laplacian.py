@@ -1,9 +1,12 @@
 """Laplacian eigenmaps against a dense generalised eigensolve."""
 
+import warnings
+
 import numpy as np
 import pytest
 from scipy import linalg, sparse
 from scipy.spatial.distance import cdist
+from sklearn.datasets import make_moons
 from sklearn.manifold import SpectralEmbedding
 from sklearn.metrics.pairwise import rbf_kernel
 
@@ -17,7 +20,7 @@ from tests.reducers.support import (
     nearest,
     on,
 )
-from ufea_gpu import LaplacianEigenmaps
+from ufea_gpu import LaplacianEigenmaps, SplitGraphWarning
 
 
 def neighbor_weights(queries, rows, k, sigma, metric="euclidean"):
@@ -65,7 +68,19 @@ def test_the_default_width_is_each_rows_reach_of_ten_neighbours(backend, metric)
     model.fit(cdist(X, X) if metric == "precomputed" else X)
     reaches = nearest(X, X, 10, measured_by)[1][:, -1:]
     assert model.sigma_ == pytest.approx(np.median(reaches))
-    assert_solves(model, affinities(X, 10, reaches, measured_by))
+    heights = np.clip((np.median(reaches) / reaches) ** 2, 0.5, 1)
+    outward = heights * neighbor_weights(X, X, 10, reaches, measured_by)
+    assert_solves(model, (outward + outward.T) / 2)
+
+
+def test_stray_rows_do_not_merge_two_moons():
+    n_parted = 0
+    for seed in range(20):
+        X, moon = make_moons(300, noise=0.08, random_state=seed)
+        with warnings.catch_warnings(action="ignore", category=SplitGraphWarning):
+            axis = LaplacianEigenmaps(1).fit_transform(X)[:, 0]
+        n_parted += abs(np.corrcoef(axis > 0, moon)[0, 1]) > 0.95
+    assert n_parted >= 18
 
 
 def share_of_the_farthest(axes, n_rows):

@@ -51,7 +51,8 @@ class LaplacianEigenmaps(GraphReducer):
         An edge weighs ``exp(-distance**2 / (2 * sigma**2))``, or 1; half of that if only one end
         counts the other as a neighbour. With "precomputed", X is the matrix W.
     sigma : "auto", "silverman" or float
-        "auto" is each row's own distance to its farthest neighbour. "silverman" is
+        "auto" is each row's own distance to its farthest neighbour, and rows for which that is
+        above the median count for less, down to half. "silverman" is
         ``1.06 * n ** -0.2`` times the rows' spread, taken as their median distance over root 2.
     normalized : bool
         False solves ``(D - W) y = eigenvalue * y``.

@@ -15,13 +15,16 @@ from ...primitives.pairwise import Pairwise, check_not_negative, check_symmetric
 # Of the heaviest edge. The eigensolver could not tell a lighter one from none.
 LIGHTEST = 1e-8
 WEAK_LINK = 1e-4  # the same share, for a link that only joins two pieces of the graph
+LOWEST_HEIGHT = 0.5
 SPREAD_SAMPLE = 1000
 
 
 class LocalHeatKernel(Record, kind="local-heat-kernel"):
     """``exp(-length**2 / (2 * width**2))``, where a row's width is its k-th neighbour's distance.
 
-    So outliers are linked as firmly as other rows (Zelnik-Manor and Perona, 2004).
+    So outliers stay linked to the other rows (Zelnik-Manor and Perona, 2004). A wide row's weights
+    are lower by the square of its width over the median one, as in a density estimate, but at most
+    by half. That keeps stray rows between two clusters from merging them.
     """
 
     n_neighbors: int
@@ -29,8 +32,13 @@ class LocalHeatKernel(Record, kind="local-heat-kernel"):
 
     def weigh(self, graph: Graph) -> Graph:
         """Weigh a graph whose rows are sorted by length."""
-        widths = graph.backend.at_least(graph.kth_lengths(self.n_neighbors), sys.float_info.min)
-        return _gaussian(graph, widths[graph.rows], WEAK_LINK)
+        backend = graph.backend
+        rows = graph.rows
+        widths = backend.at_least(graph.kth_lengths(self.n_neighbors), sys.float_info.min)
+        weights = _gaussian(graph, widths[rows], WEAK_LINK)
+        shares = self.width / backend.at_least(widths, self.width)
+        heights = backend.at_least(shares * shares, LOWEST_HEIGHT)
+        return weights.with_data(weights.data * heights[rows])
 
 
 class HeatKernel(Record, kind="heat-kernel"):

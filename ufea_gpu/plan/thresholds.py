@@ -66,7 +66,7 @@ class Thresholds:
     approximate_from_rows: float = _threshold(1e6, "about; pynndescent is quicker from here")
     uncertified_batch: int = _threshold(2**15, "queries at a time in a second, wider search")
     shared_distances_rows: float = _threshold(2000, "compare keeps all distances up to here")
-    link_pairs: float = _threshold(1e10, "beyond, a sample guides the joining of a split graph")
+    link_pairs: float = _threshold(5e8, "beyond, a sample guides the joining of a split graph")
     kept_paths_vertices: float = _threshold(512, "Isomap keeps all paths on a CPU up to here")
     reorder_from_vertices: float = _threshold(
         1000, "paths are searched in order of locality from here"

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import partial
 
 import numpy as np
-from scipy import linalg, sparse
+from scipy import sparse
 from scipy.sparse.linalg import SuperLU, splu
 
 from ...backends import HOST, Array
@@ -52,9 +52,10 @@ def shifted_inverse(operator: Operator, norm: float, null_vector: Array) -> Call
         halfway = _solve(factors, block, "T")
         halfway -= left_null * (left_null.T @ halfway)
         # Nearly closed groups of rows give singular values near rounding. Two solves in a row
-        # would raise those directions so far that the others lost their digits. Pivoting
-        # gathers them in the first columns.
-        return _solve(factors, linalg.qr(halfway, mode="economic", pivoting=True)[0])
+        # would raise those directions so far that the others lost their digits. A QR
+        # factorisation gathers them in its first columns.
+        longest_first = np.argsort(-np.einsum("ij,ij->j", halfway, halfway), kind="stable")
+        return _solve(factors, np.linalg.qr(halfway[:, longest_first])[0])
 
     return solve
 

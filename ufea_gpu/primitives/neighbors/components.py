@@ -13,6 +13,8 @@ from ..pairwise.distances import Cosine
 from .exact import nearest
 from .ties import TieRule, break_ties
 
+LEAST_STRIDE = 8  # so that a sample which rules nothing out adds little
+
 
 def join_components(
     graph: Graph, distances: Pairwise, directed: bool, ties: TieRule
@@ -64,6 +66,7 @@ def _contenders(
     stride = math.ceil(len(searching) * len(labels) / backend.plan.link_pairs)
     if stride <= 1 or not isinstance(distances, Euclidean | Manhattan):
         return send(searching)
+    stride = max(stride, LEAST_STRIDE)
     firsts = np.unique(labels[searching], return_index=True)[1]
     sample, searching = send(np.union1d(searching[firsts], searching[::stride])), send(searching)
     groups, power = send(labels, "int64"), 0.5 if isinstance(distances, Cosine) else 1

@@ -36,8 +36,10 @@ class TieRule(Record, kind="tie-rule"):
 
         That depends on the distances alone, and so not on the order of the rows or columns.
         """
-        ranks = graph.backend.arange(0, graph.nnz) - graph.indptr[graph.rows]
-        return cls(rtol, graph.with_data(graph.data * (ranks < k)).row_sums(), DENSITY_RTOL)
+        if int(graph.degrees.max()) > k:
+            ends = graph.indptr[:-1] + k
+            graph = graph.select(graph.backend.arange(0, graph.nnz) < ends[graph.rows])
+        return cls(rtol, graph.row_sums(), DENSITY_RTOL)
 
     @classmethod
     def by_number(cls, distances: Pairwise) -> Self:
@@ -57,9 +59,8 @@ def tie_tolerance(graph: Graph, k: int) -> float:
     backend = graph.backend
     xp = backend.xp
     lengths = backend.at_least(graph.data[:SAMPLED_LENGTHS], sys.float_info.min)
-    gaps = xp.sort(
-        (lengths[1:] - lengths[:-1]) / xp.maximum(lengths[1:], lengths[:-1]), stable=False
-    )
+    means = (lengths[1:] + lengths[:-1]) / 2
+    gaps = xp.sort((lengths[1:] - lengths[:-1]) / means, stable=False)
     counts = np.diff(to_host(xp.searchsorted(gaps, backend.asarray(GAP_DECADES))))
     # The k lengths of one far outlier are nearly equal too, and make no heap.
     heaps = np.flatnonzero(counts[:-1] > counts[1:] + k)

@@ -63,10 +63,12 @@ class Stress:
         """
         backend = self.backend
         rows = self._whole_rows
-        targets = backend.contiguous(rows[:: max(1, len(rows) // PROBE_ROWS)])
+        count = min(len(rows), PROBE_ROWS)
+        probes = backend.arange(0, count) * len(rows) // count
+        targets = backend.asarray(rows[probes], "float64")
         n_positive = int(backend.count(targets > 0))
         n_zeros = math.prod(targets.shape) - n_positive
-        squares = float(backend.asarray(backend.dots(targets, targets, 1), "float64").sum())
+        squares = float(backend.dots(targets, targets, 1).sum())
         root_mean_square = math.sqrt(squares / max(n_positive, 1))
 
         def has_many_within(share: float) -> bool:

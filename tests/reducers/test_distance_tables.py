@@ -24,6 +24,13 @@ def test_pairs_that_a_sparse_table_lacks_are_missing_for_mds(backend):
     assert procrustes(flat, np.r_[mds.embedding_, placed])[2] < 1e-8
 
 
+def test_rows_with_the_same_few_links_are_no_copies():
+    tree = sparse.coo_array((np.ones(14), (np.arange(1, 15), np.arange(14) // 2)), (15, 15))
+    with_gaps = np.where((tree + tree.T + sparse.eye_array(15)).toarray(), 1 - np.eye(15), np.nan)
+    model = MDS(metric="precomputed")
+    assert_close(model.fit_transform(tree), model.fit_transform(with_gaps), 1e-9)
+
+
 def test_methods_that_need_every_pair_refuse_a_neighbour_graph(backend):
     model = ClassicalMDS(metric="precomputed", **on(backend))
     graph = knn_graph(ROWS, 10)
@@ -106,9 +113,12 @@ def test_shares_under_landmarks_count_every_copy(backend):
     np.testing.assert_allclose(model.goodness_of_fit_, exact.goodness_of_fit_, 0.02)
 
 
-@pytest.mark.parametrize("metric", ["manhattan", "cosine"])
-def test_shares_under_landmarks_are_those_of_all_rows(metric):
+@pytest.mark.parametrize(
+    ("metric", "n_copies"), [("manhattan", 0), ("cosine", 0), ("manhattan", 700)]
+)
+def test_shares_under_landmarks_are_those_of_all_rows(metric, n_copies):
     X = cloud(2000, 12)
+    X[:n_copies] = X[0]
     exact = ClassicalMDS(metric=metric).fit(X)
     model = ClassicalMDS(metric=metric, n_landmarks=120).fit(X)
     found, expected = (

@@ -176,6 +176,8 @@ def test_channels_in_rows_are_refused():
     channels = mixture()[0].T
     with pytest.raises(ValueError, match=r"4 rows and 3,000 columns.*pass X\.T"):
         FastICA().fit(channels)
+    with pytest.raises(ValueError, match=r"pass X\.T"):
+        FastICA().fit(np.r_[channels, np.zeros((2, 3000))])
 
 
 def test_a_recording_of_mne_is_refused_with_the_way_to_an_array():

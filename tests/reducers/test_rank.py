@@ -104,3 +104,27 @@ def test_average_referenced_eeg_that_was_stored_and_filtered_has_rank_31(data_di
         ica = FastICA().fit(signal.sosfiltfilt(highpass, referenced, axis=0))
     assert ica.n_components_ == 31
     assert np.linalg.cond(ica.components_) < 100
+
+
+@pytest.mark.parametrize("decimals", [0, 1, 3])
+@pytest.mark.parametrize("n_others", [0, 2])
+def test_the_sum_of_rounded_percentages_is_no_source(backend, decimals, n_others):
+    rng = np.random.default_rng(0)
+    percentages = (100 * rng.dirichlet(np.ones(5), 3000)).round(decimals)
+    X = np.c_[percentages, 1e-3 * rng.laplace(size=(3000, n_others))]
+    with pytest.warns(RankWarning, match="1 of the"):
+        assert PCA(whiten=True, **on(backend)).fit(X).n_components_ == 4 + n_others
+
+
+@pytest.mark.parametrize("decimals", [0, 1])
+def test_average_referenced_eeg_in_whole_microvolts_has_rank_31(data_dir, decimals):
+    raw = np.load(data_dir / "eeg" / "eeglab_sample.npz")["X"].astype(float)
+    with pytest.warns(RankWarning, match="1 of the 32"):
+        PCA(whiten=True).fit((raw - raw.mean(axis=1, keepdims=True)).round(decimals))
+
+
+def test_no_source_of_an_ill_conditioned_mixture_is_lost():
+    rng = np.random.default_rng(0)
+    sources = rng.laplace(size=(200, 5))
+    for _ in range(500):
+        assert PCA(whiten=True).fit(sources @ rng.normal(size=(5, 5))).n_components_ == 5

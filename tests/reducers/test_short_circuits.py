@@ -64,3 +64,14 @@ def ring(seed):
 def test_rows_without_short_circuits_keep_all_ten_neighbours(rows, seed):
     X = rows(seed)
     assert_close(Isomap().fit_transform(X), Isomap(n_neighbors=10).fit_transform(X), 1e-9)
+
+
+@pytest.mark.parametrize(
+    ("n_rows", "noise", "height"), [(300, 0.05, 0), (100, 0.1, 0), (150, 0, 0.5)]
+)
+def test_a_thick_ring_is_not_cut_open(n_rows, noise, height):
+    for seed in range(20):
+        rng = np.random.default_rng(seed)
+        angles = rng.uniform(0, 2 * np.pi, n_rows)
+        X = np.c_[np.cos(angles), np.sin(angles)] + rng.normal(0, noise, (n_rows, 2))
+        assert Isomap().fit(np.c_[X, height * rng.random(n_rows)]).n_mutual_neighbors_ is None

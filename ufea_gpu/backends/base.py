@@ -16,7 +16,6 @@ from ..messages import named
 from ..plan import Plan
 from ..progress import tracked
 from .host_memory import available_bytes
-from .interrupts import interruptibly
 
 Array: TypeAlias = Any  # of NumPy, CuPy or torch, which share no static type
 LONGEST_SUM = 1024  # terms, in float32
@@ -154,8 +153,8 @@ class Backend(ABC):
         return self.narrowest_float if dtype == "float32" else "float64"
 
     def run_long(self, flops: float, function: Callable[..., Array], *args: Any) -> Array:
-        """Make one call of so much work, during which a CPU still answers Ctrl-C."""
-        return function(*args) if self.on_gpu else interruptibly(flops, function, *args)
+        """Make one call of so much work, and answer Ctrl-C meanwhile if the library allows it."""
+        return function(*args)
 
     def triangular_factor(self, matrix: Array) -> Array:
         """Find the R of a QR factorisation."""

@@ -10,6 +10,7 @@ import numpy as np
 from .base import Array, Backend, plain_interrupts, spans, to_host
 from .cpu.threads import parallel_map, threads_for
 from .csr import Csr
+from .interrupts import interruptibly
 
 LONG_ROW = 1024  # entries
 
@@ -97,6 +98,10 @@ class NumpyBackend(Backend):
         return np.concatenate(
             parallel_map(lambda s: matrix.take(s).to_scipy() @ block, parts, work)
         )
+
+    def run_long(self, flops: float, function: Callable[..., Array], *args: Any) -> Array:
+        """Only NumPy does so: torch aborts if Python exits during a call on another thread."""
+        return interruptibly(flops, function, *args)
 
     def triangular_factor(self, matrix: Array) -> Array:
         return np.linalg.qr(matrix, mode="r")

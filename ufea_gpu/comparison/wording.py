@@ -12,6 +12,7 @@ from .splits import Split
 from .study import Logs, Study
 
 SCORES = {"accuracy": "accuracy", "r2": "R²", "trustworthiness": "trustworthiness"}
+NEARLY = 0.05  # of a score; a wider margin of error makes no larger loss small
 
 
 def verdict(
@@ -63,7 +64,7 @@ def verdict(
 def fewer_dimensions(table: pd.DataFrame, curves: pd.DataFrame, best: str) -> str:
     """Point to fewer dimensions if their inner score was within the margin of error."""
     score, own = table.columns[0], curves[curves.method == best]
-    near = own[own[score] >= own[score].max() - table.margin[best]]
+    near = own[own[score] >= own[score].max() - min(table.margin[best], NEARLY)]
     if (
         not len(near)
         or (row := near.loc[near.n_components.idxmin()]).n_components >= table.n_components[best]

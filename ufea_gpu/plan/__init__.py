@@ -101,7 +101,8 @@ class Plan(Thresholds):
         return max(1.0, self.free_bytes / self.gpu_worker_bytes) if self.on_gpu else math.inf
 
     def decomposes_on_host(self, size: int) -> bool:
-        return not self.host_eigh_size < size <= self.gpu_eigh_size
+        """torch on a CPU does so too, since NumPy's call can be interrupted."""
+        return not (self.on_gpu and self.host_eigh_size < size <= self.gpu_eigh_size)
 
     @property
     def tile_entries(self) -> int:

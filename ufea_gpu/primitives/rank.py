@@ -22,7 +22,12 @@ GAP_OVER_USUAL = 10  # a spectrum that falls steadily has no such edge
 # How high a floor may lie, as a share of the first singular value. An ill-conditioned mixture has
 # one low value by chance, but hardly several.
 HIGHEST_FLOOR = 3e-3
-HIGHEST_SINGLE_FLOOR = 2.0**-12  # about the rounding of float16
+HIGHEST_SINGLE_FLOOR = 1e-5
+# Columns with a constant sum, as shares and average-referenced channels have, show it by their last
+# direction itself. That needs far less of a gap.
+SUM_COSINE = 0.999
+LEAST_SUM_GAP = 5
+HIGHEST_SUM_FLOOR = 0.02
 
 
 class RankError(ValueError):
@@ -77,7 +82,7 @@ def _is_well_conditioned(axes: PrincipalAxes, n_rows: int) -> bool:
     if axes.rank < min(n_varying, n_rows - 1):
         return False
     least = float(axes.singular_values[axes.rank - 1]) / (columns.deviation / columns.scale).max()
-    return bool(least > HIGHEST_FLOOR * np.sqrt(n_rows * n_varying))
+    return bool(least > HIGHEST_SUM_FLOOR * np.sqrt(n_rows * n_varying))
 
 
 def _cut(standardized: PrincipalAxes, n_components: Any) -> PrincipalAxes:
@@ -93,6 +98,8 @@ def _cut(standardized: PrincipalAxes, n_components: Any) -> PrincipalAxes:
             raise RankError(message_of(error)) from None
     sizes = to_host(standardized.singular_values)[:rank]
     n_kept = _above_noise_floor(sizes)
+    if n_kept == rank and _ends_in_a_sum(standardized, sizes):
+        n_kept -= 1
     if n_kept < rank:
         warn(
             f"{rank - n_kept} of the {rank} directions of X were left out as rounding: with the "
@@ -113,6 +120,19 @@ def _above_noise_floor(sizes: np.ndarray) -> int:
         if floor[0] < highest * sizes[0] and gaps[place] > GAP_OVER_USUAL * usual_gap:
             return int(place) + 1
     return len(sizes)
+
+
+def _ends_in_a_sum(standardized: PrincipalAxes, sizes: np.ndarray) -> bool:
+    """Say if the last direction is the sum of three or more columns, and all but constant."""
+    if len(sizes) < 3 or sizes[-1] > min(sizes[-2] / LEAST_SUM_GAP, HIGHEST_SUM_FLOOR * sizes[0]):
+        return False
+    direction = to_host(standardized.components[len(sizes) - 1])
+    scale = standardized.centering.on_host.scale
+    leading = np.abs(direction).argmax()
+    of_sum = scale / scale[leading] * direction[leading]  # were every column in it
+    is_summed = np.abs(direction - of_sum) < np.abs(of_sum) / 2
+    cosine = direction[is_summed] @ of_sum[is_summed] / np.linalg.norm(of_sum[is_summed])
+    return bool(np.count_nonzero(is_summed) >= 3 and cosine > SUM_COSINE)
 
 
 def _in_own_units(standardized: PrincipalAxes, plain: PrincipalAxes, n_real: int) -> PrincipalAxes:

@@ -6,9 +6,9 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from ..backends import Array, to_host
-from ..data import Record, Rows, evenly_spaced
+from ..data import Record, Rows
 from ..data.distinct import unique_rows
-from ..data.sampling import Sample
+from ..data.sampling import Sample, systematic_sample
 from ..primitives.pairwise import Metric
 from .dissimilarities import Dissimilarities
 
@@ -29,20 +29,20 @@ class Inertia(NamedTuple):
 
 
 class InertiaSample(Record, kind="inertia-sample"):
-    """Distinct rows, evenly drawn, that stand for all the rows of a landmark fit."""
+    """Distinct rows, drawn by their numbers of copies, that stand for all of a fit's rows."""
 
     dissimilarities: Dissimilarities
     copies: Array  # of each
-    n_distinct: int  # in the whole table
+    weights: Array  # how many distinct rows each stands for; 1 if it was sure to be drawn
 
     @classmethod
     def of(cls, rows: Rows, metric: Metric, n_landmarks: int) -> Self:
         backend = rows.backend
         index, inverse = unique_rows(rows, metric.is_precomputed)
         count = min(MOST_ROWS, ROWS_PER_LANDMARK * n_landmarks)
-        drawn = evenly_spaced(backend, len(index), count)
-        copies = backend.asarray(np.bincount(to_host(inverse)), "float64")[drawn]
-        return cls(Dissimilarities.of(rows, metric, index[drawn]), copies, len(index))
+        copies = backend.asarray(np.bincount(to_host(inverse)), "float64")
+        drawn, weights = systematic_sample(backend, copies, count, backend.arange(0, len(index)))
+        return cls(Dissimilarities.of(rows, metric, index[drawn]), copies[drawn], weights)
 
     def inertia(self, trace: float, unit: float) -> Inertia:
         """Estimate the sums for all rows, given their difference, the trace.
@@ -51,14 +51,21 @@ class InertiaSample(Record, kind="inertia-sample"):
         the halves and the whole of the sample, and its gains are extended as a geometric series.
         """
         squares = (self.dissimilarities.among_training_rows().dense() / unit) ** 2
-        copies = to_host(self.copies)
-        whole = _inertia(squares, copies)
-        if len(copies) == self.n_distinct:
+        weights = to_host(self.weights)
+        masses = to_host(self.copies) * weights
+        whole = _inertia(squares, masses)
+        is_sure = np.isclose(weights, 1)
+        uncertain = np.flatnonzero(~is_sure)
+        if len(uncertain) < 4:
             return whole
 
         def negative_share(n_parts: int) -> float:
-            parts = [slice(first, None, n_parts) for first in range(n_parts)]
-            positive, negative = np.sum([_inertia(squares[p, p], copies[p]) for p in parts], axis=0)
+            sums = np.zeros(2)
+            for first in range(n_parts):
+                part = np.r_[np.flatnonzero(is_sure), uncertain[first::n_parts]]
+                shares = masses[part] * np.where(is_sure[part], 1, n_parts)
+                sums += _inertia(squares[np.ix_(part, part)], shares)
+            positive, negative = sums
             return float(negative / (positive - negative))
 
         share = whole.negative / (whole.positive - whole.negative)
@@ -67,7 +74,7 @@ class InertiaSample(Record, kind="inertia-sample"):
         earlier_gain = of_halves - negative_share(4)
         if min(gain, earlier_gain) > 0:
             ratio = min(gain / earlier_gain, FASTEST_GROWTH)
-            n_doublings = math.log2(self.n_distinct / len(copies))
+            n_doublings = math.log2(weights[uncertain].mean())
             share += gain * _geometric_sum(ratio, n_doublings)
         return Inertia(trace * (1 + share), trace * share)
 

@@ -25,8 +25,9 @@ ALWAYS_KEPT = 3  # of each row's nearest neighbours
 LANDMARKS = 32
 FLAT_SHARE = 0.05  # of negative eigenvalues; a sampled sheet has 0.01 to 0.03, and a loop over 0.1
 DECISIVE_GAIN = 4  # a sparser graph must divide that share by so much
-CURVE_SHARE = 1e-3  # a curve's second eigenvalue is less than this share of its first
-OPENED_RING = 2.1  # a ring that is cut open becomes twice as long, and no more
+RING_EVENNESS = 0.78  # a sampled ring has 0.8 to 0.95, and a roll with short circuits 0.6 to 0.8
+BAND_SHARE = 0.03  # the second eigenvalue's share of the first, in a band six times its width
+OPENED_RING = 2.6  # cut open, a ring is twice as long, and its paths on fewer links a little more
 
 
 class MutualLinks(Record, kind="mutual-links"):
@@ -52,7 +53,8 @@ class Geometry(NamedTuple):
     """What classical scaling says of the geodesics among some landmarks."""
 
     negative_share: float  # the norm of the negative eigenvalues, over that of all
-    is_curve: bool
+    second_share: float  # the second eigenvalue over the first
+    evenness: float  # the least distance from a landmark to its farthest, over the greatest
     diameter: float
 
     @classmethod
@@ -66,15 +68,23 @@ class Geometry(NamedTuple):
         diameter = float(geodesics.max())
         centering = np.eye(len(geodesics)) - 1 / len(geodesics)
         values = np.linalg.eigvalsh(-0.5 * centering @ (geodesics / diameter) ** 2 @ centering)
-        negative_share = float(np.linalg.norm(values[values < 0]) / np.linalg.norm(values))
-        return cls(negative_share, bool(values[-2] < CURVE_SHARE * values[-1]), diameter)
+        return cls(
+            negative_share=float(np.linalg.norm(values[values < 0]) / np.linalg.norm(values)),
+            second_share=float(values[-2] / values[-1]),
+            evenness=float(geodesics.max(axis=1).min()) / diameter,
+            diameter=diameter,
+        )
 
     def unrolls(self, other: Self) -> bool:
         """Say if this is the flat form of a folded manifold.
 
         A ring that has merely broken at the widest gap between its rows is not.
         """
-        is_broken_ring = self.is_curve and self.diameter < OPENED_RING * other.diameter
+        is_broken_ring = (
+            other.evenness > RING_EVENNESS
+            and self.second_share < BAND_SHARE
+            and self.diameter < OPENED_RING * other.diameter
+        )
         return DECISIVE_GAIN * self.negative_share < other.negative_share and not is_broken_ring
 
 

@@ -1,7 +1,5 @@
 """A full decomposition: the fastest for small operators and for many eigenpairs."""
 
-from operator import matmul
-
 import numpy as np
 
 from ...backends import Array, Backend
@@ -36,7 +34,7 @@ def solve_dense(problem: Problem) -> Approximation:
         vectors[1:] += inner
     vectors = vectors[:, : problem.eigenspaces(values)[-1].stop]
     found = backend.asarray(values[: vectors.shape[1]])
-    images = backend.run_long(2 * size**2 * len(found), matmul, matrix, vectors)
+    images = backend.concat([matrix[span] @ vectors for span in backend.row_spans(size, size)])
     residual = problem.project(images) - vectors * found
     return Approximation(values, vectors, problem.lengths(residual))
 

@@ -2,7 +2,9 @@
 
 import math
 
-from ...backends import Array, Csr
+import numpy as np
+
+from ...backends import Array, Csr, to_host
 from ...data import DenseRows, Rows, SparseRows
 from ...data.distinct import unique_rows
 
@@ -18,17 +20,20 @@ def both_ways(graph: Csr) -> Csr:
 def filled_table(table: Rows) -> Rows:
     """Make a square sparse table dense, with NaN for each pair that it does not store.
 
-    A sparse matrix also leaves out zeros. Those lie between rows that are otherwise equal.
+    A sparse matrix also leaves out zeros. Those lie between equal rows that store all else.
     """
     if not isinstance(table, SparseRows) or table.shape[0] != table.shape[1]:
         return table
     backend = table.backend
     xp = backend.xp
     distances = _with_gaps(table)
-    inverse = unique_rows(SparseRows(backend, both_ways(table.values))).inverse
+    known = both_ways(table.values)
+    inverse = to_host(unique_rows(SparseRows(backend, known)).inverse)
+    is_complete = to_host(known.degrees) + np.bincount(inverse)[inverse] >= len(table)
+    groups = backend.asarray(np.where(is_complete, inverse, -1 - np.arange(len(table))))
     for span in backend.row_spans(*table.shape):
         tile = xp.where(xp.isnan(distances[span]), distances[:, span].T, distances[span])
-        distances[span] = xp.where(xp.isnan(tile) & (inverse[span, None] == inverse), 0.0, tile)
+        distances[span] = xp.where(xp.isnan(tile) & (groups[span, None] == groups), 0.0, tile)
     return _in_place_of(table, distances)
 
 

@@ -151,10 +151,10 @@ class FastICA(InvertibleReducer):
 def _check_enough_rows(shape: tuple[int, int], rank: int) -> None:
     """Whitened in n - 1 directions, any n rows are a regular simplex, which holds no sources."""
     n_rows, n_columns = shape
-    if n_columns > n_rows and rank == n_rows - 1 > 1:
+    if n_columns > n_rows and 2 * rank > n_rows > 2:
         raise ValueError(
-            f"X has {n_rows:,} rows and {n_columns:,} columns, so every row would be a source of "
-            "its own. If the rows are channels, pass X.T: ICA needs a row for each time point. If "
+            f"X has {n_rows:,} rows and {n_columns:,} columns, so most rows would be sources "
+            "of their own. If the rows are channels, pass X.T: ICA needs a row for each time point. If "
             "they are samples, ask for far fewer sources with " + named("n_components") + "."
         )
 

@@ -22,6 +22,8 @@ from ..landmarks import Landmarks
 from ..neighborhood import Neighborhood, StandardizedFit, Vertices, warn_of_components
 from ..state import Fitted
 from .affinities import (
+    LIGHTEST,
+    WEAK_LINK,
     HeatKernel,
     LocalHeatKernel,
     checked_affinities,
@@ -148,11 +150,11 @@ class LaplacianEigenmaps(GraphReducer):
         if self.affinity == "connectivity":
             return HeatKernel(None, 0.0)
         if not isinstance(self.sigma, str):
-            return HeatKernel.fit(graph, float(self.sigma))
+            return HeatKernel.fit(graph, float(self.sigma), LIGHTEST)
         if self.sigma == "auto":
             return LocalHeatKernel(cast(int, linked.n_neighbors), linked.reach)
         distances = vertices.among_rows.take(linked.index, linked.index)
-        return HeatKernel.fit(graph, silverman_width(distances))
+        return HeatKernel.fit(graph, silverman_width(distances), WEAK_LINK)
 
     def _check_parameters(self) -> None:
         check_option("affinity", self.affinity, ("heat", "connectivity", "precomputed"))

@@ -12,9 +12,9 @@ from ...data import Record, Rows, SparseRows
 from ...primitives.graph import Graph
 from ...primitives.pairwise import Pairwise, check_not_negative, check_symmetric
 
-# Of the heaviest edge. The eigensolver could not tell a lighter one from none.
-LIGHTEST = 1e-8
-WEAK_LINK = 1e-4  # the same share, for a link that only joins two pieces of the graph
+# Of the heaviest edge: what a link weighs that only keeps the graph in one piece.
+WEAK_LINK = 1e-4
+LIGHTEST = 1e-8  # under a width that the user chose; the eigensolver could not tell less from none
 LOWEST_HEIGHT = 0.5
 SPREAD_SAMPLE = 1000
 
@@ -48,10 +48,10 @@ class HeatKernel(Record, kind="heat-kernel"):
     floor: float
 
     @classmethod
-    def fit(cls, graph: Graph, width: float) -> Self:
+    def fit(cls, graph: Graph, width: float, lightest: float) -> Self:
         shortest = float(graph.data.min()) / width if width else math.inf
         heaviest = math.exp(-0.5 * shortest * shortest)
-        floor = LIGHTEST * heaviest
+        floor = lightest * heaviest
         if not floor > 1e-300:
             raise ValueError(
                 f"sigma={width:g} is so small beside the distances between neighbours (median "

@@ -91,12 +91,12 @@ class Autoencoder(InvertibleReducer):
 
     def _fit(self, rows: Rows) -> tuple[AutoencoderFit, Array]:
         settings = self._settings(rows)
-        from .training import train, train_in_span  # which imports torch
+        from .subspaces import train_in_columns, train_in_span  # which imports torch
 
         centering, encoder, decoder = self._pca_start(rows, settings)
         output = OutputLayer(centering, None if self.loss == "bce" else OutputLayer.limits_of(rows))
         # Minimise the loss between x and output(decoder(encoder(x + noise))), by minibatch Adam.
-        learn = train_in_span if self._can_keep_to_span(rows, centering) else train
+        learn = train_in_span if self._can_keep_to_span(rows, centering) else train_in_columns
         groups = copy_groups(rows, centering) if self.early_stopping else None
         encoder, decoder, losses = learn(rows, groups, encoder, decoder, output, settings)
         return AutoencoderFit(encoder, decoder, output, signs=1.0, losses=losses).oriented(rows)

@@ -12,9 +12,8 @@ import torch
 from torch.optim.adam import adam
 
 from ...backends import Array, Backend, ops_for, spans, to_host
-from ...data import ALL, DenseRows, Index, Rows, SparseRows, StreamedRows
-from ...data.centered import CenteredRows, Centering
-from ...primitives.svd import centered_svd
+from ...data import ALL, Index, SparseRows, StreamedRows
+from ...data.centered import CenteredRows
 from ...progress import stage, tracked, warn
 from .held_out import split
 from .layers import Mlp, OutputLayer, Settings
@@ -131,38 +130,8 @@ class _Stepper:
             self._again()
 
 
-def train(
-    rows: Rows, groups: Any, encoder: Mlp, decoder: Mlp, output: OutputLayer, settings: Settings
-) -> tuple:
-    """Train on the columns that vary. The others get weights of zero."""
-    width = rows.shape[1]
-    varying = rows.backend.asarray(np.flatnonzero(output.centering.on_host.deviation))
-    first, last, losses = _descend(
-        CenteredRows(rows, output.centering),
-        varying,
-        groups,
-        replace(encoder, linear=encoder.linear[varying]),
-        replace(decoder, linear=decoder.linear[:, varying], offset=decoder.offset[varying]),
-        output.take(varying),
-        settings,
-    )
-
-    def widened(part: Array) -> Array:
-        whole = rows.backend.full((*part.shape[:-1], width), 0.0, "float32")
-        whole[..., varying] = part
-        return whole
-
-    first = first.to(rows.backend)
-    last = last.to(rows.backend)
-    weights = rows.backend.contiguous(widened(first.weights[0].T).T), *first.weights[1:]
-    encoder = replace(encoder, weights=weights, biases=first.biases)
-    weights = *last.weights[:-1], widened(last.weights[-1])
-    biases = *last.biases[:-1], widened(last.biases[-1])
-    return encoder, replace(decoder, weights=weights, biases=biases), losses
-
-
 @stage("training")
-def _descend(
+def train(
     rows: CenteredRows,
     columns: Array,
     groups: np.ndarray | None,
@@ -248,33 +217,6 @@ def _descend(
     if stalled < settings.patience:
         warn(f"The autoencoder did not level off in {len(losses) - 1} epochs. Raise max_epochs.")
     return *best, losses
-
-
-def train_in_span(
-    rows: Rows, groups: Any, encoder: Mlp, decoder: Mlp, output: OutputLayer, settings: Settings
-) -> tuple:
-    """Train on the rows' principal coordinates, and multiply the basis into the outer layers."""
-    backend, axes = rows.backend, centered_svd(rows, len(rows) - 1)[0]
-    basis, zeros = axes.components[: axes.rank], backend.full(axes.rank, 0.0)
-    shrink = math.sqrt(
-        axes.rank / np.count_nonzero(output.centering.on_host.deviation)
-    )  # which keeps the mean square at 1
-    into, back = basis.T * shrink, basis / shrink
-    no_limits = backend.xp.stack([zeros - math.inf, zeros + math.inf])
-    first, last, losses = train(
-        DenseRows(backend, CenteredRows(rows, output.centering) @ into),
-        groups,
-        replace(encoder, linear=back @ encoder.linear),
-        replace(decoder, linear=decoder.linear @ into, offset=zeros),
-        OutputLayer(Centering(zeros, zeros + 1, zeros + 1), no_limits),
-        settings,
-    )
-    narrow = partial(backend.asarray, dtype="float32")
-    into, back, first, last = narrow(into), narrow(back), first.to(backend), last.to(backend)
-    weights = into @ first.weights[0], *first.weights[1:]
-    encoder = replace(encoder, weights=weights, biases=first.biases)
-    weights, biases = ((*parts[:-1], parts[-1] @ back) for parts in (last.weights, last.biases))
-    return encoder, replace(decoder, weights=weights, biases=biases), losses
 
 
 def _loss_function(backend: Backend, output_layer: OutputLayer) -> Callable[[Array, Array], Array]:

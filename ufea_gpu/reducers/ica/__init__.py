@@ -153,9 +153,9 @@ def _check_enough_rows(shape: tuple[int, int], rank: int) -> None:
     n_rows, n_columns = shape
     if n_columns > n_rows and 2 * rank > n_rows > 2:
         raise ValueError(
-            f"X has {n_rows:,} rows and {n_columns:,} columns, so most rows would be sources "
-            "of their own. If the rows are channels, pass X.T: ICA needs a row for each time point. If "
-            "they are samples, ask for far fewer sources with " + named("n_components") + "."
+            f"X has {n_rows:,} rows and {n_columns:,} columns, so each source would be one row. "
+            "If the rows are channels, pass X.T: ICA needs a row for each time point. If they are "
+            "samples, ask for far fewer sources with " + named("n_components") + "."
         )
 
 

@@ -61,8 +61,8 @@ class MDS(DistanceReducer):
         The first start.
     n_init : "auto" or int
         How many starts to try. All after the first are random. "auto" is 1, except for non-metric
-        MDS from the classical start: 20 up to 100 rows and fewer beyond, and one from shortest
-        paths if many pairs share the greatest dissimilarity.
+        MDS from the classical start: 20 up to 100 rows, and fewer beyond. Unless it is 1, that also
+        starts from shortest paths, if many pairs share the greatest dissimilarity.
     max_iter : int
     eps : float
         Stop when three steps lower the stress by less than this share of the squared
@@ -162,10 +162,10 @@ class MDS(DistanceReducer):
         if stopping.fine_share < FLOAT32_SHARE and distances.dtype == "float32":
             del stress  # beside a wild value, float32 has lost what the short distances add to it
             stress = self._stress(distances / unit, k, weights, "float64")
-        searches = self.n_init == "auto" and not self.metric_mds and starts.is_classical
-        searches = searches and start is None
-        count = _affordable_starts(distances.shape[0]) if searches else self._given_starts
-        initial = starts.listed(stress, unit, count, self.random_state, steps_across=searches)
+        searches = not self.metric_mds and starts.is_classical and start is None
+        count = self._count_starts(distances.shape[0], searches)
+        steps_across = searches and self.n_init != 1
+        initial = starts.listed(stress, unit, count, self.random_state, steps_across)
         objective = stress if self.metric_mds else OrdinalStress(stress)
         with stage("descent"):
             solution = lowest_minimum(objective, initial, stopping)
@@ -213,9 +213,11 @@ class MDS(DistanceReducer):
             raise ValueError("With a Dask array, init and weights cannot be arrays. Compute X.")
         super()._fit_blocks(blocks)
 
-    @property
-    def _given_starts(self) -> int:
-        return 1 if self.n_init == "auto" else int(self.n_init)
+    def _count_starts(self, n_rows: int, searches: bool) -> int:
+        if self.n_init != "auto":
+            return int(self.n_init)
+        affordable = MOST_STARTS * MOST_STARTS_ROWS**2 // n_rows**2
+        return max(1, min(MOST_STARTS, affordable)) if searches else 1
 
     @property
     def _can_pack(self) -> bool:
@@ -296,7 +298,3 @@ class MDS(DistanceReducer):
         more_pairs = math.comb(n_rows, 2) / math.comb(len(sample), 2)
         value = self._reported(float(stress(points)[0]), stress, points, unit, more_pairs)
         return replace(fit, stress=value)
-
-
-def _affordable_starts(n_rows: int) -> int:
-    return max(1, min(MOST_STARTS, MOST_STARTS * MOST_STARTS_ROWS**2 // n_rows**2))

@@ -26,7 +26,7 @@ LANDMARKS = 32
 FLAT_SHARE = 0.05  # of negative eigenvalues; a sampled sheet has 0.01 to 0.03, and a loop over 0.1
 DECISIVE_GAIN = 4  # a sparser graph must divide that share by so much
 RING_EVENNESS = 0.78  # a sampled ring has 0.8 to 0.95, and a roll with short circuits 0.6 to 0.8
-BAND_SHARE = 0.03  # the second eigenvalue's share of the first, in a band six times its width
+BAND_SHARE = 0.04  # the second eigenvalue's share of the first, in a band five times its width
 OPENED_RING = 2.6  # cut open, a ring is twice as long, and its paths on fewer links a little more
 
 

@@ -9,7 +9,8 @@ from ...primitives.pairwise import Pairwise
 # Sammon's weight of 1 / distance stops growing below this share of the row's mean distance.
 SAMMON_FLOOR = 1e-6
 PANELS = 32
-PROBE_ROWS = 512
+PROBED_ENTRIES = 2**18
+FEWEST_PROBES = 16  # rows
 SHORT_SHARE = 0.1  # of the pairs
 
 
@@ -63,7 +64,7 @@ class Stress:
         """
         backend = self.backend
         rows = self._whole_rows
-        count = min(len(rows), PROBE_ROWS)
+        count = min(len(rows), max(FEWEST_PROBES, PROBED_ENTRIES // rows.shape[1]))
         probes = backend.arange(0, count) * len(rows) // count
         targets = backend.asarray(rows[probes], "float64")
         n_positive = int(backend.count(targets > 0))

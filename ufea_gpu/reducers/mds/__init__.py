@@ -30,7 +30,7 @@ from .starts import Starts, checked_pair_weights
 from .stress import PackedStress, Stress
 
 MOST_STARTS = 20  # as vegan's metaMDS takes
-MOST_STARTS_ROWS = 100  # beyond, the starts share as much work
+MOST_STARTS_ROWS = 60  # beyond, the starts share as much work
 FLOAT32_SHARE = 1e-4  # the least fine share at which float32 holds the short distances
 
 
@@ -61,7 +61,7 @@ class MDS(DistanceReducer):
         The first start.
     n_init : "auto" or int
         How many starts to try. All after the first are random. "auto" is 1, except for non-metric
-        MDS from the classical start: 20 up to 100 rows, and fewer beyond. Unless it is 1, that also
+        MDS from the classical start: 20 up to 60 rows, and fewer beyond. Unless it is 1, that also
         starts from shortest paths, if many pairs share the greatest dissimilarity.
     max_iter : int
     eps : float

@@ -116,6 +116,11 @@ class Csr:
         """Leave out the diagonal."""
         return self.select(self.rows != self.indices)
 
+    def both_ways(self) -> Self:
+        """Store each entry of a square matrix in both its cells. Of two values, the less counts."""
+        entries = self.joined((self.columns, self.rows, self.data))
+        return self.merged(self.backend, entries, self.shape, least=True)
+
     def take(self, index: slice | Array) -> Self:
         """Select rows, by a range or by their numbers."""
         backend, xp = self.backend, self.backend.xp

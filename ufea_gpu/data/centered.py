@@ -73,6 +73,11 @@ class Centering(Record, kind="centering"):
         return replace(self, scale=np.where(varies, self.deviation, np.maximum(sizes, self.scale)))
 
     @cached_property
+    def varying(self) -> np.ndarray:
+        """The numbers of the columns that are not constant, on the host."""
+        return np.flatnonzero(self.on_host.deviation)
+
+    @cached_property
     def is_scaled(self) -> bool:
         return bool((self.on_host.scale != 1).any())
 

@@ -40,6 +40,13 @@ class Request(NamedTuple):
         )
         return select_backend(self.backend, self.device, home, self.plan, job)
 
+    def attempts(self, home: Backend, work: str, shape: tuple) -> list["Request"]:
+        """List the requests to try in turn: if "auto" takes a GPU for host rows, then the CPU."""
+        if (self.backend, self.device) != ("auto", None) or home is not HOST:
+            return [self]
+        on_cpu = self._replace(backend="numpy")
+        return [self, on_cpu] if self.select(HOST, work, shape).on_gpu else [on_cpu]
+
     def select_or_cpu(self, home: Backend, work: str, shape: tuple, n_training: int) -> Backend:
         """Let a fitted model run on a machine that lacks the backend which it names."""
         try:

@@ -50,8 +50,7 @@ class Graph(Csr):
 
     @cached_property
     def _symmetrized(self) -> Graph:
-        both_ways = self.joined((self.columns, self.rows, self.data))
-        graph = Graph.merged(self.backend, both_ways, self.shape, least=True)
+        graph = Graph.of(self.backend, self).both_ways()
         graph.is_symmetric, graph.dtype, graph.ranks = True, self.dtype, self.ranks
         return graph
 

@@ -78,7 +78,7 @@ def _is_resolved(axes: PrincipalAxes) -> bool:
 def _is_well_conditioned(axes: PrincipalAxes, n_rows: int) -> bool:
     """Say if the standardised columns' least singular value is surely above any floor."""
     columns = axes.centering.on_host
-    n_varying = int(np.count_nonzero(columns.deviation))
+    n_varying = len(axes.centering.varying)
     if axes.rank < min(n_varying, n_rows - 1):
         return False
     least = float(axes.singular_values[axes.rank - 1]) / (columns.deviation / columns.scale).max()

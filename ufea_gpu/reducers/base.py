@@ -173,13 +173,11 @@ class Reducer(
 
         If "auto" took a GPU that runs out of memory, the CPU takes over.
         """
-        request = self._request
-        if request[:2] == ("auto", None) and backend_of(table) is HOST:
-            if request.select(HOST, self._work, table.shape).on_gpu:
-                with suppress(MemoryError):
-                    return self._fit_as(request, table, like, **options)
-            request = request._replace(backend="numpy")
-        return self._fit_as(request, table, like, **options)
+        *earlier, last = self._request.attempts(backend_of(table), self._work, table.shape)
+        for request in earlier:
+            with suppress(MemoryError):
+                return self._fit_as(request, table, like, **options)
+        return self._fit_as(last, table, like, **options)
 
     def _fit_as(self, request: Request, table: Any, like: Any, **options: Any) -> Array:
         with request.open(table, self._work, allow_nan=self._allows_nan) as rows:

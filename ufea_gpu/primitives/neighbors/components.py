@@ -35,9 +35,6 @@ def join_components(
         groups = send(labels, "int64")
         contenders = _contenders(searching, labels, distances, ties.rtol)
         links = nearest(distances, 1, contenders, groups, tie_rtol=ties.rtol)
-        if not links.nnz:  # a sparse table may store a distance only in the largest one's row
-            contenders = send(np.flatnonzero(is_closed))
-            links = nearest(distances, 1, contenders, groups, tie_rtol=ties.rtol)
         if not links.nnz:
             raise ValueError(
                 f"The known distances split the rows into {labels.max() + 1} groups with no "

@@ -79,7 +79,8 @@ def nearest(
 def _nearest_stored(
     distances: StoredDistances, k: int, index: Index, groups: Array, tie_rtol: float
 ) -> Graph:
-    backend, xp, stored = distances.backend, distances.backend.xp, distances.graph.astype("float64")
+    backend = distances.backend
+    stored = distances.graph.astype("float64")
     is_asked = backend.full(stored.shape[0], False, "bool")
     is_asked[index] = True
     is_other = True if groups is None else groups[stored.rows] != groups[stored.columns]
@@ -87,8 +88,9 @@ def _nearest_stored(
     rows = stored.rows
     order = backend.lexsort(stored.indices, stored.data, rows)
     graph = Graph(backend, stored.indptr, stored.indices[order], stored.data[order], stored.shape)
-    last = xp.minimum(graph.indptr[:-1] + k, graph.indptr[1:])[rows] - 1
-    return graph.select(graph.data <= graph.data[last] * (1 + tie_rtol))
+    if not graph.nnz:
+        return graph
+    return graph.select(graph.data <= graph.kth_lengths(k)[rows] * (1 + tie_rtol))
 
 
 def _searchers(

@@ -19,7 +19,9 @@ SAMPLE_QUERIES = 64
 def within_radius(distances: Pairwise, radius: float, tie_rtol: float) -> Graph:
     """Link each query to the rows within a radius, or else to its nearest; nearest first."""
     backend, xp, (n_queries, n_rows) = distances.backend, distances.backend.xp, distances.shape
-    index, found, limit = backend.arange(0, n_queries), [], radius * (1 + tie_rtol)
+    index = backend.arange(0, n_queries)
+    found = []
+    limit = radius * (1 + tie_rtol)
     k = _first_count(distances, limit)
     while k and len(index) and k <= backend.plan.radius_listed_share * n_rows:
         graph = nearest(distances, k, ALL if len(index) == n_queries else index)

@@ -10,7 +10,7 @@ from ...backends import Array, Csr, spans
 from ...data import ALL, Index, Rows, SparseRows
 from ...data.distinct import sort_keys
 from .base import Pairwise
-from .sparse_tables import both_ways, filled_table, without_gaps
+from .sparse_tables import filled_table, without_gaps
 
 ROUNDING_RTOL = 1e-5  # a defect this small, beside the table's largest entry, is rounding
 
@@ -100,9 +100,9 @@ def distance_table(table: Rows, is_training: bool, sparse_is_graph: bool) -> Pai
             )
     if sparse_is_graph and isinstance(table, SparseRows):
         graph = table.values.with_data(abs(table.values.data))
-        return StoredDistances(
-            both_ways(graph) if is_training else graph, is_training, table.numbers
-        )
+        if is_training:  # so that one triangle will do
+            graph = graph.both_ways()
+        return StoredDistances(graph, is_training, table.numbers)
     if is_training and isinstance(table, SparseRows):
         table = without_gaps(filled_table(table))
     if is_training:

@@ -4,17 +4,11 @@ import math
 
 import numpy as np
 
-from ...backends import Array, Csr, to_host
+from ...backends import Array, to_host
 from ...data import DenseRows, Rows, SparseRows
 from ...data.distinct import unique_rows
 
 SAME_PLACE_RTOL = 1e-6  # of the first axis's range
-
-
-def both_ways(graph: Csr) -> Csr:
-    """Know each pair from either of its cells, as in a triangle. Of two lengths, keep the less."""
-    entries = graph.joined((graph.columns, graph.rows, graph.data))
-    return Csr.merged(graph.backend, entries, graph.shape, least=True)
 
 
 def filled_table(table: Rows) -> Rows:
@@ -27,7 +21,7 @@ def filled_table(table: Rows) -> Rows:
     backend = table.backend
     xp = backend.xp
     distances = _with_gaps(table)
-    known = both_ways(table.values)
+    known = table.values.both_ways()
     inverse = to_host(unique_rows(SparseRows(backend, known)).inverse)
     is_complete = to_host(known.degrees) + np.bincount(inverse)[inverse] >= len(table)
     groups = backend.asarray(np.where(is_complete, inverse, -1 - np.arange(len(table))))

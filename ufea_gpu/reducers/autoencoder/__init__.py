@@ -103,7 +103,7 @@ class Autoencoder(InvertibleReducer):
 
     def _can_keep_to_span(self, rows: Rows, centering: Centering) -> bool:
         """Say if the rows span far fewer directions than columns, and only those count."""
-        shape = len(rows), int(np.count_nonzero(centering.on_host.deviation))
+        shape = len(rows), len(centering.varying)
         return self.loss == "mse" and not self.noise and rows.backend.plan.trains_in_span(shape)
 
     def _sample_error(self, table: Any, weights: np.ndarray, **options: Any) -> float:
@@ -156,7 +156,7 @@ class Autoencoder(InvertibleReducer):
         backend, xp = rows.backend, rows.backend.xp
         axes = axes_to_whiten(rows, self.n_components)
         k = axes.rank
-        n_varying = np.count_nonzero(axes.centering.on_host.deviation)
+        n_varying = len(axes.centering.varying)
         typical = math.sqrt(axes.total_squares / (len(rows) * n_varying))
         centering = replace(axes.centering, scale=axes.centering.scale * typical)
         variances = (axes.singular_values[:k, None] / typical) ** 2 / len(rows) + settings.noise**2

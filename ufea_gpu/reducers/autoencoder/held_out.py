@@ -63,7 +63,7 @@ def _replicates(rows: Rows, centering: Centering) -> np.ndarray:
 
 def _directions(rows: Rows, centering: Centering) -> Array:
     """Draw a projection of the varying columns that about keeps the distances."""
-    varying = np.flatnonzero(centering.on_host.deviation)
+    varying = centering.varying
     draws = np.random.default_rng(0).normal(size=(len(varying), SKETCH_COLUMNS))
     basis = np.linalg.qr(draws)[0]
     directions = np.zeros((rows.shape[1], basis.shape[1]))

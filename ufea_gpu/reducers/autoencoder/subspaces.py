@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 
@@ -24,7 +23,7 @@ def train_in_columns(
 ) -> tuple:
     """Train on the columns that vary. The others get weights of zero."""
     width = rows.shape[1]
-    varying = rows.backend.asarray(np.flatnonzero(output.centering.on_host.deviation))
+    varying = rows.backend.asarray(output.centering.varying)
     first, last, losses = train(
         CenteredRows(rows, output.centering),
         varying,
@@ -58,11 +57,14 @@ def train_in_span(
     settings: Settings,
 ) -> tuple:
     """Train on the rows' principal coordinates, and multiply the basis into the outer layers."""
-    backend, axes = rows.backend, centered_svd(rows, len(rows) - 1)[0]
-    basis, zeros = axes.components[: axes.rank], backend.full(axes.rank, 0.0)
-    n_varying = np.count_nonzero(output.centering.on_host.deviation)
+    backend = rows.backend
+    axes = centered_svd(rows, len(rows) - 1)[0]
+    basis = axes.components[: axes.rank]
+    zeros = backend.full(axes.rank, 0.0)
+    n_varying = len(output.centering.varying)
     shrink = math.sqrt(axes.rank / n_varying)  # which keeps the mean square at 1
-    into, back = basis.T * shrink, basis / shrink
+    into = basis.T * shrink
+    back = basis / shrink
     no_limits = backend.xp.stack([zeros - math.inf, zeros + math.inf])
     first, last, losses = train_in_columns(
         DenseRows(backend, CenteredRows(rows, output.centering) @ into),
@@ -72,9 +74,10 @@ def train_in_span(
         OutputLayer(Centering(zeros, zeros + 1, zeros + 1), no_limits),
         settings,
     )
-    narrow = partial(backend.asarray, dtype="float32")
-    into, back, first, last = narrow(into), narrow(back), first.to(backend), last.to(backend)
+    into = backend.asarray(into, "float32")
+    back = backend.asarray(back, "float32")
     weights = into @ first.weights[0], *first.weights[1:]
     encoder = replace(encoder, weights=weights, biases=first.biases)
-    weights, biases = ((*parts[:-1], parts[-1] @ back) for parts in (last.weights, last.biases))
+    weights = *last.weights[:-1], last.weights[-1] @ back
+    biases = *last.biases[:-1], last.biases[-1] @ back
     return encoder, replace(decoder, weights=weights, biases=biases), losses

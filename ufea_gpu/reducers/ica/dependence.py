@@ -15,7 +15,7 @@ from ...data import Rows
 from .contrasts import summed_over_tiles
 
 ANGLES = np.linspace(-math.pi / 4, math.pi / 4, 180, endpoint=False)
-LEAST_ANGLE = 0.005  # radians, which is about their spacing
+LEAST_ANGLE = 0.005  # radians, which is about half their spacing
 JARQUE_BERA_GAIN = 20  # that statistic is n / 6 times the contrast, and about 2 by chance
 LIGHT_KURTOSIS = 1.3  # a little under that of two Laplace sources mixed half and half
 LIGHT_GAIN = 0.1  # of a pair's contrast

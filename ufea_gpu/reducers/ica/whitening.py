@@ -51,7 +51,7 @@ class Whitening(Record):
         """Draw mixtures of the standardised columns, which do not depend on the columns' units."""
         inverse = to_host(self.inverse)
         columns = self.centering.on_host
-        varying = np.flatnonzero(columns.deviation)
+        varying = self.centering.varying
         standardized = inverse[:, varying] * columns.scale[varying] / columns.deviation[varying]
         return generator.normal(size=standardized.shape) @ standardized.T
 

@@ -159,7 +159,8 @@ class MDS(DistanceReducer):
         weights = checked_pair_weights(self.weights, rows)
         stress = self._stress(distances / unit, k, weights, distances.dtype)
         stopping = Stopping(self.max_iter, self.eps, stress.fine_share())
-        if stopping.fine_share < FLOAT32_SHARE and distances.dtype == "float32":
+        may_be_float32 = self.metric_mds and distances.dtype == "float32"
+        if may_be_float32 and stopping.fine_share < FLOAT32_SHARE:
             del stress  # beside a wild value, float32 has lost what the short distances add to it
             stress = self._stress(distances / unit, k, weights, "float64")
         searches = not self.metric_mds and starts.is_classical and start is None

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import shlex
 import subprocess
 import sys
 from functools import partial
@@ -14,7 +15,7 @@ from .measure import timed
 ROOT = Path(__file__).parents[1]
 STEPS = {
     "Kernels": "ufea_gpu info",
-    "Tests": "pytest -q -n 4 --require-gpu tests/backends tests/primitives tests/promises",
+    "Tests": "pytest -q -n 4 -m '' --require-gpu tests/backends tests/primitives tests/promises",
     "Benchmark": "bench --suite gpu",
 }
 
@@ -36,7 +37,7 @@ def write_report(path: Path, steps: dict[str, str]) -> bool:
 
 def _run(command: str) -> tuple[int, str]:
     """Give a module's status and output, without the paths that name the user."""
-    line = [sys.executable, "-m", *command.split()]
+    line = [sys.executable, "-m", *shlex.split(command)]
     done = subprocess.run(
         line, cwd=ROOT, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
     )

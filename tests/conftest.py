@@ -1,6 +1,7 @@
 """Fixtures that run a test on every backend, whether or not there is a GPU."""
 
 import os
+from collections import defaultdict
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +10,9 @@ import pytest
 from tests.requirements import gpu_problem, require, require_module, require_stand_in
 from ufea_gpu import Plan
 from ufea_gpu.backends import load_backend
+from ufea_gpu.plan import costs
+
+BACKENDS = ["numpy", "torch", "cupy", "torch-cuda"]
 
 collect_ignore = ["gpu_stand_in"]  # it holds no tests, and importing it needs CuPy
 
@@ -31,9 +35,33 @@ def pytest_configure(config):
             raise pytest.UsageError(f"--require-gpu: {'; '.join(sorted(problems))}")
 
 
-def pytest_collection_modifyitems(items):
-    """Run the slowest tests first, as at the end they would leave a worker idle."""
+def pytest_collection_modifyitems(config, items):
+    if not config.getoption("--require-gpu"):
+        repeats = set(_repeats_on_other_backends(items))
+        config.hook.pytest_deselected(items=list(repeats))
+        items[:] = [item for item in items if item not in repeats]
+    # The longest tests go first, as at the end they would leave a worker idle.
     items.sort(key=lambda item: item.path.name != "test_docs.py" and "pynndescent" not in item.name)
+
+
+def _repeats_on_other_backends(items):
+    """Find what ``backends_in_turn`` leaves out: each case keeps NumPy and one other backend.
+
+    That one follows from the sum of the parameters' positions, as in a Latin square.
+    """
+    others = BACKENDS[1:]
+    positions = defaultdict(dict)
+    for item in items:
+        if not item.get_closest_marker("backends_in_turn"):
+            continue
+        parameters = dict(item.callspec.params)
+        backend = parameters.pop("backend")
+        turn = 0
+        for name, value in parameters.items():
+            known = positions[item.function, name]
+            turn += known.setdefault(id(value), len(known))
+        if backend in others and backend != others[turn % len(others)]:
+            yield item
 
 
 def pytest_report_header():
@@ -61,7 +89,7 @@ def load_gpu(request, library, plan=None):
 
 @pytest.fixture
 def plan(request):
-    """The default plan, with the thresholds of each ``plan_*`` fixture that the test uses."""
+    """The default plan, with the limits of each ``plan_*`` fixture that the test uses."""
     changes = [request.getfixturevalue(n) for n in request.fixturenames if n.startswith("plan_")]
     return Plan(**{name: value for change in changes for name, value in change.items()})
 
@@ -78,12 +106,23 @@ def plan_tiling(request):
 
 
 @pytest.fixture
-def plan_numba():
-    return {"compile_from_rows": 0, "compile_from_seconds": 0}
+def set_costs(monkeypatch):
+    """Change constants of ``plan.costs``, so that a small table takes the path of a large one."""
+
+    def change(**constants):
+        for name, value in constants.items():
+            monkeypatch.setattr(costs, name, value)
+
+    return change
+
+
+@pytest.fixture
+def always_numba(set_costs):
+    set_costs(COMPILE_FROM_ROWS=0, COMPILE_FROM_SECONDS=0)
 
 
 @pytest.fixture(params=["numpy", "torch"])
-def with_numba(request, plan_numba, plan, monkeypatch):
+def with_numba(request, always_numba, plan, monkeypatch):
     """The keywords of each CPU backend, made to use numba. The test fails if it never does."""
     from ufea_gpu.backends.cpu.compiled import CompiledOps
 
@@ -99,7 +138,7 @@ def rng():
     return np.random.default_rng(0)
 
 
-@pytest.fixture(params=["numpy", "torch", "cupy", "torch-cuda"])
+@pytest.fixture(params=BACKENDS)
 def backend(request, plan):
     """Each backend in turn. It is not activated: that is left to the code under test."""
     if request.param in ("cupy", "torch-cuda"):

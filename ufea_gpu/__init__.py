@@ -10,7 +10,7 @@ import sklearn  # noqa: F401
 from . import primitives
 from .backends import BackendUnavailableError
 from .neighbors import KNeighborsTransformer
-from .plan import Plan
+from .plan import Plan, Problem, Route, choose_route
 from .primitives.rank import RankWarning
 from .reducers import MDS, PCA, REDUCERS, Autoencoder, ClassicalMDS, FastICA, Isomap, KernelPCA
 from .reducers.kernel_embedding import EmptyAxesWarning
@@ -27,12 +27,37 @@ if TYPE_CHECKING:
     from .dimension import suggest_n_components
     from .io.models import load, save
 
-__all__ = ["MDS", "PCA", "Autoencoder", "ClassicalMDS", "FastICA", "Isomap", "KernelPCA"]
-__all__ += ["REDUCERS", "LaplacianEigenmaps", "LocallyLinearEmbedding", "Plan", "primitives"]
-__all__ += ["BackendUnavailableError", "CollapseWarning", "EmptyAxesWarning"]
-__all__ += ["RankWarning", "SplitGraphWarning"]
-__all__ += ["compare", "load", "metrics", "plot", "save", "suggest_n_components", "text"]
-__all__ += ["KNeighborsTransformer", "from_sklearn"]
+__all__ = [
+    "MDS",
+    "PCA",
+    "REDUCERS",
+    "Autoencoder",
+    "BackendUnavailableError",
+    "ClassicalMDS",
+    "CollapseWarning",
+    "EmptyAxesWarning",
+    "FastICA",
+    "Isomap",
+    "KNeighborsTransformer",
+    "KernelPCA",
+    "LaplacianEigenmaps",
+    "LocallyLinearEmbedding",
+    "Plan",
+    "Problem",
+    "RankWarning",
+    "Route",
+    "SplitGraphWarning",
+    "choose_route",
+    "compare",
+    "from_sklearn",
+    "load",
+    "metrics",
+    "plot",
+    "primitives",
+    "save",
+    "suggest_n_components",
+    "text",
+]
 
 # These bring in pandas, matplotlib and more, so each is imported when it is first used.
 _MODULE_OF = {"compare": "comparison", "suggest_n_components": "dimension"}

@@ -148,7 +148,7 @@ def _both_distances(
     X: Any, Y: Any, metric: Any, backend: str, device: Any
 ) -> Iterator[tuple[Pairwise, Pairwise]]:
     X = as_square(X) if metric == "precomputed" else X
-    with Request(backend, device).open(X, "pairs") as rows:
+    with Request(backend, device).open(X) as rows:
         points = read_rows(Y, rows.backend, "Y")
         if len(points) != len(rows):
             raise ValueError(f"X has {len(rows)} rows, but Y has {len(points)}. They must match.")

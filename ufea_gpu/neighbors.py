@@ -12,7 +12,7 @@ from .backends import to_host
 from .data import Record
 from .data.inputs import Request, as_table, send_rows
 from .data.parameters import check_count, check_option
-from .plan import Plan
+from .plan import Plan, Problem, Task
 from .primitives.neighbors import first_neighbors
 from .primitives.pairwise import Metric, Reference
 from .reducers.state import State
@@ -76,7 +76,7 @@ class KNeighborsTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, B
         check_count("n_neighbors", self.n_neighbors)
         if self.metric == "precomputed":
             raise ValueError("For a precomputed table, use ufea_gpu.primitives.knn_graph.")
-        with Request(self.backend, self.device, self.plan).open(X, "pairs") as rows:
+        with Request(self.backend, self.device, self.plan).open(X) as rows:
             metric = Metric.fit(self.metric, self.metric_params, rows)
             index = NeighborIndex(metric, Reference.of(rows, None, False))
         validate_data(self, X, skip_check_array=True)
@@ -106,18 +106,18 @@ class KNeighborsTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, B
 
     def kneighbors(
         self, X: Any = None, n_neighbors: int | None = None, return_distance: bool = True
-    ) -> Any:
+    ) -> tuple[np.ndarray, np.ndarray] | np.ndarray:
         """Give distances and indices, nearest first. Without ``X``, each training row's others."""
         check_is_fitted(self)
         state, size = self._state, self.n_samples_fit_
         k = self.n_neighbors if n_neighbors is None else n_neighbors
         k = check_count("n_neighbors", k, 1, size - (X is None), f"n_samples = {size}")
-        table, request = (
-            None if X is None else as_table(X),
-            Request(self.backend, self.device, self.plan),
-        )
-        shape = (size, self.n_features_in_) if table is None else table.shape
-        with (backend := request.select_or_cpu(state.backend, "pairs", shape, size)).activate():
+        table = None if X is None else as_table(X)
+        n_queries = size if table is None else table.shape[0]
+        problem = Problem(Task.PAIRS, n_queries, self.n_features_in_, n_training_rows=size)
+        request = Request(self.backend, self.device, self.plan)
+        backend = request.select_or_cpu(state.backend, problem)
+        with backend.activate():
             index = state.on(backend)
             queries = index.reference.rows if table is None else send_rows(table, backend)
             if table is not None:

@@ -1,4 +1,4 @@
-"""What a fit reports: its stages, to ``verbose`` and the "ufea_gpu" logger, and its warnings."""
+"""What a fit reports: its stages, its warnings, and the choices that make its route."""
 
 import logging
 import sys
@@ -8,88 +8,133 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from threading import Lock
-from typing import TypeVar
+from typing import NamedTuple, TypeAlias, TypeVar
 
 from sklearn.exceptions import ConvergenceWarning
 
+from .plan import Choice, Fallback
+
 logger = logging.getLogger("ufea_gpu")
 BAR_AFTER = 1.0  # seconds of one loop
-T = TypeVar("T")
 
-# What to print before each stage: nothing if empty. None outside a fit, and within a stage.
+T = TypeVar("T")
+Events: TypeAlias = list[Choice | Fallback]
+Warnings: TypeAlias = list[tuple[str, type[Warning]]]
+
+
+class _PrintedStage(NamedTuple):
+    title: str
+    bar: Lock  # held by the one loop that shows a progress bar
+
+
+# What to print before each stage. Empty means log only. None means neither, as outside a fit.
 _prefix: ContextVar[str | None] = ContextVar("prefix", default=None)
-_held: ContextVar[list | None] = ContextVar("held", default=None)
-# The title of the stage that is being printed, and a lock that its one bar holds.
-_shown: ContextVar["tuple[str, Lock] | None"] = ContextVar("shown", default=None)
+_printed_stage: ContextVar[_PrintedStage | None] = ContextVar("printed_stage", default=None)
+_held_warnings: ContextVar[Warnings | None] = ContextVar("held_warnings", default=None)
+_events: ContextVar[Events | None] = ContextVar("events", default=None)
+
+
+@contextmanager
+def _setting(variable: ContextVar[T], value: T) -> Iterator[None]:
+    token = variable.set(value)
+    try:
+        yield
+    finally:
+        variable.reset(token)
 
 
 @contextmanager
 def reporting(prefix: str | None) -> Iterator[None]:
-    """Log the stages within this block, and with a prefix print them too."""
-    token = _prefix.set(prefix)
-    try:
+    """Log the stages within this block to the "ufea_gpu" logger. With a prefix, print them too."""
+    with _setting(_prefix, prefix):
         yield
-    finally:
-        _prefix.reset(token)
 
 
 @contextmanager
 def stage(name: str) -> Iterator[None]:
     """Time a block or a function. Stages within it count as part of it."""
-    prefix, shown = _prefix.get(), _shown.get()
-    if prefix:
-        print((shown := (f"[{prefix}] {name} ...", Lock()))[0], end=" ", flush=True)
-    started, tokens = time.perf_counter(), (_prefix.set(None), _shown.set(shown))
-    try:
+    prefix = _prefix.get()
+    if prefix is None:
         yield
-    finally:
-        _prefix.reset(tokens[0])
-        _shown.reset(tokens[1])
+        return
+    printed = None
+    if prefix:
+        printed = _PrintedStage(title=f"[{prefix}] {name} ...", bar=Lock())
+        print(printed.title, end=" ", flush=True)
+    started = time.perf_counter()
+    with _setting(_prefix, None), _setting(_printed_stage, printed):
+        yield
     seconds = time.perf_counter() - started
-    if prefix is not None:
-        logger.debug("%s: %.3f s", name, seconds, extra={"stage": name, "seconds": seconds})
+    logger.debug("%s: %.3f s", name, seconds, extra={"stage": name, "seconds": seconds})
     if prefix:
         print(f"{seconds:.2f} s", flush=True)
 
 
 def tracked(items: Iterable[T], total: int | None = None) -> Iterable[T]:
     """Under ``verbose``, give a loop a bar once it has run long, unless another loop has one."""
-    return items if (shown := _shown.get()) is None else _with_bar(iter(items), total, *shown)
+    printed = _printed_stage.get()
+    return items if printed is None else _with_bar(iter(items), total, printed)
 
 
-def _with_bar(items: Iterator[T], total: int | None, title: str, lock: Lock) -> Iterator[T]:
+def _with_bar(items: Iterator[T], total: int | None, printed: _PrintedStage) -> Iterator[T]:
     from tqdm import tqdm
 
     started = time.perf_counter()
-    for done, item in enumerate(items, 1):
+    for n_done, item in enumerate(items, 1):
         yield item
-        if done != total and time.perf_counter() - started >= BAR_AFTER and lock.acquire(False):
+        is_long = n_done != total and time.perf_counter() - started >= BAR_AFTER
+        if is_long and printed.bar.acquire(blocking=False):
             try:
-                yield from tqdm(items, title, total, leave=False, initial=done, unit=" steps")
+                yield from tqdm(
+                    items, printed.title, total, leave=False, initial=n_done, unit=" steps"
+                )
             finally:
-                lock.release()
+                printed.bar.release()
                 if sys.stdout.isatty():  # the bar has wiped the stage's line
-                    print(title, end=" ", flush=True)
-
-
-@contextmanager
-def held_warnings() -> Iterator[list[tuple[str, type[Warning]]]]:
-    """List the warnings of a block, whose result may be thrown away, in place of raising them."""
-    held: list[tuple[str, type[Warning]]] = []
-    token = _held.set(held)
-    try:
-        yield held
-    finally:
-        _held.reset(token)
+                    print(printed.title, end=" ", flush=True)
 
 
 def warn(message: str, category: type[Warning] = ConvergenceWarning) -> None:
-    if (held := _held.get()) is None:
+    """Warn at once, or within a `trial` when that is accepted."""
+    held = _held_warnings.get()
+    if held is None:
         warnings.warn(message, category, stacklevel=2)
     else:
         held.append((message, category))
 
 
-def raise_held(held: list[tuple[str, type[Warning]]]) -> None:
-    for message, category in held:
-        warn(message, category)
+def note(event: Choice | Fallback) -> None:
+    """Add a choice, or the giving up of one, to the route of the fit that is running."""
+    events = _events.get()
+    if events is not None:
+        events.append(event)
+
+
+@contextmanager
+def recording() -> Iterator[Events]:
+    """List what is noted within a block. An outer recording does not see it."""
+    events: Events = []
+    with _setting(_events, events):
+        yield events
+
+
+class Trial(NamedTuple):
+    """The warnings and choices of a computation whose result may be thrown away."""
+
+    warnings: Warnings
+    events: Events
+
+    def accept(self) -> None:
+        """Pass them on, now that the result is kept."""
+        for event in self.events:
+            note(event)
+        for message, category in self.warnings:
+            warn(message, category)
+
+
+@contextmanager
+def trial() -> Iterator[Trial]:
+    """Hold back the warnings and choices of a block."""
+    held = Trial(warnings=[], events=[])
+    with _setting(_held_warnings, held.warnings), _setting(_events, held.events):
+        yield held

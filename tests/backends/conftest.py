@@ -1,7 +1,5 @@
 """One fixture that runs a test on every version of the hot ops."""
 
-from dataclasses import replace
-
 import pytest
 
 from tests.conftest import load_gpu
@@ -21,8 +19,8 @@ VERSIONS = [
     "numba-torch",
     "cuda-cupy",
     "cuda-tensors",
-    "cuda-address",
-    "cuda-thread",
+    pytest.param("cuda-address", marks=pytest.mark.slow),
+    pytest.param("cuda-thread", marks=pytest.mark.slow),
 ]
 
 
@@ -32,8 +30,8 @@ def torch():
 
 
 @pytest.fixture
-def plan_fused():
-    return {"gpu_fused_from_rows": 0}
+def always_fused(set_costs):
+    set_costs(GPU_FUSED_FROM_ROWS=0)
 
 
 @pytest.fixture(params=["cupy", "torch"])
@@ -86,11 +84,11 @@ def tensor_backend(stand_in, plan):
 
 
 @pytest.fixture(params=VERSIONS)
-def ops(request, plan):
+def ops(request, plan, set_costs):
     """Each version in turn, activated. "address" and "thread" emulate under those sanitizers."""
     version, place = request.param.split("-")
     if place in ("address", "thread"):  # where each idle round of a search would be a process
-        plan = replace(plan, gpu_steps_per_wait=2)
+        set_costs(GPU_STEPS_PER_WAIT=2)
     backend = _backend_at(place, request).planned(plan)
     with backend.activate():
         if version == "numba":

@@ -35,7 +35,7 @@ def test_a_nan_shows_in_its_columns_range(ops):
 
 @pytest.mark.parametrize("odd", [None, np.nan, -np.inf])
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
-def test_one_pass_finds_the_moments_and_what_is_not_finite(gpu, rng, plan_fused, dtype, odd):
+def test_one_pass_finds_the_moments_and_what_is_not_finite(gpu, rng, always_fused, dtype, odd):
     table = rng.normal(size=(90_001, 3)).astype(dtype)
     table[5, 1] = odd or -9.0
     sums, squares, magnitude = ops_for(gpu).column_moments(gpu.asarray(table))

@@ -5,7 +5,6 @@ import re
 import numpy as np
 import pytest
 
-from ufea_gpu import Plan
 from ufea_gpu.backends import load_backend, ops_for
 from ufea_gpu.backends.cuda import proofs
 from ufea_gpu.backends.cuda.launch import INSTANCES
@@ -78,12 +77,18 @@ REPORTS = {
 }
 
 
+@pytest.fixture(autouse=True)
+def _fused(always_fused):
+    """The samples are too small to be sent to the fused kernels otherwise."""
+
+
 def run_sample(stand_in, sanitizer, instance):
     stand_in.sanitizer = sanitizer
-    with (backend := load_backend("cupy", plan=Plan(gpu_fused_from_rows=0))).activate():
+    with (backend := load_backend("cupy")).activate():
         return proofs.compare(ops_for(backend), instance)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", PLANTED)
 def test_a_planted_bug_is_reported(stand_in, plant, name):
     sanitizer, instance, correct, planted = PLANTED[name]
@@ -98,6 +103,7 @@ def one_of_each_kernel():
     return [*by_name.values(), *others]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("sanitizer", ["address", "thread"])
 @pytest.mark.parametrize("instance", one_of_each_kernel())
 def test_a_kernel_is_clean_under_the_sanitizers(stand_in, sanitizer, instance):

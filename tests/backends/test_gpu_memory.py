@@ -13,15 +13,16 @@ from ufea_gpu import Plan
 from ufea_gpu.backends import Csr, load_backend, ops_for
 from ufea_gpu.comparison.methods import Method
 from ufea_gpu.comparison.study import Study
+from ufea_gpu.plan import Budget
 from ufea_gpu.primitives.operators import PackedSymmetric
 
 MATRIX_BYTES = 8 * 400**2
-ON_GPU = {"backend": "cupy", "plan": Plan(release_from_bytes=MATRIX_BYTES // 4)}
 
 
 @pytest.fixture
-def pool(stand_in):
+def pool(stand_in, set_costs):
     """The stand-in's pool. The collector is off, so that memory held by a cycle shows."""
+    set_costs(RELEASE_FROM_BYTES=MATRIX_BYTES // 4)
     gc.disable()
     yield stand_in.pool
     gc.enable()
@@ -31,7 +32,7 @@ def pool(stand_in):
 @pytest.mark.parametrize("variant", EXACT)
 def test_a_model_holds_no_square_matrix_and_can_be_moved_off_the_gpu(pool, variant):
     options = {"max_iter": 2} if variant in ("mds", "sammon", "nonmetric") else {}
-    model = make(variant, **options).set_params(**ON_GPU).fit(gauss(400))
+    model = make(variant, **options).set_params(backend="cupy").fit(gauss(400))
     expected = model.transform(gauss(3) + 0.1)
     assert 0 < pool.used_bytes() < MATRIX_BYTES / 4
     assert model.to_cpu() is model
@@ -40,7 +41,7 @@ def test_a_model_holds_no_square_matrix_and_can_be_moved_off_the_gpu(pool, varia
 
 
 def test_a_large_fit_leaves_the_pool_small(pool):
-    make("kernel-pca").set_params(**ON_GPU).fit(gauss(400))
+    make("kernel-pca").set_params(backend="cupy").fit(gauss(400))
     assert pool.total_bytes() < MATRIX_BYTES / 10
 
 
@@ -62,7 +63,7 @@ def test_a_kept_traceback_holds_no_large_array(pool, stand_in, monkeypatch, kind
 
     monkeypatch.setattr(PackedSymmetric, "__matmul__", fail)
     with pytest.raises(MemoryError if kind == "out of memory" else kind) as caught:
-        make("kernel-pca").set_params(**ON_GPU).fit(gauss(400))
+        make("kernel-pca").set_params(backend="cupy").fit(gauss(400))
     assert caught.traceback[-1].name in ("fail", "activate")
     assert pool.total_bytes() < MATRIX_BYTES / 10
 
@@ -129,15 +130,15 @@ def test_torchs_share_of_the_memory_holds(
 
 
 def test_a_batch_of_patches_leaves_room_for_the_solvers_workspace():
-    sizes = [Plan().made_for(True, free).patches_at_once(5) for free in (80e9, 2**31, 1e3)]
+    sizes = [Budget(on_gpu=True, free_bytes=free).patches_at_once(5) for free in (80e9, 2**31, 1e3)]
     assert sizes == [16_384, 512, 1]
 
 
-def test_a_matrix_beyond_cusolver_is_decomposed_on_the_host(stand_in):
-    X, small = gauss(90), {"host_eigh_size": 10}
-    for plan, n_copies in [(Plan(**small), 0), (Plan(**small, gpu_eigh_size=50), 1)]:
+def test_a_matrix_beyond_cusolver_is_decomposed_on_the_host(stand_in, set_costs):
+    for largest_on_gpu, n_copies in [(90, 0), (50, 1)]:
+        set_costs(HOST_EIGH_SIZE=10, GPU_EIGH_SIZE=largest_on_gpu)
         stand_in.reset()
-        make("kernel-pca").set_params(backend="cupy", plan=plan).fit(X)
+        make("kernel-pca").set_params(backend="cupy").fit(gauss(90))
         assert stand_in.shapes_down.count((89, 89)) == n_copies
 
 

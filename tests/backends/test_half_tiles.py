@@ -8,15 +8,15 @@ from sklearn.base import clone
 from sklearn.metrics import pairwise_kernels
 
 from tests.promises.catalogue import angle, gauss
-from ufea_gpu import MDS, ClassicalMDS, KernelPCA, Plan
+from ufea_gpu import MDS, ClassicalMDS, KernelPCA, Plan, Route
 from ufea_gpu.backends import ops_for, to_host
 from ufea_gpu.backends.cuda import half_tiles
 from ufea_gpu.backends.cuda.half_tiles import HalfTiles, Sampling
 from ufea_gpu.data.inputs import read_rows
-from ufea_gpu.primitives import kernel_matrix, knn_graph
-from ufea_gpu.primitives.pairwise import Kernel
+from ufea_gpu.primitives import knn_graph
+from ufea_gpu.primitives.pairwise import Kernel, KernelMatrix
 
-pytestmark = pytest.mark.usefixtures("plan_fused")
+pytestmark = pytest.mark.usefixtures("always_fused")
 
 N_ROWS = 840  # enough to screen for 5 neighbours
 TABLES = {
@@ -113,7 +113,7 @@ def test_kernel_entries(gpu, launched, rng, name):
     X, Y = (rng.normal(size=(n, 70)).astype("float32") for n in (5, 131))
     with gpu.activate():
         rows = [read_rows(table, gpu, "X") for table in (X, Y)]
-        matrix = kernel_matrix(*rows, kernel=Kernel(name, 0.01, 3, 0.5).for_centering)
+        matrix = KernelMatrix(*rows, Kernel(name, 0.01, 3, 0.5).for_centering)
         found = to_host(matrix.tile(gpu.asarray(np.array([4, 0, 2])), slice(1, 131), "float32"))
     options = {"filter_params": True, "gamma": 0.01, "degree": 3, "coef0": 0.5}
     expected = pairwise_kernels(X.astype(float), Y.astype(float), name, **options) - (name == "rbf")
@@ -135,7 +135,7 @@ NARROW = (gauss(230) + 3).astype("float32")
 
 def on_both(gpu, model):
     """Copy a model for float32 on the GPU, and for float64 on the CPU."""
-    plan = Plan(gpu_fused_from_rows=0, float32_from_rows=0)
+    plan = Plan(route=Route(dtype="float32"))
     on_gpu = clone(model).set_params(**where(gpu) | {"plan": plan})
     return on_gpu, clone(model).set_params(backend="numpy")
 

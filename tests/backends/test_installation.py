@@ -36,7 +36,7 @@ def test_torch_goes_on_without_an_old_cupy_and_says_so_once(cupy_13):
 def test_auto_says_why_it_stays_on_the_cpu(cupy_13, torch, monkeypatch):
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 0)
     with pytest.warns(RuntimeWarning, match="Upgrade CuPy"):
-        assert select_backend("auto", None, job=LARGE) is HOST
+        assert select_backend("auto", None, problem=LARGE) is HOST
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from tests.promises.catalogue import embed, gauss
-from ufea_gpu import Plan
+from ufea_gpu import Plan, Route
 from ufea_gpu.backends import interrupts
 from ufea_gpu.primitives.eigen import factorization
 
@@ -21,7 +21,7 @@ PATIENCE = 20  # seconds, after which a test has failed
     [
         (np.linalg, "eigh", "kernel-pca", {"k": None}),
         (np.linalg, "solve", "kernel-pca", {"fit_inverse_transform": True}),
-        (factorization, "splu", "lle", {"plan": Plan(factorization_cost=1e-9)}),
+        (factorization, "splu", "lle", {"plan": Plan(route=Route(eigensolver="shift-invert"))}),
     ],
 )
 def test_a_fit_is_interrupted_before_its_long_call_ends(

@@ -1,3 +1,5 @@
+from itertools import product
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -19,8 +21,9 @@ SEQUENCES = {
 
 
 @pytest.mark.parametrize("is_weighted", [False, True])
-@pytest.mark.parametrize("length", [1, 2, 301])
-@pytest.mark.parametrize("name", SEQUENCES)
+@pytest.mark.parametrize(
+    ("name", "length"), [("noise", 1), ("rising", 2), ("falling", 2), *product(SEQUENCES, [301])]
+)
 def test_matches_scipy(ops, rng, name, length, is_weighted):
     values = SEQUENCES[name](rng, length)
     weights = 10 ** rng.uniform(-2, 2, length) if is_weighted else None

@@ -45,6 +45,7 @@ def local_memory_bytes(log):
     return sum(map(int, sizes))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("architecture", ["sm_80", "sm_90", "sm_120"])
 @pytest.mark.parametrize("instance", INSTANCES)
 def test_compiles_cleanly_into_registers(nvrtc, instance, architecture):

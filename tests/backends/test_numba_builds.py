@@ -45,16 +45,16 @@ print(compiled.CompiledOps(HOST).pair_lengths(np.array([[0.0, 0], [3, 4]]), np.a
 def test_no_index_strays_and_a_generic_cpu_gives_the_same_results(tmp_path):
     script = """
 import numpy as np, pytest
-from ufea_gpu import Plan
+from ufea_gpu.plan import costs
 from ufea_gpu.backends import HOST, ops_for
 from ufea_gpu.backends.cuda import launch, proofs
 from ufea_gpu.backends.cpu import compiled
 with pytest.raises(IndexError):  # vector loads are checked too
-    compiled.lanes.exponentiate(np.zeros(15), 1.0, False, 0, 2)
-compiling = HOST.planned(Plan(compile_from_rows=0, compile_from_seconds=0))
-assert isinstance(ops_for(compiling), compiled.CompiledOps)
+    compiled.lanes.exponentiate(np.zeros(15), 1.0, 0, 2)
+costs.COMPILE_FROM_ROWS = costs.COMPILE_FROM_SECONDS = 0
+assert isinstance(ops_for(HOST), compiled.CompiledOps)
 samples = [instance for instance in launch.INSTANCES if "float" not in instance]
-assert {proofs.compare(ops_for(compiling), instance) for instance in samples} == {None}
+assert {proofs.compare(ops_for(HOST), instance) for instance in samples} == {None}
 """
     settings = {"NUMBA_BOUNDSCHECK": "1", "NUMBA_CPU_NAME": "generic"}
     run(script, Path(ufea_gpu.__file__).parents[1], NUMBA_CACHE_DIR=str(tmp_path), **settings)
@@ -62,7 +62,7 @@ assert {proofs.compare(ops_for(compiling), instance) for instance in samples} ==
 
 def test_another_type_is_refused_rather_than_read_as_float64():
     with pytest.raises(TypingError, match="load"):
-        CompiledOps(HOST).tanh(np.zeros((4, 8), "int64"))
+        CompiledOps(HOST).expm1(np.zeros((4, 8), "int64"), -1.0)
 
 
 def test_an_upgrade_or_a_damaged_cache_compiles_again(tmp_path):

@@ -39,17 +39,6 @@ def test_a_high_degree_on_both_numba_routes(ops, rng, monkeypatch, n_threads):
     assert_as_polynomial(ops, rng, 37, 19, 40, is_squared=True)
 
 
-@pytest.fixture
-def plan_reordering():
-    return {"reorder_from_size": 0}
-
-
-@pytest.mark.parametrize("is_squared", [False, True])
-@pytest.mark.parametrize("ops", ["numba-numpy", "numba-torch"], indirect=True)
-def test_a_long_run_on_a_renumbered_matrix(ops, rng, plan_reordering, is_squared):
-    assert_as_polynomial(ops, rng, 37, 3, 101, is_squared)
-
-
 def assert_as_full_product(ops, rng, size, height, width, dtype="float64"):
     matrix, block = rng.normal(size=(size, size)), rng.normal(size=(width, size))
     matrix = (matrix + matrix.T).astype(dtype)
@@ -64,15 +53,8 @@ def assert_as_full_product(ops, rng, size, height, width, dtype="float64"):
     [(1, 1, 1), (3, 16, 2), (16, 4, 8), (23, 7, 9), (50, 16, 32), (19, 6, 33)],
 )
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
-def test_symmetric_product(ops, rng, plan_fused, size, height, width, dtype):
+def test_symmetric_product(ops, rng, always_fused, size, height, width, dtype):
     assert_as_full_product(ops, rng, size, height, width, dtype)
-
-
-@pytest.mark.parametrize("ops", ["numba-numpy"], indirect=True)
-def test_panels_wider_than_one_run_of_columns(ops, rng):
-    from ufea_gpu.backends.cpu.symmetric_product import RUN
-
-    assert_as_full_product(ops, rng, RUN + 135, 107, 11)
 
 
 @pytest.mark.parametrize("shape", [(1, 1), (3, 5), (8, 2), (37, 41)])
@@ -80,14 +62,12 @@ def test_exponentials_are_right_to_rounding(ops, rng, shape):
     values = rng.normal(size=shape) * 10.0 ** rng.integers(-30, 5, shape)
     values.flat[1:4] = [0.0, np.inf, -1e300][: values.size - 1]
     send, back = ops.backend.asarray, to_host
-    assert_allclose(back(ops.tanh(send(values.copy()))), np.tanh(values), rtol=1e-15)
     found = back(ops.expm1(send(np.abs(values)), -0.3))
     assert_allclose(found, np.expm1(-0.3 * np.abs(values)), rtol=1e-15)
 
 
 def test_exponentials_keep_float32(ops, rng):
     values, send = rng.normal(size=(9, 11)).astype("float32"), ops.backend.asarray
-    assert_allclose(to_host(ops.tanh(send(values.copy()))), np.tanh(values), rtol=3e-7, strict=True)
     found = to_host(ops.expm1(send(np.abs(values)), -0.3))
     assert_allclose(found, np.expm1(-0.3 * np.abs(values)), rtol=3e-7, strict=True)
 

@@ -19,7 +19,7 @@ def some_pairs(rng, n_points):
 
 @pytest.mark.parametrize("is_weighted", [False, True])
 @SHAPES
-def test_pair_stress(ops, rng, plan_fused, n_points, n_axes, is_weighted):
+def test_pair_stress(ops, rng, always_fused, n_points, n_axes, is_weighted):
     points, send = rng.normal(size=(n_points, n_axes)), ops.backend.asarray
     points[-1] = points[n_points // 2]
     targets, weights = map(squareform, rng.random((2, n_points * (n_points - 1) // 2)))
@@ -35,7 +35,7 @@ def test_pair_stress(ops, rng, plan_fused, n_points, n_axes, is_weighted):
 
 
 @pytest.mark.parametrize("scale", [1e-100, 1e100])
-def test_pair_stress_at_extreme_scales(ops, rng, plan_fused, scale):
+def test_pair_stress_at_extreme_scales(ops, rng, always_fused, scale):
     points, send = rng.normal(size=(11, 2)), ops.backend.asarray
     targets = squareform(3 * pdist(points))
     stress, gradient = ops.pair_stress(send(scale * targets), None, send(scale * points))

@@ -7,7 +7,6 @@ import numpy as np
 import pytest
 
 from tests.promises.catalogue import assert_close, embed, gauss, make
-from ufea_gpu import Plan
 from ufea_gpu.backends import HOST, load_backend, ops_for, to_host
 from ufea_gpu.backends.cuda import proofs
 from ufea_gpu.backends.cuda.launch import INSTANCES
@@ -54,13 +53,17 @@ MISTAKES = [
     ("triangle_pass<float, Product>", "kernel-pca", "entry /= 2", "entry /= 1"),
     ("union_find", "laplacian", "atomicAdd(n_joins, 1)", "atomicAdd(n_joins, edge % 2)"),
 ]
-SMALL = Plan(
-    gpu_fused_from_rows=0,
-    float32_from_rows=0,
-    reorder_from_vertices=0,
-    dense_size=0,
-    dense_size_per_pair=0,
-)
+
+
+@pytest.fixture
+def as_if_large(set_costs):
+    set_costs(
+        GPU_FUSED_FROM_ROWS=0,
+        FLOAT32_FROM_ROWS=0,
+        REORDER_FROM_VERTICES=0,
+        DENSE_SIZE=0,
+        DENSE_SIZE_PER_PAIR=0,
+    )
 
 
 def fit_and_transform(variant, backend):
@@ -99,7 +102,7 @@ def test_every_kernel_has_a_planted_mistake():
     ("instance", "variant", "correct", "planted"), MISTAKES, ids=sorted(KERNELS)
 )
 def test_a_wrong_kernel_is_named_and_the_fit_is_still_right(
-    plant, monkeypatch, instance, variant, correct, planted
+    plant, monkeypatch, as_if_large, instance, variant, correct, planted
 ):
     kernel = instance.partition("<")[0]
     plant(kernel, correct, planted)
@@ -107,9 +110,9 @@ def test_a_wrong_kernel_is_named_and_the_fit_is_still_right(
     proven = {(other, "cupy", "cuda:0", os.getpid()): None for other in others}
     monkeypatch.setattr(proofs, "VERDICTS", proven)
     with pytest.warns(RuntimeWarning, match="Slower portable code|cannot be a CUDA") as caught:
-        found = fit_and_transform(variant, load_backend("cupy", plan=SMALL))
+        found = fit_and_transform(variant, load_backend("cupy"))
     assert any(f"in place of {instance} on cuda:0" in str(warning.message) for warning in caught)
-    assert_close(found, fit_and_transform(variant, HOST.planned(SMALL)), 1e-4)
+    assert_close(found, fit_and_transform(variant, HOST), 1e-4)
 
 
 def test_a_kernel_that_does_not_build_is_reported_once(unproven, plant, stand_in):
@@ -137,8 +140,8 @@ def test_a_full_gpu_is_not_held_against_a_kernel(unproven, stand_in):
     assert not proofs.VERDICTS
 
 
-def test_an_older_card_takes_the_portable_tiles_with_no_warning(unproven, stand_in):
+def test_an_older_card_takes_the_portable_tiles_with_no_warning(unproven, stand_in, as_if_large):
     stand_in.compute_capability, X = "75", gauss(110).astype("float32")
-    backend = load_backend("cupy", plan=SMALL)
+    backend = load_backend("cupy")
     assert_close(embed("kernel-pca", X, backend), embed("kernel-pca", X), 1e-4)
     assert not any("pair_tiles" in launch.instance for launch in stand_in.launched)

@@ -6,7 +6,6 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 from tests.requirements import gpu_problem
-from ufea_gpu import Plan
 from ufea_gpu.backends import HOST, Csr, Ops, load_backend, ops_for, to_host
 from ufea_gpu.backends.cuda.half_tiles import HalfTiles
 from ufea_gpu.backends.cuda.ops import CudaOps
@@ -70,9 +69,9 @@ def test_stress_step_on_huge_targets(huge):
     assert_array_equal(to_host(stress), np.arange(side) ** 3)
 
 
-def test_a_product_with_a_huge_panel(huge):
+def test_a_product_with_a_huge_panel(huge, always_fused):
     ops, side = huge
-    backend = ops.backend = ops.backend.planned(Plan(gpu_fused_from_rows=0))
+    backend = ops.backend
     panel = backend.full((side, side), 0.0, "float32")
     panel[:, 0] = backend.arange(0, side) % 7
     product = to_host(ops.symmetric_product([panel], backend.full((side, 1), 1.0), "float32"))

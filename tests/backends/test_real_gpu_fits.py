@@ -10,6 +10,7 @@ from tests.promises.catalogue import assert_close, bend, embed, gauss, make, she
 from tests.requirements import gpu_problem
 from ufea_gpu import Plan
 from ufea_gpu.backends import Csr, load_backend, ops_for, to_host
+from ufea_gpu.plan import tuning
 
 
 @pytest.fixture(params=["cupy", "torch", "rehearsal"])
@@ -43,7 +44,7 @@ def test_streamed_rows_agree_with_the_cpu(many):
     backend, size = many
     backend = backend.planned(Plan(gpu_resident_share=0))
     X = gauss(size, 40)
-    assert backend.plan.streams(X.nbytes)
+    assert tuning.streams(X.nbytes, backend.budget)
     assert_close(embed("pca", X, backend), embed("pca", X, load_backend("numpy")), 1e-9)
 
 

@@ -7,6 +7,7 @@ from scipy import sparse
 
 from tests.promises.catalogue import gauss, make
 from ufea_gpu.backends import HOST, Csr, load_backend, ops_for, to_host
+from ufea_gpu.plan import costs
 from ufea_gpu.reducers import autoencoder
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
@@ -16,7 +17,7 @@ def test_the_pools_of_dead_graphs_are_given_back(tensor_backend, torch, monkeypa
     pools, most, begin = [], 0, torch.cuda.CUDAGraph.capture_begin
 
     def begin_with_a_pool(graph, **options):
-        pools.append(tensor_backend.plan.release_from_bytes / 3 + 1)
+        pools.append(costs.RELEASE_FROM_BYTES / 3 + 1)
         begin(graph, **options)
 
     monkeypatch.setattr(torch.cuda.CUDAGraph, "capture_begin", begin_with_a_pool)
@@ -41,7 +42,7 @@ def test_the_autoencoder_trains_alike_in_a_graph(tensor_backend, stand_in, monke
 
 def test_weights_that_are_cut_into_pieces_train_as_whole_ones_do(tensor_backend):
     options = {"hidden_layers": (90, 90), "max_epochs": 3, "batch_size": 16}
-    assert tensor_backend.plan.optimizer_piece(2 * 90**2) < 90**2
+    assert tensor_backend.budget.optimizer_piece(2 * 90**2) < 90**2
     expected = make("autoencoder", **options).fit(gauss(100)).loss_curve_
     found = make("autoencoder", tensor_backend, **options).fit(gauss(100)).loss_curve_
     assert np.ptp(expected) > 0.01  # so the weights have moved

@@ -1,13 +1,12 @@
 import os
 import subprocess
 import sys
-from dataclasses import replace
 
 import numpy as np
 import pytest
 
 from tests.requirements import gpu_problem, require_module
-from ufea_gpu import MDS, Plan
+from ufea_gpu import MDS, Plan, Problem
 from ufea_gpu.backends import (
     HOST,
     BackendUnavailableError,
@@ -16,14 +15,14 @@ from ufea_gpu.backends import (
     select_backend,
     selection,
 )
-from ufea_gpu.backends.startup import Job
 
 DATA = np.eye(2)
-LARGE = Job(flops=1e15)
+SMALL = Problem("linear", n_rows=2, n_columns=2)
+LARGE = Problem("linear", n_rows=10**7, n_columns=10**4)
 
 
-def chosen(name, device, data, job=None):
-    backend = select_backend(name, device, backend_of(data), job=job)
+def chosen(name, device, data, problem=SMALL):
+    backend = select_backend(name, device, backend_of(data), problem=problem)
     return backend.name, backend.label
 
 
@@ -129,7 +128,7 @@ def test_a_gpu_that_does_not_exist_is_refused_with_each_reason(stand_in, torch):
 
 def test_auto_falls_back_when_there_is_a_driver_but_nothing_works(no_gpu, monkeypatch):
     monkeypatch.setattr(selection, "_has_cuda_driver", lambda: True)
-    assert select_backend("auto", None, job=LARGE) is HOST
+    assert select_backend("auto", None, problem=LARGE) is HOST
 
 
 def test_a_visible_gpu_whose_solver_does_not_load_is_refused(stand_in, monkeypatch):
@@ -181,11 +180,15 @@ def test_a_forked_child_probes_the_gpu_for_itself(stand_in, monkeypatch):
 
 
 @pytest.mark.parametrize("least_free", [0, 2**62], ids=["fills up", "is full"])
-def test_auto_leaves_a_gpu_without_room_for_the_cpu(stand_in, monkeypatch, least_free):
+def test_auto_leaves_a_gpu_without_room_for_the_cpu(stand_in, monkeypatch, set_costs, least_free):
     X, plan = np.random.default_rng(0).normal(size=(300, 3)), Plan(gpu_from_flops=0)
     monkeypatch.setattr(selection, "_has_cuda_driver", lambda: True)
     assert MDS(plan=plan, max_iter=500).fit(X[:9]).backend_ == "torch"
     monkeypatch.setattr(type(load_backend("torch")), "has_room", lambda *_: False)
-    assert MDS(plan=replace(plan, gpu_least_free=least_free)).fit(X).backend_ == "numpy"
+    set_costs(GPU_LEAST_FREE=least_free)
+    model = MDS(plan=plan).fit(X)
+    assert (model.backend_, model.route_.device) == ("numpy", "cpu")
+    given_up = [fallback.value for fallback in model.route_.fallbacks]
+    assert given_up == ([] if least_free else ["cuda:0"])
     with pytest.raises(MemoryError):
         MDS(device="cuda").fit(X)

@@ -5,7 +5,6 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from tests.promises.catalogue import assert_close, gauss, make
-from ufea_gpu import Plan
 from ufea_gpu.backends import load_backend, to_host
 from ufea_gpu.backends.cuda.staging import N_LANES
 
@@ -20,8 +19,8 @@ LAYOUTS = {
 
 
 @pytest.fixture
-def plan_small_pieces():
-    return {"gpu_copy_bytes": PIECE}
+def small_pieces(set_costs):
+    set_costs(GPU_COPY_BYTES=PIECE)
 
 
 def assert_round_trip(backend, host, dtype):
@@ -34,13 +33,12 @@ def assert_round_trip(backend, host, dtype):
 
 @pytest.mark.parametrize("dtype", [None, "float32"])
 @pytest.mark.parametrize("layout", LAYOUTS)
-def test_any_array_arrives_and_returns(gpu, plan_small_pieces, layout, dtype):
+def test_any_array_arrives_and_returns(gpu, small_pieces, layout, dtype):
     assert_round_trip(gpu, LAYOUTS[layout](gauss(301, 7)), dtype)
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)
-def test_so_it_does_for_tensors(tensor_backend, stand_in, torch, layout):
-    tensor_backend.plan = Plan(gpu_copy_bytes=PIECE).made_for(True, 1e9)
+def test_so_it_does_for_tensors(tensor_backend, stand_in, torch, small_pieces, layout):
     with torch.inference_mode():
         assert_round_trip(tensor_backend, LAYOUTS[layout](gauss(301, 7)), None)
     assert len(stand_in.log) > 8
@@ -50,17 +48,17 @@ def test_on_several_threads(gpu):
     assert_round_trip(gpu, np.arange(3e6), None)
 
 
-def test_no_more_is_pinned_for_more_rows(stand_in):
+def test_no_more_is_pinned_for_more_rows(stand_in, small_pieces):
     for n_rows in (200, 2000):
         X = gauss(n_rows)
-        model = make("pca", load_backend("cupy", plan=Plan(gpu_copy_bytes=PIECE)))
+        model = make("pca", load_backend("cupy"))
         assert_close(model.fit_transform(X), make("pca").fit_transform(X), 1e-12)
         assert stand_in.pinned_bytes == N_LANES * PIECE
     assert max(map(np.prod, stand_in.shapes_up)) == PIECE // 8
 
 
-def test_a_streamed_tile_does_not_wait_for_the_work_on_the_last(stand_in):
-    upload, X = load_backend("cupy", plan=Plan(gpu_copy_bytes=PIECE)).uploader(), gauss(250)
+def test_a_streamed_tile_does_not_wait_for_the_work_on_the_last(stand_in, small_pieces):
+    upload, X = load_backend("cupy").uploader(), gauss(250)
     tiles = []
     for start in (0, 100, 200):
         tiles.append(upload(X[start : start + 100]))

@@ -8,14 +8,14 @@ import threading
 import pytest
 
 from tests.promises.catalogue import gauss
-from ufea_gpu import PCA, Plan
+from ufea_gpu import PCA, Plan, Problem
 from ufea_gpu.backends import load_backend, select_backend, startup
 from ufea_gpu.backends.cpu import jit
 from ufea_gpu.backends.cuda.launch import INSTANCES, USUAL_INSTANCES
-from ufea_gpu.backends.startup import Job
+from ufea_gpu.plan import costs, estimates
 
 WORTH_A_RUNNING_GPU = Plan().gpu_from_flops
-WORTH_A_START = Plan().gpu_start_cost * WORTH_A_RUNNING_GPU
+WORTH_A_START = costs.GPU_START_COST * WORTH_A_RUNNING_GPU
 
 
 @pytest.fixture(autouse=True)
@@ -26,8 +26,12 @@ def _new_process(stand_in, torch, monkeypatch):
     monkeypatch.setattr(jit, "has_cached_kernels", lambda: True)
 
 
-def goes_to_gpu(flops, **facts):
-    return select_backend("auto", None, job=Job(flops, **facts)).on_gpu
+def goes_to_gpu(flops, task="linear"):
+    """Choose a device for a table with as many columns as make it that much work."""
+    problem = Problem(task, n_rows=1000, n_columns=1000)
+    while estimates.flops(problem) < flops:
+        problem = problem._replace(n_columns=problem.n_columns * 101 // 100)
+    return select_backend("auto", None, problem=problem).on_gpu
 
 
 def test_a_job_that_is_quicker_than_the_start_stays_on_the_cpu():
@@ -61,20 +65,20 @@ def test_so_is_one_that_the_user_has_used_through_torch(torch, monkeypatch):
 def test_a_cpu_that_would_have_to_compile_first_is_no_quicker(monkeypatch):
     monkeypatch.setattr(jit, "has_cached_kernels", lambda: False)
     assert not goes_to_gpu(WORTH_A_RUNNING_GPU)
-    assert goes_to_gpu(WORTH_A_RUNNING_GPU, uses_numba=True)
+    assert goes_to_gpu(WORTH_A_RUNNING_GPU, task="kernel")
 
 
 def test_a_reducer_counts_the_start():
     X = gauss(100)
-    flops = Plan().flops("linear", X.shape)
+    flops = estimates.flops(Problem("linear", *X.shape))
     assert PCA(2, plan=Plan(gpu_from_flops=flops / 2)).fit(X).device_ == "cpu"
     assert PCA(2, plan=Plan(gpu_from_flops=flops / 20)).fit(X).device_ == "cuda:0"
 
 
 @pytest.mark.parametrize("n_columns", [1, 3, 1000])
 def test_direct_differences_never_count_as_less_work_than_products(n_columns):
-    shape = 30_000, n_columns
-    assert Plan().flops("differences", shape) > Plan().flops("pairs", shape)
+    euclidean = Problem("kernel", 30_000, n_columns)
+    assert estimates.flops(euclidean._replace(metric="manhattan")) > estimates.flops(euclidean)
 
 
 def test_numbas_cache_is_found_even_if_compiling_is_switched_off(tmp_path):

@@ -11,8 +11,9 @@ from threadpoolctl import threadpool_limits
 
 from ufea_gpu.backends.cpu import threads
 from ufea_gpu.backends.cpu.threads import in_parallel, parallel_map
+from ufea_gpu.plan import costs
 
-MUCH_WORK = 100 * threads.WORK_PER_TASK
+MUCH_WORK = 100 * costs.WORK_PER_TASK
 PATIENCE = 60  # seconds; reached only if a test is about to fail
 
 
@@ -55,7 +56,7 @@ def test_a_big_job_uses_every_core_at_once(three_cores):
 
 def test_a_small_job_wakes_no_thread(three_cores, monkeypatch):
     monkeypatch.delattr(ThreadPoolExecutor, "submit")
-    assert threads_used(100, threads.WORK_PER_THREAD) == {threading.current_thread()}
+    assert threads_used(100, costs.WORK_PER_THREAD) == {threading.current_thread()}
 
 
 def test_a_limit_on_blas_is_respected(monkeypatch):

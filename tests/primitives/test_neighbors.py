@@ -8,7 +8,7 @@ from ufea_gpu import Plan
 from ufea_gpu.backends import to_host
 from ufea_gpu.data.inputs import rows_on
 from ufea_gpu.primitives import knn_graph
-from ufea_gpu.primitives.neighbors import Search
+from ufea_gpu.primitives.neighbors import Search, find_neighbors
 from ufea_gpu.primitives.pairwise import Euclidean
 
 from .samples import (
@@ -192,7 +192,7 @@ def test_the_reducers_graph_keeps_every_tie(backend, plan_tiling, rng):
     grid = rng.permutation(np.indices((9, 8)).reshape(2, -1).T).astype(float)
     table = cdist(grid, grid) + np.diag(np.full(72, np.inf))
     with backend.activate():
-        graph = knn_graph(distances_among(backend, grid), Search(3))
+        graph = find_neighbors(distances_among(backend, grid), Search(3)).graph
     reach = np.sort(table, axis=1)[:, 2:3]
     assert_allclose(edge_table(graph), np.where(table <= reach, table, np.inf), rtol=1e-14)
 
@@ -201,10 +201,9 @@ def test_a_radius_includes_its_rim_and_new_rows_always_get_a_link(backend, plan_
     X, new = np.arange(40.0)[:, None] / 10, np.array([[0.04], [9.0]])
     steps = cdist(10 * X, 10 * X).round()
     with backend.activate():
-        own = knn_graph(distances_among(backend, X), Search(None, 0.2))
-        links = knn_graph(
-            Euclidean(rows_on(backend, new), rows_on(backend, X)), Search(None, 0.2)
-        ).to_scipy()
+        own = find_neighbors(distances_among(backend, X), Search(radius=0.2)).graph
+        to_rows = Euclidean(rows_on(backend, new), rows_on(backend, X))
+        links = find_neighbors(to_rows, Search(radius=0.2)).graph.to_scipy()
     assert_allclose(edge_table(own), np.where((steps > 0) & (steps <= 2), steps / 10, np.inf))
     assert links.indices.tolist() == [0, 1, 2, 39]
     assert_allclose(links.data, [0.04, 0.06, 0.16, 5.1])

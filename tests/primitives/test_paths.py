@@ -30,14 +30,14 @@ def floyd_warshall(graph, directed=False):
 
 
 @pytest.fixture(params=["as-numbered", "reordered"])
-def plan_ordering(request):
-    is_reordered = request.param == "reordered"
-    return {"reorder_from_vertices": 0, "reorder_from_sources": 0} if is_reordered else {}
+def ordering(request, set_costs):
+    if request.param == "reordered":
+        set_costs(REORDER_FROM_VERTICES=0, REORDER_FROM_SOURCES=0)
 
 
 @pytest.mark.parametrize("directed", [False, True])
 @pytest.mark.parametrize("seed", range(4))
-def test_random_graphs(on, plan_small_tiles, plan_ordering, seed, directed):
+def test_random_graphs(on, plan_small_tiles, ordering, seed, directed):
     rng = np.random.default_rng(seed)
     graph = random_graph(rng, rng.integers(20, 50), rng.uniform(1, 4))
     expected, sources = floyd_warshall(graph, directed), rng.integers(20, size=18)
@@ -46,27 +46,25 @@ def test_random_graphs(on, plan_small_tiles, plan_ordering, seed, directed):
 
 
 @pytest.mark.parametrize("directed", [False, True])
-def test_a_long_strip_on_the_numba_route(
-    with_numba, plan_small_tiles, plan_ordering, rng, directed
-):
+def test_a_long_strip_on_the_numba_route(with_numba, plan_small_tiles, ordering, rng, directed):
     graph = knn_graph(rng.random((301, 2)) * [40, 1], 5)
     found = shortest_paths(graph, directed=directed, **with_numba)
     assert_allclose(found, csgraph.dijkstra(graph, directed), rtol=1e-14)
 
 
 @pytest.mark.parametrize("size", [1, 30])
-def test_a_graph_with_no_edges(on, plan_ordering, size):
+def test_a_graph_with_no_edges(on, ordering, size):
     found = shortest_paths(sparse.csr_array((size, size)), **on)
     assert_array_equal(found, np.where(np.eye(size), 0, np.inf))
 
 
 @pytest.mark.parametrize("scale", [1e30, 1e-200, 1e300])
-def test_extreme_lengths(on, plan_ordering, rng, scale):
+def test_extreme_lengths(on, ordering, rng, scale):
     graph = random_graph(rng, 20, 3)
     assert_allclose(shortest_paths(graph * scale, **on), scale * floyd_warshall(graph), rtol=1e-14)
 
 
-def test_an_infinite_edge_is_no_edge(on, plan_ordering):
+def test_an_infinite_edge_is_no_edge(on, ordering):
     graph = sparse.csr_array([[0, 1, np.inf], [0, 0, 0], [0, 0, 0]])
     assert_array_equal(shortest_paths(graph, 0, **on), [[0, 1, np.inf]])
 

@@ -3,7 +3,7 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import sparse
 
-from ufea_gpu import Plan
+from ufea_gpu import Plan, Route
 from ufea_gpu.backends import HOST, to_host
 from ufea_gpu.data.inputs import rows_on
 from ufea_gpu.primitives import svd as module
@@ -30,10 +30,9 @@ def steps(monkeypatch):
 
         monkeypatch.setattr(owner, name, recorded)
 
-    record(module.CenteredRows, "whole_gram", lambda *args: "whole")
     record(module, "_tall_blocks", lambda centered, dtype, least: dtype)
     record(module, "Normal", lambda *args: "implicit")
-    record(module, "_by_svd", lambda *args: "svd")
+    record(module, "_by_qr", lambda *args: "svd")
     return taken
 
 
@@ -65,15 +64,10 @@ def assert_as_svd(backend, X, wanted, count=None, standardize=False, tolerance=1
 
 
 @SHAPES
-def test_plain_rows_take_one_product(backend, steps, rng, shape):
-    assert_as_svd(backend, rng.normal(size=shape) + 0.3, 4)
-    assert steps == ["whole"]
-
-
-@SHAPES
 @pytest.mark.parametrize(
     "prepare",
     [
+        lambda X: X + 0.3,
         lambda X: X + 1e5,
         lambda X: (X + 1000).astype("float32"),
         lambda X: (X * 1e30).astype("float32"),
@@ -81,11 +75,9 @@ def test_plain_rows_take_one_product(backend, steps, rng, shape):
         lambda X: sparse.csr_array(X * (X > 0.5)),
         lambda X: sparse.csr_array(X * (X > 0.5) + 1e5 * np.eye(1, X.shape[1])),
     ],
-    ids=["offset", "float32", "huge", "tiny", "sparse", "sparse-offset"],
+    ids=["plain", "offset", "float32", "huge", "tiny", "sparse", "sparse-offset"],
 )
-def test_other_rows_are_centred_block_by_block(
-    backend, plan_small_tiles, steps, rng, shape, prepare
-):
+def test_rows_are_centred_block_by_block(backend, plan_small_tiles, steps, rng, shape, prepare):
     assert_as_svd(backend, prepare(rng.normal(size=shape)), 4)
     assert steps == ["float64"]
 
@@ -103,7 +95,7 @@ def test_standardising(backend, rng, shape):
 @SHAPES
 @pytest.mark.parametrize(("last", "route"), [(0.25, ["float32"]), (0.01, ["float32", "float64"])])
 def test_float32_products_serve_if_they_resolve_the_axes(backend, steps, rng, shape, last, route):
-    backend = backend.planned(Plan(float32_from_flops=0))
+    backend = backend.planned(Plan(route=Route(dtype="float32")))
     X = (with_singular_values(rng, shape, [1, 0.5, last, 1e-3]) + 3).astype("float32")
     assert_as_svd(backend, X, 3, tolerance=1e-5)
     assert steps == route

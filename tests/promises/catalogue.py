@@ -49,6 +49,27 @@ def embed(variant, X, backend=None, k=2, **overrides):
     return make(variant, backend, k, **overrides).fit_transform(X)
 
 
+def fewest_neighbors(variant, k):
+    """Count the neighbours that determine a local problem in k dimensions, as the papers do."""
+    if variant == "hessian":
+        return 1 + k + k * (k + 1) // 2
+    return k + 1 if variant in ("modified", "ltsa") else 1
+
+
+def most_components(variant, n_rows, n_columns):
+    """Count the axes that a table of distinct rows in general position allows."""
+    if variant == "pca":
+        return min(n_rows, n_columns)
+    if variant in ("ica", "autoencoder", "lle"):
+        return min(n_rows - 1, n_columns)
+    if variant == "laplacian":
+        return n_rows - 1
+    if variant in LOCAL:
+        possible = [k for k in range(1, n_columns + 1) if fewest_neighbors(variant, k) < n_rows]
+        return max(possible, default=0)
+    return n_rows
+
+
 def rng(seed=0):
     return np.random.default_rng(seed)
 

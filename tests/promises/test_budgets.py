@@ -16,17 +16,22 @@ pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceW
 WIDTH, SIZES = 9, (260, 780)
 FEW_STEPS = {name: {"max_iter": 3} for name in ["mds", "sammon", "nonmetric", "ica"]}
 FEW_STEPS["nonmetric"]["n_init"] = 1  # each random start is drawn on the host
-NO_FACTORIZATION = {"factorization_cost": 1e9}  # which is on the host, by design
 LARGEST_SMALL = 81  # the longer side of a Lanczos basis's projected matrix
 KNOTS = 1000  # of the curve that non-metric MDS keeps, beside the origin
+
+
+@pytest.fixture(autouse=True)
+def _no_factorization(set_costs):
+    """A sparse LU is on the host, by design."""
+    set_costs(LU_ENTRY_SECONDS=np.inf)
 
 
 def rows(n, dtype="float64", seed=0):
     return (rng(seed).uniform(size=(n, WIDTH)) * np.linspace(3, 1, WIDTH)).astype(dtype)
 
 
-def on_gpu(variant, thresholds=None, **options):
-    plan = Plan(**NO_FACTORIZATION, **thresholds or {})
+def on_gpu(variant, limits=None, **options):
+    plan = Plan(**limits or {})
     return make(variant, **FEW_STEPS.get(variant, {}) | options).set_params(
         backend="cupy", plan=plan
     )

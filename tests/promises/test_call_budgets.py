@@ -25,19 +25,17 @@ from ufea_gpu import (
 from ufea_gpu.backends.base import LONGEST_SUM
 from ufea_gpu.backends.cuda import half_tiles
 from ufea_gpu.backends.cuda.launch import USUAL_INSTANCES
+from ufea_gpu.plan import costs
 
-pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning"),
+]
 
 SCALE = 32
 N_ROWS = 70_000 // SCALE
 USUAL = Plan()
-AS_IF_LARGE = Plan(
-    gpu_narrow_from_size=USUAL.gpu_narrow_from_size / SCALE,
-    davidson_from_size=USUAL.davidson_from_size / SCALE,
-    float32_from_flops=USUAL.float32_from_flops / SCALE,
-    cpu_tile_entries=USUAL.cpu_tile_entries // SCALE,
-    factorization_cost=1e9,  # since at that size it would take minutes
-)
+AS_IF_LARGE = Plan(cpu_tile_entries=USUAL.cpu_tile_entries // SCALE)
 REDUCERS = {
     "laplacian": LaplacianEigenmaps(10, n_neighbors=10),
     "pca": PCA(50),
@@ -65,9 +63,15 @@ def images(data_dir):
 
 
 @pytest.fixture
-def thumbnails(images, monkeypatch):
+def thumbnails(images, monkeypatch, set_costs):
     """Some images at 11 x 11 pixels, for as many bands of rows as all of MNIST has."""
     monkeypatch.setattr(half_tiles, "BAND", half_tiles.BAND // SCALE)
+    set_costs(
+        GPU_NARROW_FROM_SIZE=costs.GPU_NARROW_FROM_SIZE / SCALE,
+        DAVIDSON_FROM_SIZE=costs.DAVIDSON_FROM_SIZE / SCALE,
+        FLOAT32_FROM_FLOPS=costs.FLOAT32_FROM_FLOPS / SCALE,
+        LU_ENTRY_SECONDS=np.inf,  # at the full size, a factorisation would take minutes
+    )
     cropped = images[:N_ROWS].reshape(-1, 28, 28)[:, 3:25, 3:25]
     return cropped.reshape(-1, 11, 2, 11, 2).mean(axis=(2, 4)).reshape(N_ROWS, -1)
 

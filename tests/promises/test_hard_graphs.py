@@ -44,6 +44,7 @@ def test_copies_are_found_in_a_table_and_in_direction(variant):
     assert_close(embed(variant, stretched, metric="cosine"), expected, 1e-6)
 
 
+@pytest.mark.backends_in_turn
 @pytest.mark.parametrize("variant", ["mds", "sammon", "nonmetric"])
 @pytest.mark.parametrize("init", ["classical_mds", "random"])
 def test_copies_share_a_position_in_mds(variant, init, backend):
@@ -84,6 +85,7 @@ SPLIT = {
 }
 
 
+@pytest.mark.backends_in_turn
 @pytest.mark.parametrize("variant", GRAPH)
 @pytest.mark.parametrize(("X", "k", "n_pieces"), SPLIT.values(), ids=SPLIT)
 def test_a_split_graph_is_joined_with_a_warning(variant, X, k, n_pieces, backend):

@@ -17,10 +17,13 @@ from .catalogue import (
     OF_DISTANCES,
     assert_close,
     assert_same_distances,
+    assert_sound,
     bend,
     embed,
+    fewest_neighbors,
     gauss,
     make,
+    most_components,
     noisy_roll,
     rng,
     sheet,
@@ -36,6 +39,7 @@ def _centered_spectrum(gram):
 OFFSETS = {"float32": ("float32", 1000.0), "timestamps": ("float64", [1.7e9, 0, 0, 0, 0])}
 
 
+@pytest.mark.backends_in_turn
 @pytest.mark.parametrize("variant", EVERY)
 @pytest.mark.parametrize(("dtype", "offset"), OFFSETS.values(), ids=OFFSETS)
 def test_an_offset_changes_nothing(variant, dtype, offset, backend):
@@ -85,6 +89,7 @@ def test_far_clusters_keep_their_small_axes(backend):
 SCALES = [(1e30, "float32"), (1e-30, "float32"), (1e150, "float64"), (1e-150, "float64")]
 
 
+@pytest.mark.backends_in_turn
 @pytest.mark.parametrize("variant", EVERY)
 @pytest.mark.parametrize(("scale", "dtype"), SCALES)
 def test_any_scale_gives_the_unit_fit_rescaled(variant, scale, dtype, backend):
@@ -197,12 +202,22 @@ def test_tiny_inputs_keep_their_distances(variant, backend):
     assert_same_distances(embed(variant, X[:2], backend, 1), X[:2], 1e-9)
 
 
+@pytest.mark.backends_in_turn
 @pytest.mark.filterwarnings("ignore::ufea_gpu.EmptyAxesWarning")
 @pytest.mark.parametrize("variant", EXACT)
 @pytest.mark.parametrize(("n_rows", "k"), [(2, 1), (2, 2), (3, 1), (3, 2)])
-def test_tiny_inputs_work_or_name_their_limit(variant, n_rows, k, backend):
-    try:
-        outcome = np.isfinite(embed(variant, gauss(n_rows), backend, k)).all()
-    except ValueError as error:
-        outcome = "from 1 to" in str(error) or "needs at least" in str(error)
-    assert outcome
+def test_tiny_inputs_fit_up_to_their_limit(variant, n_rows, k, backend):
+    X = gauss(n_rows)
+    most = most_components(variant, *X.shape)
+    if k <= most:
+        Y = embed(variant, X, backend, k)
+        assert Y.shape == (n_rows, k)
+        assert_sound(Y[:, : n_rows - 1], min(k, n_rows - 1))
+        assert_same_distances(Y, embed(variant, X, k=k), 1e-6)
+    elif most:
+        with pytest.raises(ValueError, match=f"n_components must be an integer from 1 to {most} "):
+            embed(variant, X, backend, k)
+    else:
+        fewest_rows = fewest_neighbors(variant, 1) + 1
+        with pytest.raises(ValueError, match=f"needs at least {fewest_rows} distinct rows"):
+            embed(variant, X, backend, k)

@@ -58,13 +58,15 @@ def test_dtype_and_sparsity(variant, seed):
 
 
 @pytest.mark.parametrize("variant", EXACT)
-def test_tile_size_and_compiled_ops(variant, seed, plan_numba):
+def test_tile_size_and_compiled_ops(variant, seed, request):
     X = _case(seed)[0]
     reference = make(variant)
     expected = reference.fit_transform(X[10:])
-    model = make(variant, plan=Plan(cpu_tile_entries=2 ** (10 + seed), **plan_numba))
+    expected_new = reference.transform(X[:10])
+    request.getfixturevalue("always_numba")
+    model = make(variant, plan=Plan(cpu_tile_entries=2 ** (10 + seed)))
     assert_close(model.fit_transform(X[10:]), expected, 1e-5)
-    assert_close(model.transform(X[:10]), reference.transform(X[:10]), 1e-5)
+    assert_close(model.transform(X[:10]), expected_new, 1e-5)
 
 
 @pytest.mark.parametrize("variant", OF_DISTANCES)

@@ -7,13 +7,15 @@ import pytest
 from scipy.spatial.distance import cdist
 
 from tests.primitives.samples import peak_bytes
-from ufea_gpu import Plan
+from ufea_gpu import Plan, Problem, Route, choose_route
 from ufea_gpu.primitives.operators import PackedSymmetric
 
 from .catalogue import angle, assert_close, bend, embed, gauss, make, noisy_roll, rng, sheet
 
 PACKED = ["manhattan-mds", "kernel-pca", "isomap"]
 SIZE = 600
+
+IN_FLOAT32 = Plan(route=Route(dtype="float32"))
 
 
 @pytest.fixture
@@ -25,7 +27,7 @@ def stored(monkeypatch):
 
 
 def test_the_sizes_here_are_stored_narrow():
-    assert Plan().storage_dtype("float32", SIZE) == "float32"
+    assert choose_route(Problem("kernel", SIZE, 5, dtype="float32")).dtype == "float32"
 
 
 @pytest.mark.parametrize("variant", PACKED)
@@ -103,7 +105,7 @@ def test_far_clusters(variant):
 @pytest.mark.parametrize("variant", ["mds", "sammon"])
 def test_stress_on_float32_targets_is_the_true_stress(variant, backend):
     X = gauss(60).astype("float32")
-    model = make(variant, backend, normalized_stress=False, plan=Plan(float32_from_rows=0)).fit(X)
+    model = make(variant, backend, normalized_stress=False, plan=IN_FLOAT32).fit(X)
     targets, lengths = (cdist(A, A)[np.triu_indices(60, 1)] for A in (X, model.embedding_))
     weights = 1 / targets if variant == "sammon" else 1
     assert model.stress_ == pytest.approx(np.sum(weights * (lengths - targets) ** 2), rel=1e-5)
@@ -153,7 +155,7 @@ def test_a_float32_gram_matrix_of_like_values_with_a_mean():
     is_set = np.random.default_rng(0).random((60_000, 20)) < np.linspace(0.86, 0.93, 20)
     X = (0.1 * is_set).astype("float32")
     found, expected = (
-        make("pca", plan=Plan(float32_from_flops=0)).fit(X),
+        make("pca", plan=IN_FLOAT32).fit(X),
         make("pca").fit(X.astype(float)),
     )
     assert angle(found.transform(X), expected.transform(X)) < 1e-4

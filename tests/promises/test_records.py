@@ -7,12 +7,24 @@ import sys
 import numpy as np
 import pytest
 
-from ufea_gpu import MDS, REDUCERS, FastICA, Isomap, KernelPCA, primitives
+from ufea_gpu import MDS, REDUCERS, FastICA, Isomap, KernelPCA
 from ufea_gpu.primitives import knn_graph
+from ufea_gpu.primitives.eigen import find_eigenpairs
+from ufea_gpu.primitives.neighbors import find_neighbors
+from ufea_gpu.primitives.operators import DoubleCentered
+from ufea_gpu.primitives.pairwise import KernelMatrix
+from ufea_gpu.primitives.paths import find_geodesics
 
 from .catalogue import EVERY, EXACT, assert_close, embed, gauss, make, noisy_roll
 
-FIVE = {"knn_graph", "shortest_paths", "kernel_matrix", "double_center", "eigenpairs"}
+# The typed function or type behind each public primitive.
+FIVE = {
+    "knn_graph": inspect.unwrap(find_neighbors),
+    "shortest_paths": find_geodesics,
+    "kernel_matrix": KernelMatrix.__init__,
+    "double_center": DoubleCentered.__init__,
+    "eigenpairs": find_eigenpairs,
+}
 
 
 @pytest.mark.parametrize(
@@ -20,7 +32,7 @@ FIVE = {"knn_graph", "shortest_paths", "kernel_matrix", "double_center", "eigenp
     [
         ("pca", ["eigenpairs"]),
         ("ica", ["eigenpairs"]),
-        ("autoencoder", ["eigenpairs"]),
+        ("autoencoder", ["eigenpairs", "knn_graph"]),
         ("mds", ["eigenpairs"]),
         ("manhattan-mds", ["double_center", "eigenpairs"]),
         ("kernel-pca", ["kernel_matrix", "double_center", "eigenpairs"]),
@@ -29,15 +41,16 @@ FIVE = {"knn_graph", "shortest_paths", "kernel_matrix", "double_center", "eigenp
         ("laplacian", ["knn_graph", "eigenpairs"]),
     ],
 )
-def test_a_fit_calls_the_public_primitives(variant, expected):
-    names, called = {getattr(primitives, name).__code__: name for name in FIVE}, []
+def test_a_fit_calls_the_shared_primitives(variant, expected):
+    names, called = {function.__code__: name for name, function in FIVE.items()}, []
     model, X = make(variant).fit(noisy_roll(40)), noisy_roll(40)
     sys.setprofile(lambda frame, event, _: event == "call" and called.append(frame.f_code))
     try:
         model.fit(X)
     finally:
         sys.setprofile(None)
-    assert [names[code] for code in called if code in names] == expected
+    in_order = dict.fromkeys(names[code] for code in called if code in names)
+    assert list(in_order) == expected
 
 
 @pytest.mark.parametrize("reducer", REDUCERS.values())

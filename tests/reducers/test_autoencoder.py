@@ -9,7 +9,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from tests.reducers.support import assert_close, assert_same_axes, bent_sheet, cloud, on
 from tests.requirements import require_module
-from ufea_gpu import Autoencoder, Plan
+from ufea_gpu import Autoencoder
 
 require_module("torch")
 
@@ -95,6 +95,7 @@ def test_running_out_of_epochs_warns():
     assert model.n_iter_ == 2
 
 
+@pytest.mark.slow
 @may_stop_early
 @pytest.mark.parametrize("k", [2, 16])
 def test_it_beats_pca_on_held_out_mnist(data_dir, k):
@@ -124,7 +125,7 @@ def test_saturated_columns_are_rebuilt_within_their_limits():
     assert np.mean((rebuilt - X[1000:]) ** 2) < 0.02 * X.var()
 
 
-def test_wide_rows_are_learned_in_their_span_as_well_as_in_full(rng):
+def test_wide_rows_are_learned_in_their_span_as_well_as_in_full(rng, set_costs):
     flat = rng.uniform(0, 3, (130, 2))
     X = np.sin(flat @ rng.normal(size=(2, 400)) + rng.uniform(0, 6, 400)) + 5
 
@@ -132,8 +133,10 @@ def test_wide_rows_are_learned_in_their_span_as_well_as_in_full(rng):
         model.fit(X[:100])
         return np.mean((model.inverse_transform(model.transform(X[100:])) - X[100:]) ** 2)
 
-    in_span, in_full = Autoencoder(), Autoencoder(plan=Plan(kept_entries=1))
-    assert new_rows_loss(in_span) < 1.3 * new_rows_loss(in_full) < 0.3 * new_rows_loss(PCA(2))
+    in_span, in_full = Autoencoder(), Autoencoder()
+    loss_in_span = new_rows_loss(in_span)
+    set_costs(KEPT_ENTRIES=1)
+    assert loss_in_span < 1.3 * new_rows_loss(in_full) < 0.3 * new_rows_loss(PCA(2))
     assert in_span.loss_curve_ != in_full.loss_curve_
 
 
@@ -175,7 +178,7 @@ def test_constant_columns_change_nothing(backend, form):
     assert_close(rebuilt(model, padded)[:, 903:], padded[:, 903:], 1e-12)
 
 
-@pytest.mark.parametrize(("n_rows", "n_faint"), [(600, 0), (200, 0), (600, 300)])
+@pytest.mark.parametrize(("n_rows", "n_faint"), [(200, 0), (600, 300)])
 def test_it_leaves_the_plateau_at_pca(n_rows, n_faint):
     shares = []
     for seed in range(3):

@@ -18,6 +18,7 @@ GRAPHS = [
 ]
 
 
+@pytest.mark.backends_in_turn
 @both_solvers
 @pytest.mark.parametrize("graph", GRAPHS, ids=["nearest", "radius", "manhattan", "chebyshev"])
 def test_matches_scikit_learn(backend, graph, n_rows):

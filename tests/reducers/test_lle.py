@@ -20,7 +20,7 @@ from tests.reducers.support import (
     on,
     signs_towards,
 )
-from ufea_gpu import LocallyLinearEmbedding, Plan
+from ufea_gpu import LocallyLinearEmbedding
 
 METHODS = ["standard", "modified", "hessian", "ltsa"]
 
@@ -131,10 +131,11 @@ def test_the_cosine_metric_is_that_of_unit_rows(method, backend):
 
 @pytest.mark.filterwarnings("ignore::ufea_gpu.SplitGraphWarning")
 @pytest.mark.parametrize("seed", range(2))
-def test_it_converges_on_a_long_random_walk(seed):
+def test_it_converges_on_a_long_random_walk(seed, set_costs):
     """Groups of rows with almost no neighbours outside them give eigenvalues near rounding."""
     X = np.cumsum(np.random.default_rng(seed).normal(size=(20_000, 5)), axis=0)
-    model = LocallyLinearEmbedding(plan=Plan(eigensolver_rounds=12)).fit(X)
+    set_costs(EIGENSOLVER_ROUNDS=12)
+    model = LocallyLinearEmbedding().fit(X)
     assert model.reconstruction_error_ < 1e-12
     np.testing.assert_allclose(np.cov(model.embedding_.T, bias=True), np.eye(2), atol=1e-9)
 

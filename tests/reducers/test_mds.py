@@ -73,6 +73,7 @@ def test_from_the_classical_start_every_backend_does_as_well_as_scikit_learn(bac
     assert stress(ours, table_of(X)) <= stress(theirs, table_of(X))
 
 
+@pytest.mark.backends_in_turn
 @pytest.mark.parametrize(
     "name",
     [
@@ -96,6 +97,7 @@ def test_normalized_stress_is_relative_to_the_fitted_distances():
     assert mds.stress_ == pytest.approx(np.sqrt(expected))
 
 
+@pytest.mark.backends_in_turn
 @pytest.mark.parametrize(
     ("name", "options", "bound"),
     [
@@ -119,6 +121,7 @@ def test_bray_curtis_on_the_dune_meadows_gives_the_map_of_vegan(data_dir):
     assert procrustes(r_table(data_dir, "dune_bray_R_points")[:, 6:], mds.embedding_)[2] < 1e-4
 
 
+@pytest.mark.backends_in_turn
 @pytest.mark.parametrize("name", ["plain", "weighted", "gaps", "sammon", "sammon gaps"])
 def test_a_plane_is_recovered_with_its_new_rows(backend, name):
     flat = bent_sheet(40)[1]
@@ -129,6 +132,7 @@ def test_a_plane_is_recovered_with_its_new_rows(backend, name):
     assert_close(pdist(np.r_[mds.embedding_, mds.transform(table[30:, :30])]), pdist(flat), 1e-5)
 
 
+@pytest.mark.backends_in_turn
 @pytest.mark.parametrize(
     "distort", [np.expm1, np.sqrt, lambda d: np.ceil(8 * d)], ids=["convex", "concave", "tied"]
 )
@@ -202,6 +206,7 @@ def _one_far_row(distance):
     return np.r_[rows, [[distance, 0, 0]]], "euclidean", [slice(0, 40)]
 
 
+@pytest.mark.backends_in_turn
 @pytest.mark.parametrize("case", [_two_communities(), _one_far_row(40), _one_far_row(400)])
 def test_groups_that_the_order_would_collapse_keep_their_rows_apart(backend, case):
     X, metric, groups = case

@@ -25,6 +25,7 @@ def nearest_minimum(points, table):
     return found.x.reshape(points.shape)
 
 
+@pytest.mark.backends_in_turn
 @pytest.mark.parametrize("wild", [999, 999_999])
 @pytest.mark.parametrize(("metric", "dtype"), [("euclidean", "f8"), ("cityblock", "f4")])
 def test_one_wild_cell_leaves_the_other_rows_at_a_minimum(backend, metric, dtype, wild):

@@ -33,6 +33,7 @@ def test_an_svm_on_ten_axes_classifies_ecg200(data_dir, name, library):
     assert pipeline.score(test[:, 1:], test[:, 0]) >= 0.75  # the larger class has 0.64
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:MDS did not converge", "ignore:The autoencoder did not level")
 def test_ten_axes_of_10000_mnist_rows_keep_the_digits_apart(data_dir, name, library):
     with np.load(data_dir / "mnist.npz") as mnist:

@@ -10,15 +10,19 @@ from scipy.spatial import procrustes
 from scipy.spatial.distance import cdist
 
 from tests.promises.catalogue import embed, gauss, make, noisy_roll, rng
-from ufea_gpu import ClassicalMDS, KernelPCA, Plan
+from ufea_gpu import ClassicalMDS, KernelPCA, Plan, Route
 from ufea_gpu.backends import HOST
 from ufea_gpu.data.sampling import Sample, systematic_sample
-from ufea_gpu.reducers.approximation import disparity
-from ufea_gpu.reducers.landmarks import Landmarks
+from ufea_gpu.reducers.approximations.accuracy import disparity
+from ufea_gpu.reducers.approximations.landmarks import Landmarks
 
 N = 1000
-EAGER = Plan(exact_rows=0, gpu_exact_share=0, approximation_share=99, landmarks_per_axis=4)
-EAGER = replace(EAGER, gram_landmarks=60, stress_landmarks=120)
+EAGER = Plan(exact_rows=0, gpu_exact_share=0)
+
+
+@pytest.fixture(autouse=True)
+def _few_landmarks(set_costs):
+    set_costs(GRAM_LANDMARKS=60, STRESS_LANDMARKS=120, LANDMARKS_PER_AXIS=4, APPROXIMATION_SHARE=99)
 
 
 def with_rows(X, count, value):
@@ -104,8 +108,9 @@ def words(n_rows):
 @pytest.mark.parametrize(
     "model", [KernelPCA(2, kernel="rbf", gamma=0.5), ClassicalMDS(metric="cosine")]
 )
-def test_rows_in_too_many_directions_are_fitted_exactly_or_refused(model):
-    X, plan = words(1600), replace(EAGER, landmark_doublings=1)
+def test_rows_in_too_many_directions_are_fitted_exactly_or_refused(model, set_costs):
+    set_costs(LANDMARK_DOUBLINGS=1)
+    X, plan = words(1600), EAGER
     assert model.set_params(plan=plan).fit(X).n_landmarks_ is model.approximation_error_ is None
     model.set_params(plan=replace(plan, memory_limit=1e7, remade_kernel_rows=0))
     with pytest.raises(
@@ -146,7 +151,8 @@ def test_a_sample_has_so_many_distinct_rows_and_stands_for_all(seed):
     assert_allclose(weights @ sizes[index], sizes.sum(), rtol=1e-3)
 
 
-def test_a_reducer_refuses_axes_that_a_stalled_eigensolver_leaves_in_doubt():
-    plan = Plan(eigensolver_rounds=2, dense_rescue_size=0, factorization_cost=1e9)
+def test_a_reducer_refuses_axes_that_a_stalled_eigensolver_leaves_in_doubt(set_costs):
+    set_costs(EIGENSOLVER_ROUNDS=2)
+    plan = Plan(route=Route(eigensolver="chebyshev"))
     with pytest.raises(ValueError, match="eigensolver stopped with a residual"):
         make("lle", plan=plan).fit(noisy_roll(1000))

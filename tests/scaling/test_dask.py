@@ -44,9 +44,10 @@ def test_every_reducer_matches_its_fit_in_memory(name, client):
 
 @pytest.mark.parametrize("kept", [1, 10**6])
 @pytest.mark.parametrize("name", ["pca", "ica"])
-def test_pca_and_ica_use_every_row(name, kept, client):
+def test_pca_and_ica_use_every_row(name, kept, client, set_costs):
+    set_costs(KEPT_ENTRIES=kept)
     X = mixed(3000)
-    model = make(name, k=3, plan=Plan(dask_sample_rows=10, kept_entries=kept))
+    model = make(name, k=3, plan=Plan(dask_sample_rows=10))
     lazy = model.fit_transform(da.from_array(X, (500, 6)))
     assert (model.n_samples_, model.backend_) == (3000, "numpy")
     assert_close(lazy.compute(), embed(name, X, k=3), 1e-8)

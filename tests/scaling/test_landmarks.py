@@ -10,7 +10,7 @@ from sklearn import decomposition
 from sklearn.metrics.pairwise import rbf_kernel
 
 from tests.promises.catalogue import assert_close, embed, gauss, make, noisy_roll, rng
-from ufea_gpu import MDS, ClassicalMDS, Isomap, KernelPCA, LaplacianEigenmaps, Plan
+from ufea_gpu import MDS, ClassicalMDS, Isomap, KernelPCA, LaplacianEigenmaps, Plan, Route
 from ufea_gpu.primitives import knn_graph
 from ufea_gpu.primitives.pairwise import Pairwise
 
@@ -49,9 +49,10 @@ def test_stress_stays_close_and_is_reported_for_all_pairs(variant):
         assert_allclose(quick.stress_, np.sum((pdist(X) - pdist(quick.embedding_)) ** 2))
 
 
-def test_stress_is_scaled_up_from_a_sample():
+def test_stress_is_scaled_up_from_a_sample(set_costs):
+    set_costs(STRESS_SAMPLE_ROWS=500)
     X = gauss(1500)
-    mds = MDS(n_landmarks=100, plan=Plan(stress_sample_rows=500)).fit(X)
+    mds = MDS(n_landmarks=100).fit(X)
     assert_allclose(mds.stress_, np.sum((pdist(X) - pdist(mds.embedding_)) ** 2), rtol=0.15)
 
 
@@ -77,12 +78,12 @@ def test_the_promises_hold(variant, backend):
 
 
 @pytest.mark.parametrize("variant", ALL)
-def test_row_order_offsets_and_chunks_change_nothing(variant):
+def test_row_order_offsets_and_chunks_change_nothing(variant, set_costs):
     X, order = noisy_roll(300), rng().permutation(300)
     expected = embed(variant, X, n_landmarks=100)
-    options = {"n_landmarks": 100, "plan": Plan(chunk_entries=400, kept_entries=400)}
-    assert_close(embed(variant, X[order] + 1000, **options), expected[order], 1e-5)
-    assert_close(embed(variant, sparse.csr_array(X), **options), expected, 1e-5)
+    set_costs(CHUNK_ENTRIES=400, KEPT_ENTRIES=400)
+    assert_close(embed(variant, X[order] + 1000, n_landmarks=100), expected[order], 1e-5)
+    assert_close(embed(variant, sparse.csr_array(X), n_landmarks=100), expected, 1e-5)
 
 
 @pytest.mark.parametrize("reducer", [ClassicalMDS, MDS, Isomap, LaplacianEigenmaps, KernelPCA])
@@ -162,7 +163,7 @@ def test_mds_places_rare_rows_when_nearly_all_are_copies():
 
 @pytest.mark.parametrize("layout", [np.asarray, sparse.csr_array])
 def test_the_cosine_kernel_stays_exact(layout, backend):
-    plan = Plan(exact_rows=9, gram_landmarks=9, gpu_exact_share=0)
+    plan = Plan(route=Route(landmarks=9))
     X = rng().poisson(0.05, (400, 600)).astype(float)
     X[7] = 0
     peer = decomposition.KernelPCA(2, kernel="cosine", eigen_solver="dense").fit(X[:350])

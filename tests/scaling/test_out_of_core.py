@@ -13,7 +13,12 @@ from ufea_gpu.data.inputs import rows_on
 from ufea_gpu.primitives.pairwise import Metric
 
 STREAMING = ["pca", "ica", "autoencoder"]
-SMALL_CHUNKS = Plan(chunk_entries=2**14, cpu_tile_entries=2**14, kept_entries=100)
+SMALL_TILES = Plan(cpu_tile_entries=2**14)
+
+
+@pytest.fixture
+def small_chunks(set_costs):
+    set_costs(CHUNK_ENTRIES=2**14, KEPT_ENTRIES=100)
 
 
 @pytest.fixture
@@ -35,9 +40,11 @@ def on_disk(X, folder):
 @pytest.mark.parametrize(("dtype", "order"), [("u1", "C"), ("f4", "F"), (">f8", "C")])
 @pytest.mark.parametrize("shape", [(900, 40), (40, 900)])
 @pytest.mark.parametrize("name", ["pca", "ica"])
-def test_a_file_gives_the_result_in_memory(name, shape, dtype, order, backend, tmp_path):
+def test_a_file_gives_the_result_in_memory(
+    name, shape, dtype, order, backend, tmp_path, small_chunks
+):
     X = np.asarray(sources(*shape), dtype, order)
-    found, expected = embed(name, on_disk(X, tmp_path), backend, plan=SMALL_CHUNKS), embed(name, X)
+    found, expected = embed(name, on_disk(X, tmp_path), backend, plan=SMALL_TILES), embed(name, X)
     assert (type(found), found.dtype) == (np.ndarray, expected.dtype)
     assert_close(found, expected, 1e-6)
 
@@ -45,9 +52,9 @@ def test_a_file_gives_the_result_in_memory(name, shape, dtype, order, backend, t
 @pytest.mark.usefixtures("never_whole")
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 @pytest.mark.parametrize("name", STREAMING)
-def test_a_fit_holds_a_small_part_of_the_file(name, tmp_path):
+def test_a_fit_holds_a_small_part_of_the_file(name, tmp_path, small_chunks):
     X = on_disk(sources(60_000, 50).astype("u1"), tmp_path)
-    model = make(name, plan=SMALL_CHUNKS, **{"max_epochs": 1} if name == "autoencoder" else {}).fit(
+    model = make(name, plan=SMALL_TILES, **{"max_epochs": 1} if name == "autoencoder" else {}).fit(
         X[:50]
     )
     assert peak_bytes(lambda: model.fit(X)) < 0.25 * 8 * X.size
@@ -57,18 +64,18 @@ def test_a_fit_holds_a_small_part_of_the_file(name, tmp_path):
 
 @pytest.mark.usefixtures("never_whole")
 @pytest.mark.parametrize("name", CLASSES)
-def test_every_transform_reads_chunks(name, tmp_path):
+def test_every_transform_reads_chunks(name, tmp_path, small_chunks):
     X = gauss(1000, 40)
-    model = make(name, plan=SMALL_CHUNKS, **{"gamma": "scale"} if name == "kernel-pca" else {}).fit(
+    model = make(name, plan=SMALL_TILES, **{"gamma": "scale"} if name == "kernel-pca" else {}).fit(
         X[:100]
     )
     found = model.transform(on_disk(X, tmp_path))
     assert_close(found, model.set_params(plan=None).transform(X), 1e-6)
 
 
-def test_a_bad_cell_is_named_by_its_row_in_the_file(tmp_path):
+def test_a_bad_cell_is_named_by_its_row_in_the_file(tmp_path, small_chunks):
     X = gauss(1000, 40)
-    model = make("isomap", metric="cosine", plan=SMALL_CHUNKS).fit(X[:100])
+    model = make("isomap", metric="cosine", plan=SMALL_TILES).fit(X[:100])
     for value, message in [(0, "Row 977 is all zeros"), (np.nan, "NaN at row 977")]:
         X[977] = value
         with pytest.raises(ValueError, match=message):
@@ -76,10 +83,10 @@ def test_a_bad_cell_is_named_by_its_row_in_the_file(tmp_path):
 
 
 @pytest.mark.parametrize("name", ["pca", "ica"])
-def test_rows_larger_than_the_gpu_stream_through_it(name, stand_in):
+def test_rows_larger_than_the_gpu_stream_through_it(name, stand_in, small_chunks):
     X = sources(20_000, 30)
     stand_in.free_bytes = X.nbytes // 2
-    model = make(name).set_params(backend="cupy", plan=SMALL_CHUNKS)
+    model = make(name).set_params(backend="cupy", plan=SMALL_TILES)
     assert_close(model.fit_transform(X), embed(name, X), 1e-6)
     assert model.backend_ == "cupy"
 
@@ -118,7 +125,7 @@ def words(n_rows, seed):
         ("kernel-pca", {"kernel": "poly"}),
     ],
 )
-def test_wide_sparse_queries_are_multiplied_as_they_are(name, options, monkeypatch):
+def test_wide_sparse_queries_are_multiplied_as_they_are(name, options, monkeypatch, small_chunks):
     X, new, inner = words(150, 0), words(40, 1), SparseRows.inner
     expected = make(name, n_landmarks=60, **options).fit(X.toarray()).transform(new.toarray())
 
@@ -126,7 +133,7 @@ def test_wide_sparse_queries_are_multiplied_as_they_are(name, options, monkeypat
         assert len(block) <= 2 or block.shape[1] < 5000
         return inner(rows, block, *span)
 
-    model = make(name, n_landmarks=60, plan=SMALL_CHUNKS, **options).fit(X)
+    model = make(name, n_landmarks=60, plan=SMALL_TILES, **options).fit(X)
     monkeypatch.setattr(SparseRows, "inner", only_of_few_directions)
     assert_close(model.transform(new), expected, 1e-5)
 

@@ -1,7 +1,6 @@
 """The neighbour searches for many rows, against all distances from SciPy."""
 
 import sys
-from dataclasses import replace
 from types import SimpleNamespace
 
 import numpy as np
@@ -12,19 +11,19 @@ from scipy.spatial.distance import cdist
 from sklearn.metrics import pairwise_distances
 
 from tests.promises.catalogue import assert_close, bend, embed, gauss, make, rng, sheet
-from ufea_gpu import Isomap, Plan, SplitGraphWarning
+from ufea_gpu import Isomap, Plan, Route, SplitGraphWarning
 from ufea_gpu.backends import HOST
 from ufea_gpu.data import ALL
 from ufea_gpu.data.inputs import rows_on
 from ufea_gpu.primitives import knn_graph
-from ufea_gpu.primitives.neighbors import Search, approximate, sketch, tree
+from ufea_gpu.primitives.neighbors import Search, approximate, find_neighbors, sketch, tree
 from ufea_gpu.primitives.neighbors.exact import nearest
 from ufea_gpu.primitives.pairwise import Metric
 from ufea_gpu.primitives.pairwise.distances import LowerBounds
 
-BY_TREE = Plan(tree_from_rows=0, tree_cost=0)
-APPROXIMATING = Plan(approximate_from_rows=0, exact_rows=0, gram_landmarks=1000)
-SKETCHED = Plan(sketch_from_pairs=0)
+BY_TREE = Plan(route=Route(search="tree"))
+APPROXIMATING = Plan(approximate_from_rows=0, exact_rows=0)
+SKETCHED = Plan(route=Route(search="sketch"))
 
 
 def lifted(flat):
@@ -38,8 +37,8 @@ def distances_of(X, metric="euclidean", plan=None):
 
 
 def approximately(X, k, metric="euclidean"):
-    graph = knn_graph(distances_of(X, metric), Search(k, method="approximate"))
-    return graph.to_scipy(), graph.recall
+    found = find_neighbors(distances_of(X, metric), Search(k, method="approximate"))
+    return found.graph.to_scipy(), found.recall
 
 
 @pytest.fixture
@@ -86,7 +85,7 @@ def test_a_turned_tree_serves_new_rows_and_keeps_ties(by_tree, backend):
 
     grid = np.pad(np.indices((30, 30)).reshape(2, -1).T, ((0, 0), (0, 10))).astype(float)
     assert_array_equal(
-        knn_graph(distances_of(grid, plan=BY_TREE), Search(2)).toarray() > 0,
+        find_neighbors(distances_of(grid, plan=BY_TREE), Search(2)).graph.toarray() > 0,
         cdist(grid, grid) == 1,
     )
 
@@ -108,16 +107,16 @@ def test_rows_off_the_axes_of_a_tree_are_searched_again(by_tree):
 
 @pytest.mark.parametrize("share", [0.0, 0.05, 1.0])
 @pytest.mark.parametrize("name", ["cloud", "outliers", "copies"])
-def test_a_radius_by_ever_more_nearest_rows(backend, name, share):
+def test_a_radius_by_ever_more_nearest_rows(backend, set_costs, name, share):
     X, new = TABLES[name]()[:400], TABLES[name]()[-40:] + 0.01
-    plan = replace(BY_TREE, radius_from_pairs=0, radius_listed_share=share)
-    with (backend := backend.planned(plan)).activate():
+    set_costs(RADIUS_FROM_PAIRS=0, RADIUS_LISTED_SHARE=share)
+    with (backend := backend.planned(BY_TREE)).activate():
         rows, queries = rows_on(backend, X), rows_on(backend, np.r_[X[::9], new])
         table = cdist(queries.host(), X)
         radius = float(np.quantile(table, 0.03)) * 1.000001
-        found = knn_graph(
-            Metric.fit("euclidean", None, rows).between(queries, rows), Search(None, radius)
-        )
+        found = find_neighbors(
+            Metric.fit("euclidean", None, rows).between(queries, rows), Search(radius=radius)
+        ).graph
         found = found.with_data(found.data + 1).to_scipy().toarray()
     is_linked = table <= np.maximum(radius, table.min(axis=1, keepdims=True))
     assert_allclose(found, (table + 1) * is_linked, rtol=1e-12)
@@ -127,11 +126,11 @@ def test_a_radius_by_ever_more_nearest_rows(backend, name, share):
 @pytest.mark.parametrize(
     "kind", ["plain", "far-clusters", "huge", "loose-bounds", "copies", "periodic"]
 )
-def test_a_sketch_of_wide_rows_keeps_the_search_exact(kind, metric):
+def test_a_sketch_of_wide_rows_keeps_the_search_exact(set_costs, kind, metric):
     plan = SKETCHED
     X = rng().normal(size=(3000, 256)) * 0.96 ** np.arange(256)
     if kind == "loose-bounds":
-        plan = Plan(sketch_from_pairs=0, sketch_missed_share=1)
+        set_costs(SKETCH_MISSED_SHARE=1)
         X = rng().normal(size=X.shape)
     X = {
         "far-clusters": (X + 2000 * (np.arange(3000) % 2)[:, None]).astype("f4"),
@@ -165,9 +164,10 @@ def test_noise_is_not_sketched():
     assert sketch.leading_directions(distances_of(gauss(3000, 256), plan=SKETCHED)) is None
 
 
-def test_uncertified_queries_in_several_parts():
+def test_uncertified_queries_in_several_parts(set_costs):
+    set_costs(UNCERTIFIED_BATCH=7)
     X = np.repeat(np.eye(10), 9, axis=0)
-    assert (np.diff(nearest(distances_of(X, plan=Plan(uncertified_batch=7)), 2).indptr) == 9).all()
+    assert (np.diff(nearest(distances_of(X), 2).indptr) == 9).all()
 
 
 def recall_of(graph, X, metric):
@@ -177,6 +177,7 @@ def recall_of(graph, X, metric):
 
 
 class TestApproximate:
+    @pytest.mark.slow
     def test_with_pynndescent(self, monkeypatch):
         """These are one test, since each process that runs any compiles it for up to a minute."""
         for metric in ("euclidean", "cosine"):
@@ -271,12 +272,16 @@ def test_what_cannot_be_approximated(options):
         Isomap(neighbor_search="approximate", **options).fit(gauss(30))
 
 
+@pytest.mark.backends_in_turn
 @pytest.mark.parametrize("metric", ["euclidean", "cosine", "manhattan"])
-def test_large_pieces_are_joined_by_the_same_links_from_a_sample(metric, backend):
+def test_large_pieces_are_joined_by_the_same_links_from_a_sample(metric, backend, set_costs):
     X = np.concatenate([gauss(150, 3) / 3 + 12 * rng(seed).normal(size=3) for seed in range(4)])
     where = {"backend": backend.name, "device": backend.label, "metric": metric}
     with pytest.warns(SplitGraphWarning):
-        guided, plain = (Isomap(plan=Plan(link_pairs=n), **where).fit(X) for n in (600 * 60, 1e10))
+        plain = Isomap(**where).fit(X)
+    set_costs(LINK_PAIRS=600 * 60)
+    with pytest.warns(SplitGraphWarning):
+        guided = Isomap(**where).fit(X)
     assert_close(guided.embedding_, plain.embedding_, 1e-9)
 
 
@@ -293,4 +298,3 @@ def test_no_search_depends_on_the_number_of_threads(monkeypatch):
 
     monkeypatch.setitem(sys.modules, "pynndescent", SimpleNamespace(NNDescent=descend))
     assert approximately(gauss(100), 5)[1] == 1
-    assert not Plan().approximates((10_000, 7129), 7129, by_products=False)

@@ -137,6 +137,7 @@ def output_of(model, new):
 
 
 def public_state(model):
-    """Give a reducer's parameters and fitted attributes."""
+    """Give a reducer's parameters and fitted attributes, but for the route, which no file keeps."""
     fitted = [name for name in dir(model) if name.endswith("_") and name[0] != "_"]
+    fitted = [name for name in fitted if name != "route_"]
     return model.get_params() | {name: getattr(model, name) for name in fitted}

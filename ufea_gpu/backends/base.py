@@ -13,11 +13,12 @@ import numpy as np
 from array_api_compat import is_cupy_array, is_torch_array
 
 from ..messages import named
-from ..plan import Plan
+from ..plan import DEFAULT_PLAN, Budget, Plan, costs
 from ..progress import tracked
 from .host_memory import available_bytes
 
 Array: TypeAlias = Any  # of NumPy, CuPy or torch, which share no static type
+SparseArray: TypeAlias = Any  # of SciPy, CuPy or torch, likewise
 LONGEST_SUM = 1024  # terms, in float32
 
 
@@ -70,7 +71,7 @@ class Backend(ABC):
     xp: Any
     device: Any
     label: str  # the device as users name it: "cpu", "cuda:0"
-    plan = Plan()
+    budget = Budget()
     has_float32_sparse_product: ClassVar[bool] = False
 
     @property
@@ -78,17 +79,22 @@ class Backend(ABC):
         return self.label.startswith("cuda")
 
     @property
+    def plan(self) -> Plan:
+        return self.budget.plan
+
+    @property
     def uses_scipy(self) -> bool:
         """Whether SciPy's sparse routines can work on the arrays where they are."""
         return not (self.on_gpu or self.plan.portable_ops)
 
     def planned(self, plan: Plan | None, is_small: bool = False) -> Self:
-        """Give this backend for one job, with a plan that is made for its device."""
+        """Give this backend for one job. Unless the job is small, read a GPU's free memory."""
         if plan is None and not self.on_gpu:
             return self
-        job = copy.copy(self)
+        plan = plan or DEFAULT_PLAN
         free_bytes = self._free_bytes() if self.on_gpu and not is_small else math.inf
-        job.plan = (plan or Backend.plan).made_for(self.on_gpu, free_bytes)
+        job = copy.copy(self)
+        job.budget = Budget(plan, self.on_gpu, min(free_bytes, plan.memory_limit))
         return job
 
     @abstractmethod
@@ -136,7 +142,7 @@ class Backend(ABC):
             traceback.clear_frames(error.__traceback__)
             raise
         finally:
-            if pooled_bytes() - before >= self.plan.release_from_bytes:
+            if pooled_bytes() - before >= costs.RELEASE_FROM_BYTES:
                 release()
 
     def cuda_ops(self) -> Any:
@@ -186,7 +192,7 @@ class Backend(ABC):
 
     def row_spans(self, n_rows: int, row_entries: int) -> Iterator[slice]:
         """Cut rows of the given size into tiles."""
-        return spans(n_rows, max(1, self.plan.tile_entries // max(1, row_entries)))
+        return spans(n_rows, max(1, self.budget.tile_entries // max(1, row_entries)))
 
     def map_rows(self, function: Callable[[slice], Any], n_rows: int, row_entries: int) -> list:
         """Apply array code to each tile of some rows. The tiles may run at the same time."""
@@ -247,13 +253,6 @@ class Backend(ABC):
     def column_means(self, matrix: Array) -> Array:
         """Average each column of a thin float64 matrix, by BLAS, which is quickest at that."""
         return self.full(len(matrix), 1.0) @ matrix / len(matrix)
-
-    def subtract_row(self, matrix: Array, row: Array, in_place: bool = False) -> Array:
-        """Subtract a vector from every row."""
-        if not in_place:
-            return matrix - row
-        matrix -= row
-        return matrix
 
     def by_columns(self, matrix: Array) -> Array:
         """Lay a thin matrix out so that reducing its columns is quick."""

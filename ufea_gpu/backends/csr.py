@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Self, TypeAlias
 
@@ -14,16 +15,28 @@ Entries: TypeAlias = tuple[Array, ...]  # the rows, the columns and the values
 Shape: TypeAlias = tuple[int, int]
 
 
+@dataclass(frozen=True, eq=False, repr=False)
 class Csr:
     """Compressed sparse rows, never modified. Stored zeros and the order within a row are kept."""
 
-    def __init__(
-        self, backend: Backend, indptr: Array, indices: Array, data: Array, shape: Shape
-    ) -> None:
-        self.backend, self.shape, self.nnz = backend, shape, len(data)
-        self.indptr = backend.contiguous(backend.asarray(indptr, "int64"))
-        self.indices = backend.contiguous(backend.asarray(indices, "int32"))
-        self.data = backend.contiguous(backend.asarray(data))
+    backend: Backend
+    indptr: Array
+    indices: Array
+    data: Array
+    shape: Shape
+
+    def __post_init__(self) -> None:
+        """Give the arrays the types and the layout that the kernels read."""
+        backend = self.backend
+        vars(self).update(
+            indptr=backend.contiguous(backend.asarray(self.indptr, "int64")),
+            indices=backend.contiguous(backend.asarray(self.indices, "int32")),
+            data=backend.contiguous(backend.asarray(self.data)),
+        )
+
+    @property
+    def nnz(self) -> int:
+        return len(self.data)
 
     @classmethod
     def of(cls, backend: Backend, matrix: Any) -> Self:

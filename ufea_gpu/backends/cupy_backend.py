@@ -14,6 +14,7 @@ import numpy as np
 from array_api_compat import is_cupy_array, is_torch_array
 
 from ..messages import named
+from ..plan import tuning
 from .base import Array, Backend, BackendUnavailableError, to_host
 from .csr import Csr
 from .cuda import graphs, staging
@@ -136,7 +137,7 @@ class CupyBackend(Backend):
                     cupy.cuda.get_current_stream().synchronize()
         elif not is_cupy_array(array):
             array = to_host(array)
-            if self.plan.stages(array.nbytes):
+            if tuning.is_large_copy(array.nbytes):
                 with self._current():
                     return staging.upload(self, array, dtype)
         with self._current():
@@ -144,7 +145,9 @@ class CupyBackend(Backend):
 
     def download(self, array: Array) -> np.ndarray:
         with self._current():
-            return staging.download(self, array) if self.plan.stages(array.nbytes) else array.get()
+            return (
+                staging.download(self, array) if tuning.is_large_copy(array.nbytes) else array.get()
+            )
 
     def uploader(self) -> Callable[[np.ndarray], Array]:
         return staging.Uploader(self)

@@ -11,17 +11,20 @@ from typing import Any
 import numpy as np
 from array_api_compat import is_cupy_array, is_torch_array
 
-from ..plan import Plan
+from ..plan import DEFAULT_PLAN, Choice, Plan, Problem, Task, costs, tuning
+from ..plan.decisions import FORCED, choose_device
+from ..progress import note
 from .base import Array, Backend, BackendUnavailableError
 from .cpu.scipy_ops import ScipyOps
 from .csr import Csr
 from .installation import how_to_install, warn_if_cupy_is_old
 from .numpy_backend import NumpyBackend
 from .ops import Ops
-from .startup import Job, note_start, repays_start
+from .startup import note_start, repays_start
 
 BACKEND_NAMES = ("numpy", "cupy", "torch")
 HOST = NumpyBackend()
+NO_WORK = Problem(Task.ONE_PASS, n_rows=1, n_columns=1)
 
 
 def _is_cupy_sparse(matrix: Any) -> bool:
@@ -83,7 +86,7 @@ def ops_for(backend: Backend, op: str = "entries", n_rows: int = 0, work: float 
         return Ops(backend)
     if backend.on_gpu:
         return backend.cuda_ops() or Ops(backend)
-    if not backend.plan.compiles(op, n_rows, work):
+    if not tuning.compiles(op, n_rows, work):
         return ScipyOps(backend)
     from .cpu.compiled import CompiledOps
 
@@ -142,29 +145,62 @@ def torch_beside(backend: Backend) -> Backend:
 
 
 def select_backend(
-    name: str, device: Any, home: Backend = HOST, plan: Plan | None = None, job: Job | None = None
+    name: str,
+    device: Any,
+    home: Backend = HOST,
+    plan: Plan | None = None,
+    problem: Problem = NO_WORK,
+    counts_start: bool = True,
 ) -> Backend:
-    """Apply a user's ``backend``, ``device`` and ``plan`` to a job on data that lives at home."""
+    """Apply a user's ``backend``, ``device`` and ``plan`` to a job on data that lives at ``home``.
+
+    Without ``counts_start``, a GPU is judged as if it were running already.
+    """
+    limits = plan or DEFAULT_PLAN
+    reason = "It was asked for."
+    if device is None and limits.route.device is not None:
+        device = limits.route.device
+        reason = FORCED
     device = _checked_device(name, device)
-    job = job or Job()
     if home.on_gpu and device in (None, "cuda") and name != "numpy":
         device = home.label
+        reason = "The rows are there."
     elif home.name == "torch" and device is None and name != "cupy":
         device = "cpu"  # which also serves devices with no float64, such as Apple's
+        reason = "The rows are a tensor that is not on CUDA."
 
+    is_small = tuning.fits_any_gpu(problem, limits)
     if name != "auto":
-        return load_backend(name, device, plan, job.is_small)
-    if home.name == "torch" or (home.name == "cupy" and device != "cpu"):
-        return load_backend(home.name, device, plan, job.is_small)
-    if device is not None:
-        return HOST.planned(plan) if device == "cpu" else _any_gpu(device, plan)
-    limits = plan or HOST.plan
-    if job.flops >= limits.gpu_from_flops and _has_cuda_driver() and repays_start(job, limits):
-        with suppress(BackendUnavailableError):
-            if (gpu := _any_gpu("cuda", plan)).plan.free_bytes >= gpu.plan.gpu_least_free:
-                return gpu
+        backend = load_backend(name, device, plan, is_small)
+    elif home.name == "torch" or (home.name == "cupy" and device != "cpu"):
+        backend = load_backend(home.name, device, plan, is_small)
+    elif device == "cpu":
+        backend = HOST.planned(plan)
+    elif device is not None:
+        backend = _any_gpu(device, plan)
+    else:
+        backend, reason = _quickest(problem, plan, counts_start)
+    note(Choice("device", backend.label, reason))
+    return backend
+
+
+def _quickest(problem: Problem, plan: Plan | None, counts_start: bool) -> tuple[Backend, str]:
+    """Choose a backend for rows on the host, and give the reason."""
+    limits = plan or DEFAULT_PLAN
+    cpu = HOST.planned(plan)
+    choice = choose_device(problem, limits, has_gpu=_has_cuda_driver())
+    if choice.value == "cpu":
+        return cpu, choice.reason
+    if counts_start and not repays_start(problem, limits):
+        return cpu, "Starting the GPU would take longer than the job."
+    try:
+        gpu = _any_gpu("cuda", plan)
+    except BackendUnavailableError as error:
         warn_if_cupy_is_old()
-    return HOST.planned(plan)
+        return cpu, str(error)
+    if gpu.budget.free_bytes < costs.GPU_LEAST_FREE:
+        return cpu, "The GPU's memory is nearly full."
+    return gpu, choice.reason
 
 
 def _checked_device(name: str, device: Any) -> str | None:

@@ -1,20 +1,11 @@
 """When ``backend="auto"`` starts a GPU, which takes a new process some seconds."""
 
 import sys
-from typing import NamedTuple
 
-from ..plan import Plan
+from ..plan import Plan, Problem, Task, costs, estimates
 
 _started = False
 _forgone_flops = 0.0  # of the jobs that stayed on the CPU only because no GPU had been started
-
-
-class Job(NamedTuple):
-    """What the choice of a backend needs to know of a job."""
-
-    flops: float = 0.0  # on the CPU
-    uses_numba: bool = False
-    is_small: bool = False  # if so, it fits on any GPU, which need not be asked for its free memory
 
 
 def note_start() -> None:
@@ -22,7 +13,7 @@ def note_start() -> None:
     _started = True
 
 
-def repays_start(job: Job, plan: Plan) -> bool:
+def repays_start(problem: Problem, plan: Plan) -> bool:
     """Say if a job that a running GPU would speed up is worth starting one. If not, count it.
 
     It is if this job costs the CPU as much as the start, or if those before it together have. So no
@@ -31,11 +22,13 @@ def repays_start(job: Job, plan: Plan) -> bool:
     global _forgone_flops
     if _started or _torch_uses_cuda():
         return True
-    if max(job.flops, _forgone_flops) >= plan.gpu_start_cost * plan.gpu_from_flops:
+    flops = estimates.flops(problem)
+    if max(flops, _forgone_flops) >= costs.GPU_START_COST * plan.gpu_from_flops:
         return True
-    if job.uses_numba and not _numba_has_compiled():  # which takes as long as the start
+    uses_numba = problem.task not in (Task.LINEAR, Task.NETWORK)
+    if uses_numba and not _numba_has_compiled():  # compiling takes as long as starting the GPU
         return True
-    _forgone_flops += job.flops
+    _forgone_flops += flops
     return False
 
 

@@ -15,6 +15,7 @@ import torch
 from array_api_compat import is_cupy_array
 
 from ..messages import named
+from ..plan import costs, tuning
 from .base import Array, Backend, BackendUnavailableError, plain_interrupts, to_host
 from .csr import Csr
 from .cuda import graphs, staging
@@ -80,7 +81,7 @@ class TorchBackend(Backend):
             array = self._from_cupy(array)
         elif not isinstance(array, torch.Tensor):
             host = to_host(array)
-            if self.on_gpu and self.plan.stages(host.nbytes):
+            if self.on_gpu and tuning.is_large_copy(host.nbytes):
                 return staging.upload(self, host, dtype)
             # Tensors cannot be read-only, strided backwards, or in another byte order.
             host = np.require(host, host.dtype.newbyteorder("="), requirements=["C", "W"])
@@ -99,7 +100,7 @@ class TorchBackend(Backend):
         return tensor
 
     def download(self, array: Array) -> np.ndarray:
-        is_large = self.on_gpu and self.plan.stages(array.nbytes)
+        is_large = self.on_gpu and tuning.is_large_copy(array.nbytes)
         return staging.download(self, array) if is_large else to_host(array)
 
     def uploader(self) -> Callable[[np.ndarray], Array]:
@@ -135,7 +136,7 @@ class TorchBackend(Backend):
         with torch.cuda.stream(stream):
             step()  # here, so that autograd and cuBLAS have met this stream
             own.wait_stream(stream)
-            if _graph_bytes[self.label] >= self.plan.release_from_bytes:
+            if _graph_bytes[self.label] >= costs.RELEASE_FROM_BYTES:
                 torch.cuda.empty_cache()
                 _graph_bytes[self.label] = 0
             before = self._pooled_bytes()

@@ -13,9 +13,10 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from ..backends import HOST, to_host
+from ..backends import to_host
 from ..data.inputs import Request, read_rows
 from ..messages import message_of
+from ..plan import costs
 from ..primitives.pairwise import Euclidean
 from ..reducers import Isomap, LaplacianEigenmaps
 from .methods import Method, Setting, is_nested
@@ -96,7 +97,7 @@ class Fold:
             and not reducer.metric_params
             and reducer.n_landmarks in ("auto", None)
             and reducer.neighbor_search != "approximate"
-            and self.train.shape[0] <= HOST.plan.shared_distances_rows
+            and self.train.shape[0] <= costs.SHARED_DISTANCES_ROWS
         )
 
     @cached_property

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -10,10 +11,9 @@ from joblib import effective_n_jobs
 from sklearn.base import clone
 
 from .. import metrics
-from ..backends import HOST
-from ..data.inputs import Request
-from ..plan import Plan
+from ..backends import select_backend
 from ..preparation import Preparation
+from ..reducers import Reducer
 from .fitting import Fold, Log, as_array
 from .methods import Method, Setting
 from .model import BestModel
@@ -46,10 +46,13 @@ class Study:
         """Limit the processes to what a GPU has memory for, as each opens a context of its own."""
         if (wanted := effective_n_jobs(n_jobs)) == 1:
             return n_jobs
-        request = Request(self.backend, self.device, Plan(gpu_start_cost=0))  # as each may, in time
         shape = n_rows, self.X.shape[1]
-        works = {getattr(method.estimator, "_work", "one pass") for method in self.methods.values()}
-        most = min(request.select(HOST, work, shape).plan.most_processes for work in works)
+        reducers = [method.estimator for method in self.methods.values()]
+        problems = [reducer._problem(shape) for reducer in reducers if isinstance(reducer, Reducer)]
+        # In time, each process would start the GPU for any job that a running one speeds up.
+        select = partial(select_backend, self.backend, self.device, counts_start=False)
+        backends = [select(), *(select(problem=problem) for problem in problems)]
+        most = min(backend.budget.most_processes for backend in backends)
         return n_jobs if wanted <= most else int(most)
 
     def predict(

@@ -2,7 +2,7 @@
 
 from ..data.parameters import check_count
 from ..reducers import PCA
-from ..reducers.base import with_init
+from ..reducers.parameters import with_init
 
 
 @with_init

@@ -12,7 +12,7 @@ import numpy as np
 from scipy import sparse
 
 from ..backends import Array, backend_of, spans, to_host
-from ..plan import Plan
+from ..plan import Problem
 from .inputs import Request, as_table, check_shape, send_rows
 from .results import like_input
 from .rows import Rows
@@ -25,12 +25,12 @@ USUAL_TRAINING_ROWS = 1000
 class Blocks:
     array: Any
     request: Request
-    work: str
+    problem: Problem  # of the whole array; each worker asks for the backend of its block
     is_fitted: bool = False  # if so, a worker that lacks the backend uses its CPU
     features: Callable[[Rows], Rows] | None = None  # what each block is turned into first
 
     @classmethod
-    def of(cls, array: Any, request: Request, work: str) -> Blocks:
+    def of(cls, array: Any, request: Request, problem: Problem) -> Blocks:
         if np.isnan(array.shape).any():  # as after a filter, or from a DataFrame
             array = array.copy().compute_chunk_sizes()
         check_shape(array.shape, "X")
@@ -38,7 +38,7 @@ class Blocks:
             # Dask cannot size blocks of objects.
             array = array.rechunk({1: -1} if array.dtype.hasobject else {0: "auto", 1: -1})
         array = array.blocks[np.flatnonzero(array.chunks[0]).tolist()]
-        return cls(array, request, work)
+        return cls(array, request, problem)
 
     def __len__(self) -> int:
         return self.shape[0]
@@ -59,10 +59,10 @@ class Blocks:
         features = self.features or (lambda rows: rows)
         return self._tasks(partial(_on_rows, lambda rows: function(features(rows))))
 
-    def where(self) -> tuple[str, str, Plan]:
-        """Give the backend, the device and the plan that a worker chooses for the first block."""
+    def where(self) -> tuple[str, str]:
+        """Name the backend and the device that a worker chooses for the first block."""
         first = replace(self, array=self.array.blocks[0])
-        return first.map(lambda rows: (rows.backend.name, rows.backend.label, rows.backend.plan))[0]
+        return first.map(lambda rows: (rows.backend.name, rows.backend.label))[0]
 
     def map(self, function: Callable[[Rows], Any]) -> list[Any]:
         """Apply a function with a small result to each block."""
@@ -136,7 +136,7 @@ class Blocks:
         shared = dask.delayed([function], traverse=False)
         firsts = np.cumsum((0, *self.array.chunks[0]))
         request = self.request
-        where = self.work, request.select_or_cpu if self.is_fitted else request.select
+        where = self.problem, request.select_or_cpu if self.is_fitted else request.select
         return [
             dask.delayed(_call)(shared, block, int(first), *where)
             for block, first in zip(self.array.to_delayed().ravel(), firsts, strict=False)
@@ -147,9 +147,11 @@ def _call(shared: list[Callable[..., Any]], *arguments: Any) -> Any:
     return shared[0](*arguments)
 
 
-def _on_rows(function: Callable, block: Any, first: int, work: str, select: Callable) -> Any:
+def _on_rows(function: Callable, block: Any, first: int, whole: Problem, select: Callable) -> Any:
     table = as_table(block)
-    backend = select(backend_of(table), work, table.shape, USUAL_TRAINING_ROWS)
+    n_rows, n_columns = table.shape
+    own = whole._replace(n_rows=n_rows, n_columns=n_columns, n_training_rows=USUAL_TRAINING_ROWS)
+    backend = select(backend_of(table), own)
     with backend.activate():
         return function(send_rows(table, backend, first_row=first))
 

@@ -111,7 +111,7 @@ class CenteredRows:
         """Return a dense block as a new array."""
         backend, centering = self.backend, self.centering
         mean = backend.asarray(centering.mean[columns], "float64" if centering.is_scaled else dtype)
-        block = backend.subtract_row(self.rows.dense(index, columns), mean)
+        block = self.rows.dense(index, columns) - mean
         if centering.is_scaled:
             block /= centering.scale[columns]
         return backend.asarray(block, dtype)
@@ -124,7 +124,8 @@ class CenteredRows:
             result = self.backend.empty((self.shape[0], matrix.shape[1]))
             for span, part in self._parts():
                 result[span] = part @ weights
-        return self.backend.subtract_row(result, self._small_mean @ weights, in_place=True)
+        result -= self._small_mean @ weights
+        return result
 
     @property
     def T(self) -> Transposed:
@@ -138,25 +139,6 @@ class CenteredRows:
         if self.centering.is_scaled:
             result /= self.centering.scale
         return result.T
-
-    def whole_gram(self) -> tuple[Array, float] | None:
-        """Form the shorter side's Gram matrix in one product, if no column lies far from zero.
-
-        Centring it afterwards then cancels about one digit. The mean's share is returned too.
-        """
-        if self.centering.is_scaled or not self._is_ready_for_products:
-            return None
-        xp, values, mean = self.backend.xp, self.rows.values, self.centering.mean
-        cancelled = len(values) * float(np.sum(self.centering.on_host.mean**2))
-        if len(values) >= len(mean):
-            gram = values.T @ values
-            gram -= len(values) * mean[:, None] * mean
-            return gram, cancelled
-        gram = values @ values.T
-        if cancelled:
-            gram -= xp.mean(gram, axis=0)
-            gram -= xp.mean(gram, axis=1, keepdims=True)
-        return gram, cancelled
 
     @cached_property
     def _whole(self) -> Rows:
@@ -205,7 +187,9 @@ class LinearMap:
         if dtype != rows.dtype or dtype not in self._by_dtype or isinstance(rows, StreamedRows):
             return CenteredRows(rows, self._centering) @ self._matrix
         weights, offset = self._by_dtype[dtype]
-        return rows.backend.subtract_row(rows @ weights, offset, in_place=True)
+        result = rows @ weights
+        result -= offset
+        return result
 
 
 class Transposed(NamedTuple):

@@ -7,6 +7,7 @@ from functools import cached_property, partial
 import numpy as np
 
 from ..backends import Array, Backend, ColumnMoments, Ops, dtype_name, ops_for, to_host
+from ..plan import tuning
 from .rows import ALL, Index, Numbering, Rows, magnitude
 
 SHORT_SUM = 16  # terms
@@ -28,7 +29,7 @@ class DenseRows(Rows):
         return ops_for(self.backend).column_moments(self.values)
 
     def _largest(self) -> float:
-        if self.source is not None and not self.backend.plan.stages(self.source.nbytes):
+        if self.source is not None and not tuning.is_large_copy(self.source.nbytes):
             return magnitude(self.source)  # in less time than a GPU takes to answer
         if self.moments is not None:
             return self.moments.magnitude
@@ -74,7 +75,7 @@ class DenseRows(Rows):
         return DenseRows(self.backend, self.values.T)
 
     def minus(self, shift: Array) -> Rows:
-        return DenseRows(self.backend, self.backend.subtract_row(self.values, shift))
+        return DenseRows(self.backend, self.values - shift)
 
     def column_sums(self, dtype: str = "float64") -> tuple[Array, Array]:
         backend, xp, whole = self.backend, self.backend.xp, len(self) // SHORT_SUM * SHORT_SUM

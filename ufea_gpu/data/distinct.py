@@ -85,3 +85,7 @@ def all_rows_equal(rows: Rows) -> bool:
         return False
     backend = rows.backend
     return all(backend.all(rows.dense(span) == first) for span in backend.row_spans(*rows.shape))
+
+
+def no_variance(n_rows: int) -> ValueError:
+    return ValueError(f"The table has no variance: all its {n_rows} rows are the same.")

@@ -10,9 +10,9 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils import check_array
 
-from ..backends import HOST, Backend, BackendUnavailableError, Csr, Job
+from ..backends import HOST, Backend, BackendUnavailableError, Csr
 from ..backends.selection import backend_of, device_table, is_device_sparse, select_backend
-from ..plan import Plan
+from ..plan import Plan, Problem, Task, tuning
 from .dense import DenseRows, StreamedRows
 from .rows import Numbering, Rows
 from .sparse import SparseRows
@@ -27,43 +27,33 @@ class Request(NamedTuple):
     device: Any = None
     plan: Plan | None = None
 
-    def select(self, home: Backend, work: str, shape: tuple, n_training: int = 0) -> Backend:
-        """Choose the backend for a kind of work, of ``Plan.flops``, on data at home."""
+    def select(self, home: Backend, problem: Problem) -> Backend:
+        """Choose the backend for a problem whose rows live at ``home``."""
         if not isinstance(self.plan, Plan | None):
             raise ValueError(f"plan must be a ufea_gpu.Plan or None, not {self.plan!r}.")
-        plan = self.plan or HOST.plan
-        job = Job(
-            flops=plan.flops(work, shape, n_training),
-            uses_numba=work not in ("linear", "network"),
-            is_small=bool(n_training)
-            and shape[0] * (shape[1] + n_training) <= plan.cpu_tile_entries,
-        )
-        return select_backend(self.backend, self.device, home, self.plan, job)
+        return select_backend(self.backend, self.device, home, self.plan, problem)
 
-    def attempts(self, home: Backend, work: str, shape: tuple) -> list["Request"]:
-        """List the requests to try in turn: if "auto" takes a GPU for host rows, then the CPU."""
-        if (self.backend, self.device) != ("auto", None) or home is not HOST:
-            return [self]
-        on_cpu = self._replace(backend="numpy")
-        return [self, on_cpu] if self.select(HOST, work, shape).on_gpu else [on_cpu]
-
-    def select_or_cpu(self, home: Backend, work: str, shape: tuple, n_training: int) -> Backend:
+    def select_or_cpu(self, home: Backend, problem: Problem) -> Backend:
         """Let a fitted model run on a machine that lacks the backend which it names."""
         try:
-            return self.select(home, work, shape, n_training)
+            return self.select(home, problem)
         except BackendUnavailableError as error:
             warnings.warn(f"Using the fitted model on the CPU instead. {error}", stacklevel=3)
             return HOST.planned(self.plan)
 
+    def may_leave(self, backend: Backend, home: Backend) -> bool:
+        """Say if the CPU may take over: if this is a GPU that neither user nor rows chose."""
+        is_forced = self.plan is not None and self.plan.route.device is not None
+        is_chosen = self.backend != "auto" or self.device is not None or is_forced
+        return backend.on_gpu and home is HOST and not is_chosen
+
     @contextmanager
-    def open(
-        self, data: Any, work: str = "primitive", name: str = "X", allow_nan: bool = False
-    ) -> Iterator[Rows]:
-        """Check a table, and hold it on the backend chosen for that work."""
+    def open(self, data: Any, task: Task = Task.PAIRS, name: str = "X") -> Iterator[Rows]:
+        """Check a table, and hold it on the backend that is chosen for that task."""
         table = as_table(data, name)
-        backend = self.select(backend_of(table), work, table.shape)
+        backend = self.select(backend_of(table), Problem(task, *table.shape))
         with backend.activate():
-            yield send_rows(table, backend, name, allow_nan)
+            yield send_rows(table, backend, name)
 
 
 def read_rows(data: Any, backend: Backend, name: str, allow_nan: bool = False) -> Rows:
@@ -122,7 +112,7 @@ def send_rows(
 
 def rows_on(backend: Backend, table: Any) -> Rows:
     """Put a table that is known to be sound on a backend."""
-    is_too_large = isinstance(table, np.ndarray) and backend.plan.streams(table.nbytes)
+    is_too_large = isinstance(table, np.ndarray) and tuning.streams(table.nbytes, backend.budget)
     if is_too_large or isinstance(table, np.memmap):
         return StreamedRows(backend, table)
     if sparse.issparse(table) or isinstance(table, Csr):

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..backends import HOST, Array, backend_of, to_host
-from ..plan import Plan
+from ..plan import Plan, tuning
 from .rows import Rows, magnitude
 
 
@@ -57,7 +57,7 @@ def by_chunks(
 
 def handed_back(result: Array, like: Any, dtype: str) -> Array:
     """Check a result, on the host if it is going there and is small, and hand it back."""
-    if backend_of(like) is HOST and not HOST.plan.stages(result.nbytes):
+    if backend_of(like) is HOST and not tuning.is_large_copy(result.nbytes):
         result = to_host(result)
     result = backend_of(result).asarray(result, dtype)
     if not math.isfinite(magnitude(result)):

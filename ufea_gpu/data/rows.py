@@ -120,7 +120,7 @@ class Rows(ABC):
     def chunks(self, result_width: int = 1) -> Iterator[slice]:
         """Cut the rows into parts that are large, yet surely fit in memory with their results."""
         width = max(self.row_entries, result_width)
-        return spans(len(self), max(1, self.backend.plan.chunk_values // width))
+        return spans(len(self), max(1, self.backend.budget.chunk_entries // width))
 
     def copied(self, index: Index = ALL, columns: slice = ALL, dtype: str = "float64") -> Array:
         """Return a dense block as a new array."""

@@ -7,6 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from ..backends import Array, Backend, Csr, Ops, ops_for, to_host
+from ..plan import tuning
 from .dense import DenseRows
 from .rows import ALL, Index, Rows, covers, magnitude
 
@@ -100,12 +101,11 @@ class SparseRows(Rows):
 
     def _favors_sparse(self, queries: Rows) -> bool:
         """Say if the queries share so few columns with the rows that they best stay sparse."""
-        plan = self.backend.plan
         if not (self.backend.uses_scipy and isinstance(queries, SparseRows)):
             return False
         steps = int(to_host(self._wide.T.degrees)[to_host(queries.values.indices)].sum())
         steps += len(queries) * len(self)
-        return plan.keeps_queries_sparse(steps, len(queries), self.values.nnz, self.shape[1])
+        return tuning.keeps_queries_sparse(steps, len(queries), self.values.nnz, self.shape[1])
 
     @property
     def T(self) -> Rows:

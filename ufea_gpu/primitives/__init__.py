@@ -1,14 +1,29 @@
 """The five building blocks of the reducers.
 
-Plain arrays give arrays of the same library. The reducers pass the lazy types instead (``Rows``,
-``Pairwise``, ``Graph``, ``Operator``), and get those back, on the backend.
+The functions named here take and return the arrays of NumPy, CuPy or torch. Each is a thin wrapper,
+in ``on_arrays``, around a typed counterpart that the reducers use:
+
+==================  =====================  =========================
+``knn_graph``       ``find_neighbors``     ``Pairwise`` to ``Graph``
+``shortest_paths``  ``find_geodesics``     ``Graph`` to ``Pairwise``
+``kernel_matrix``   ``KernelMatrix``       ``Rows`` to ``Pairwise``
+``double_center``   ``DoubleCentered``     ``Pairwise`` to ``Operator``
+``eigenpairs``      ``find_eigenpairs``    ``Operator`` to ``Eigenpairs``
+==================  =====================  =========================
 """
 
-from .eigen import Eigenpairs, eigenpairs
-from .neighbors import knn_graph
-from .operators import double_center
-from .pairwise import kernel_matrix
-from .paths import shortest_paths
+from .eigen import Eigenpairs
+from .on_arrays.centering import double_center
+from .on_arrays.eigen import eigenpairs
+from .on_arrays.kernels import kernel_matrix
+from .on_arrays.neighbors import knn_graph
+from .on_arrays.paths import shortest_paths
 
-__all__ = ["double_center", "eigenpairs", "kernel_matrix", "knn_graph", "shortest_paths"]
-__all__ += ["Eigenpairs"]
+__all__ = [
+    "Eigenpairs",
+    "double_center",
+    "eigenpairs",
+    "kernel_matrix",
+    "knn_graph",
+    "shortest_paths",
+]

@@ -3,25 +3,25 @@
 from __future__ import annotations
 
 import math
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
 from ..backends import Array, Backend, Csr, ops_for
 from ..backends.csr import Entries, Shape
 from ..data import evenly_spaced
+from ..plan import tuning
 from .operators import SparseSymmetric
 
 ORDER_PIVOTS = 8
 ORDER_LEAF = 8  # vertices
 
 
+@dataclass(frozen=True, eq=False, repr=False)
 class Graph(Csr):
     """Row i holds the edges from vertex i. They may lead to another set of vertices."""
 
-    is_symmetric = False  # if it is known to be
-    dtype = "float64"  # of the rows that it was made from; its own lengths are float64
-    ranks: Array = None  # the vertices' numbers before they were renumbered
-    all_paths: Array = None  # the table of shortest paths, if a small graph has kept it
+    is_symmetric: bool = False  # a promise, which graphs that are derived from this one lack
 
     @classmethod
     def nearest_first(cls, backend: Backend, entries: Entries, shape: Shape) -> Self:
@@ -50,9 +50,7 @@ class Graph(Csr):
 
     @cached_property
     def _symmetrized(self) -> Graph:
-        graph = Graph.of(self.backend, self).both_ways()
-        graph.is_symmetric, graph.dtype, graph.ranks = True, self.dtype, self.ranks
-        return graph
+        return replace(self.both_ways(), is_symmetric=True)
 
     def astype(self, dtype: str) -> Graph:
         """Keep the float32 version, which every search of float32 paths asks for."""
@@ -63,9 +61,14 @@ class Graph(Csr):
         return self.with_data(self.backend.asarray(self.data, "float32"))
 
     def renumbered(self, order: Array) -> Graph:
-        graph = super().renumbered(order)
-        graph.is_symmetric, graph.dtype, graph.ranks = self.is_symmetric, self.dtype, order
-        return graph
+        return replace(super().renumbered(order), is_symmetric=self.is_symmetric)
+
+    @cached_property
+    def all_paths(self) -> Array:
+        """The table of all shortest path lengths, for a graph that is small enough to keep it."""
+        size = self.shape[0]
+        ops = ops_for(self.backend, "paths", size, size * self.nnz)
+        return ops.shortest_paths(self, self.backend.arange(0, size), size)
 
     def lengths_from(self, source: Array) -> Array:
         """Measure the directed paths from one vertex, given as an array of one number."""
@@ -104,7 +107,7 @@ class Graph(Csr):
         """
         backend = self.backend
         size = self.shape[0]
-        is_at_once = backend.plan.searches_pivots_at_once and not is_portable
+        is_at_once = tuning.searches_pivots_at_once(backend.budget) and not is_portable
         lengths = self.symmetrized()._from_pivots(is_at_once)
         if not float(lengths.max()) < math.inf:  # other components lie on the far side of a pivot
             is_reached = lengths < math.inf
@@ -143,7 +146,9 @@ class Graph(Csr):
         """
         backend = self.backend
         xp = backend.xp
-        order = self.locality_order(is_portable=n_bands == 1)
+        if n_bands == 1:
+            return self.locality_order(is_portable=True)
+        order = self.locality_order()
         degrees = self.symmetrized().degrees[order]
         ranks = backend.inverse_permutation(xp.argsort(degrees, stable=True))
         return order[xp.argsort(ranks * n_bands // len(order), stable=True)]

@@ -1,20 +1,17 @@
-"""Symmetric linear operators on float64 blocks, which compose; and double-centring."""
+"""Symmetric matrices that are known by their products with float64 blocks."""
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import cache, cached_property
 from typing import Any
 
-from array_api_compat import is_array_api_obj
-
 from ..backends import Array, Backend, Csr, ops_for
 from ..data import magnitude
-from ..data.inputs import Request, read_rows
-from ..data.results import allocate_like, write_like
-from ..plan import Plan
-from ..progress import stage
-from .pairwise import Pairwise, check_square
+from ..plan import Fallback, Problem, Task, estimates
+from ..plan.decisions import choose_dtype
+from ..progress import note, stage
+from .pairwise import Pairwise
 
 
 class Operator(ABC):
@@ -124,23 +121,31 @@ class PackedSymmetric(Operator):
         self._store(dtype)
         self.matrix.check_finite(self.row_sums)
 
-    def store_narrow(self) -> bool:
-        """Make them in float32, if the input and the plan allow it and they do not overflow."""
-        backend = self.backend
-        wanted = self.backend.plan.storage_dtype(self.matrix.dtype, self.size)
-        if backend.product_dtype(wanted) != "float32":
+    def store_float32(self, k: int) -> bool:
+        """Make them in float32 if that is chosen for k eigenpairs, and say if they can be used."""
+        problem = Problem(Task.KERNEL, self.size, self.size, k, dtype=self.matrix.dtype)
+        choice = choose_dtype(problem, self.backend.budget)
+        if self.backend.product_dtype(choice.value) != choice.value:  # as under TF32
             return False
-        self._store(wanted)
-        return math.isfinite(magnitude(self.row_sums))
+        note(choice)
+        if choice.value == "float64":
+            return False
+        self._store("float32")
+        is_finite = math.isfinite(magnitude(self.row_sums))
+        if not is_finite:
+            note(Fallback("dtype", "float32", "The matrix overflowed."))
+        return is_finite
 
     def _store(self, dtype: str) -> None:
-        self.is_stored, self.dtype, self._panels = True, dtype, []
+        self.is_stored = True
+        self.dtype = dtype
+        self._panels = []
         vars(self).pop("row_sums", None)
-        if self.backend.has_room(self.backend.plan.exact_bytes("kernel", self.size, dtype)):
+        if self.backend.has_room(estimates.triangle_bytes(self.size, dtype, self.backend.budget)):
             with stage(self.matrix.name):
                 self._panels = self.matrix.store(dtype)
 
-    def _lower_panels(self) -> Any:
+    def _lower_panels(self) -> Iterable[Array]:
         if not self.is_stored:
             self.store("float64")
         return self._panels or self.matrix.lower_panels(self.dtype)
@@ -159,12 +164,14 @@ class PackedSymmetric(Operator):
         return matrix
 
 
-class Centered(Operator):
+class DoubleCentered(Operator):
     """``H A H`` with ``H = I - 1/n``: the double-centred matrix, which is never written out."""
 
-    def __init__(self, inner: PackedSymmetric) -> None:
-        super().__init__(inner.backend, inner.size)
-        self.inner, self.matrix, self.dimension = inner, inner.matrix, inner.size - 1
+    def __init__(self, matrix: Pairwise) -> None:
+        super().__init__(matrix.backend, matrix.shape[0])
+        self.matrix = matrix
+        self.inner = PackedSymmetric(matrix)
+        self.dimension = self.size - 1
 
     def __matmul__(self, block: Array) -> Array:
         image = self.inner @ (block - block.mean(axis=0))
@@ -177,61 +184,3 @@ class Centered(Operator):
 
     def trace(self) -> float:
         return float(self.matrix.diagonal().sum()) - float(self.column_means.sum())
-
-
-def double_center(
-    matrix: Any,
-    new_rows: Any = None,
-    *,
-    out: Array | None = None,
-    backend: str = "auto",
-    device: Any = None,
-    plan: Plan | None = None,
-) -> Any:
-    """Subtract a square matrix's row and column means, and add back its overall mean.
-
-    That is ``H A H`` with ``H = I - 1/n``. It works a tile at a time, so a row-major ``out=matrix``
-    needs no second n x n matrix. For eigenpairs alone,
-    ``eigenpairs(matrix, k, orthogonal_to=ones)`` centres without writing.
-
-    Parameters
-    ----------
-    matrix : array of shape (n, n)
-        A kernel among the training rows, or minus half their squared distances.
-    new_rows : array of shape (m, n), optional
-        The same quantity between new rows and the training rows. If given, these are centred
-        as the training rows were, and returned instead.
-    out : array, optional
-        Where to write the result; of its shape, type and library. It may be the input.
-    backend, device, plan
-        Where and how to compute, as for the reducers.
-
-    Examples
-    --------
-    >>> double_center([[0.0, -2.0], [-2.0, 0.0]])
-    array([[ 1., -1.],
-           [-1.,  1.]])
-    """
-    if isinstance(matrix, Pairwise):
-        return Centered(PackedSymmetric(matrix))
-    with Request(backend, device, plan).open(matrix, "one pass", "matrix") as training:
-        check_square(training, "inner products")
-        chosen, xp, size = training.backend, training.backend.xp, len(training)
-        data = matrix if new_rows is None else new_rows
-        rows = training if new_rows is None else read_rows(new_rows, chosen, "new_rows")
-        if rows.shape[1] != size:
-            raise ValueError(f"new_rows has {rows.shape[1]} columns, but matrix has {size} rows.")
-        if out is None:
-            out = allocate_like(data, rows.shape, rows.dtype, "A centred matrix of {}", plan)
-        if not (is_array_api_obj(out) and out.shape == rows.shape and rows.dtype in str(out.dtype)):
-            raise ValueError(f"out must be a {rows.dtype} array of shape {rows.shape}.")
-
-        def column_sums(span: slice) -> Array:
-            return xp.sum(training.dense(span), axis=0, dtype=xp.float64)
-
-        means = sum(chosen.map_rows(column_sums, size, min(size, 2**14))) / size
-        for span in chosen.row_spans(len(rows), 16 * size):
-            tile = rows.dense(span) - means
-            tile -= xp.mean(tile, axis=1, keepdims=True)
-            write_like(out, span, tile, rows.dtype)
-        return out

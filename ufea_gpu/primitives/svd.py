@@ -4,16 +4,18 @@ They come from the Gram matrix on the shorter side. A Gram matrix squares the co
 so if the wanted axes are too small for it, the work is redone more carefully.
 """
 
-import math
 from collections.abc import Iterator
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
 from ..backends import Array, backend_of, spans, to_host
 from ..data import ALL, Record, Rows, SparseRows
 from ..data.centered import CenteredRows, Centering
-from ..progress import stage
+from ..plan import Choice, Fallback, Problem, Task
+from ..plan.decisions import FORCED, choose_dtype, forms_gram
+from ..progress import note, stage
 from .eigen import count_for_share, leading_eigenpairs
 from .eigen.orientation import axis_signs
 from .operators import DenseSymmetric, Normal, Operator
@@ -21,6 +23,7 @@ from .tsqr import TsqrFactor
 
 # The smallest share of the top eigenvalue that a Gram matrix of each type resolves well.
 EIGENVALUE_RTOL = {"float32": 1e-3, "float64": 1e-7}
+AXES_FOR_A_SHARE = 200  # a guess, for the plan, at how many a share of the variance takes
 
 
 class PrincipalAxes(Record, kind="principal-axes"):
@@ -45,35 +48,88 @@ def centered_svd(
     The rows' projections come too where they are free, as they are for wide rows.
     """
     if isinstance(rows, TsqrFactor):
-        (centered, centering), is_narrow = rows.as_rows(standardize), False
+        note(Choice("dtype", "float64", "The rows were reduced to a float64 summary."))
+        dtype = "float64"
+        centered, centering = rows.as_rows(standardize)
     else:
-        is_large = math.prod(rows.shape) * min(rows.shape) >= rows.backend.plan.float32_from_flops
-        is_narrow = is_large and rows.backend.product_dtype(rows.dtype) == "float32"
-        centering = Centering.of(rows, standardize, "float32" if is_narrow else "float64")
+        dtype = _first_dtype(rows)
+        centering = Centering.of(rows, standardize, dtype)
         centered = CenteredRows(rows, centering)
-    backend, wanted, scores = centered.backend, wanted or min(rows.shape), None
-    total = len(rows) * float(((centering.on_host.deviation / centering.on_host.scale) ** 2).sum())
+    backend = centered.backend
+    wanted = wanted or min(rows.shape)
+    deviations = centering.on_host.deviation / centering.on_host.scale
+    total = len(rows) * float((deviations**2).sum())
 
-    for dtype in ("float32", "float64") if is_narrow else ("float64",):
-        gram, cancelled = _gram(centered, wanted, dtype)
-        gram.dtype = dtype  # which sets how far an iteration goes
-        found = leading_eigenpairs(gram, wanted, total)
-        rtol = EIGENVALUE_RTOL[dtype if isinstance(gram, DenseSymmetric) else "float64"]
-        if found.values[-1] > rtol * (found.values[0] + cancelled):
-            singular_values, vectors = backend.asarray(np.sqrt(found.values)), found.vectors
-            if _is_wide(centered):
-                vectors = centered.T @ (vectors / singular_values)
-                if found.solver == "dense" and dtype == "float64":
-                    scores = found.vectors * singular_values
-            break
-    else:
-        singular_values, vectors = _by_svd(centered, wanted, total)
+    found = _decompose(centered, wanted, total, dtype)
+    signs = axis_signs(backend, found.vectors)
+    components = backend.contiguous((found.vectors * signs).T)
+    axes = PrincipalAxes(
+        centering=centering,
+        components=components,
+        singular_values=found.singular_values,
+        total_squares=total,
+        rank=_rank(rows, centering, components, found.singular_values),
+    )
+    return axes, None if found.scores is None else found.scores * signs
 
-    signs = axis_signs(backend, vectors)
-    components = backend.contiguous((vectors * signs).T)
-    rank = _rank(rows, centering, components, singular_values)
-    axes = PrincipalAxes(centering, components, singular_values, total, rank)
-    return axes, None if scores is None else scores * signs
+
+class _Decomposition(NamedTuple):
+    singular_values: Array
+    vectors: Array  # the right singular vectors, as columns
+    scores: Array | None = None  # the rows' projections on them
+
+
+def _first_dtype(rows: Rows) -> str:
+    backend = rows.backend
+    if backend.plan.route.eigensolver == "svd":
+        note(Choice("dtype", "float64", "The QR factorisation is in float64."))
+        return "float64"
+    choice = choose_dtype(Problem(Task.LINEAR, *rows.shape, dtype=rows.dtype), backend.budget)
+    if backend.product_dtype(choice.value) != choice.value:
+        choice = Choice("dtype", "float64", "A global setting coarsens float32 products.")
+    note(choice)
+    return choice.value
+
+
+def _decompose(
+    centered: CenteredRows, wanted: int | float, total: float, dtype: str
+) -> _Decomposition:
+    """Try a Gram matrix of that type, then one of float64, and then a QR factorisation."""
+    if centered.backend.plan.route.eigensolver == "svd":
+        note(Choice("eigensolver", "svd", FORCED))
+        return _by_qr(centered, wanted, total)
+    found = _by_gram(centered, wanted, total, dtype)
+    if found is None and dtype == "float32":
+        note(Fallback("dtype", "float32", "The last axis is too small beside the first."))
+        note(Choice("dtype", "float64", "Float32 could not serve."))
+        found = _by_gram(centered, wanted, total, "float64")
+    if found is None:
+        note(Choice("eigensolver", "svd", "A QR factorisation keeps the small axes' digits."))
+        found = _by_qr(centered, wanted, total)
+    return found
+
+
+def _by_gram(
+    centered: CenteredRows, wanted: int | float, total: float, dtype: str
+) -> _Decomposition | None:
+    """Take the top eigenpairs of the Gram matrix; None if the last is lost in its rounding."""
+    gram = _gram(centered, wanted, dtype)
+    gram.dtype = dtype  # which sets how far an iteration goes
+    found = leading_eigenpairs(gram, wanted, total)
+    rounding = dtype if isinstance(gram, DenseSymmetric) else "float64"
+    if not found.values[-1] > EIGENVALUE_RTOL[rounding] * found.values[0]:
+        if dtype == "float64":
+            reason = "The last axis is too small for a Gram matrix to resolve."
+            note(Fallback("eigensolver", found.solver, reason))
+        return None
+    singular_values = centered.backend.asarray(np.sqrt(found.values))
+    if not _is_wide(centered):
+        return _Decomposition(singular_values, found.vectors)
+    # The eigenvectors are the left singular vectors.
+    vectors = centered.T @ (found.vectors / singular_values)
+    is_precise = found.solver == "dense" and dtype == "float64"
+    scores = found.vectors * singular_values if is_precise else None
+    return _Decomposition(singular_values, vectors, scores)
 
 
 def _is_wide(centered: CenteredRows) -> bool:
@@ -82,33 +138,38 @@ def _is_wide(centered: CenteredRows) -> bool:
 
 def _tall_blocks(centered: CenteredRows, dtype: str, least: int) -> Iterator[Array]:
     """Cut the table, transposed if it is wide, into blocks of whole rows."""
-    step = max(least, centered.backend.plan.tile_entries // min(centered.shape))
+    step = max(least, centered.backend.budget.tile_entries // min(centered.shape))
     for span in spans(max(centered.shape), step):
         rows, columns = (ALL, span) if _is_wide(centered) else (span, ALL)
         block = centered.block(rows, columns, dtype)
         yield block.T if _is_wide(centered) else block
 
 
-def _gram(centered: CenteredRows, wanted: int | float, dtype: str) -> tuple[Operator, float]:
-    """Return the Gram matrix, and the size of what was cancelled in centring it."""
-    backend, rows, short = centered.backend, centered.rows, min(centered.shape)
-    stored, is_sparse = len(rows) * rows.row_entries, isinstance(rows, SparseRows)
-    if not backend.plan.forms_gram(centered.shape, wanted, stored, is_sparse):
+def _gram(centered: CenteredRows, wanted: int | float, dtype: str) -> Operator:
+    """Give the Gram matrix on the shorter side: formed, or as two products with the table."""
+    backend = centered.backend
+    rows = centered.rows
+    problem = Problem(
+        Task.LINEAR,
+        *centered.shape,
+        n_components=wanted if isinstance(wanted, int) else AXES_FOR_A_SHARE,
+        stored_per_row=rows.row_entries if isinstance(rows, SparseRows) else None,
+    )
+    if not forms_gram(problem, backend.budget):
         if isinstance(rows, SparseRows):
             centered = CenteredRows(rows.for_iteration(), centered.centering)
-        return Normal(centered.T if _is_wide(centered) else centered), 0.0
+        return Normal(centered.T if _is_wide(centered) else centered)
 
+    short = min(centered.shape)
     purpose = f"PCA in {short:,} dimensions"
     backend.require_memory(24 * short**2, purpose, "Ask for fewer components.")
-    if whole := backend.run_long(math.prod(centered.shape) * short, centered.whole_gram):
-        return DenseSymmetric(backend, whole[0]), whole[1]
     gram = backend.full((short, short), 0.0)
     for block in _tall_blocks(centered, dtype, 4096):
         gram += backend.run_long(len(block) * short**2, backend.long_product, block.T, block)
-    return DenseSymmetric(backend, gram), 0.0
+    return DenseSymmetric(backend, gram)
 
 
-def _by_svd(centered: CenteredRows, wanted: int | float, total: float) -> tuple[Array, Array]:
+def _by_qr(centered: CenteredRows, wanted: int | float, total: float) -> _Decomposition:
     """Decompose the triangle of a QR factorisation that is built block by block."""
     backend, xp, short = centered.backend, centered.backend.xp, min(centered.shape)
     purpose = "Resolving components that are this small beside the first"
@@ -124,7 +185,7 @@ def _by_svd(centered: CenteredRows, wanted: int | float, total: float) -> tuple[
     vectors = right[:count].T
     if _is_wide(centered):  # QR, not division: that also serves singular values of zero
         vectors = xp.linalg.qr(centered.T @ vectors)[0]
-    return singular_values[:count], vectors
+    return _Decomposition(singular_values[:count], vectors)
 
 
 def _rank(rows: Rows | TsqrFactor, centering: Centering, components: Array, sizes: Array) -> int:

@@ -29,7 +29,7 @@ class TsqrFactor(Record, kind="tsqr-factor"):
         cls.require_memory(backend, *rows.shape)
         centering = replace(Centering.of(rows), scale=backend.full(width, 1.0))
         centered, factor = CenteredRows(rows, centering), backend.empty((0, width))
-        for span in spans(len(rows), max(4 * width, backend.plan.tile_entries // width)):
+        for span in spans(len(rows), max(4 * width, backend.budget.tile_entries // width)):
             factor = compressed(backend, backend.xp.concat([factor, centered.block(span)]))
         return cls(len(rows), to_host(centering.mean), to_host(factor), rows.magnitude, rows.dtype)
 

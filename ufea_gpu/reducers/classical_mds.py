@@ -4,21 +4,24 @@ from __future__ import annotations
 
 from dataclasses import replace
 from functools import cached_property
-from typing import Any, cast
+from typing import cast
 
 import numpy as np
 
 from ..backends import Array
 from ..data import Rows, SparseRows
 from ..data.blocks import Blocks
-from ..primitives import double_center, eigenpairs
-from ..primitives.pairwise import Metric, Reference
+from ..plan import Task
+from ..primitives.eigen import find_eigenpairs
+from ..primitives.operators import DoubleCentered
+from ..primitives.pairwise import Metric, MetricName, Reference
 from ..primitives.pairwise.sparse_tables import filled_queries, filled_table, without_gaps
-from .base import check_variance, with_init
+from .approximations.landmarks import check_n_landmarks
+from .dask_arrays import summary
 from .dissimilarities import Dissimilarities, DistanceReducer
 from .inertia import Inertia, InertiaSample
 from .kernel_embedding import KernelEmbedding, LinearEmbedding, ScalingFit
-from .landmarks import Landmarks
+from .parameters import with_init
 from .state import Fit, Fitted
 
 
@@ -62,46 +65,51 @@ class ClassicalMDS(DistanceReducer):
     """
 
     n_components: int = 2
-    metric: Any = "euclidean"
+    metric: MetricName = "euclidean"
     metric_params: dict | None = None
     n_landmarks: int | str | None = "auto"
 
-    eigenvalues_ = Fitted("scaling.eigenvalues")
-    landmark_residual_ = Fitted("scaling.residual")
+    eigenvalues_ = Fitted[np.ndarray]("scaling.eigenvalues")
+    landmark_residual_ = Fitted[float | None]("scaling.residual")
 
     @property
-    def _work(self) -> str:
-        return "linear" if self.metric == "euclidean" else super()._work
+    def _task(self) -> Task:
+        metric = Metric(*Metric.standard_form(self.metric, self.metric_params))
+        return Task.LINEAR if metric.is_euclidean else Task.KERNEL
 
     def _fit(self, rows: Rows) -> tuple[ClassicalMdsFit, Array]:
         k = self._checked_components(rows)
         if self._is_pairwise and isinstance(rows, SparseRows):
             rows = without_gaps(filled_table(rows))
         metric = Metric.fit(self.metric, self.metric_params, rows)
-        landmarks = Landmarks.planned(self, "kernel", rows, k)
+
         scaling: KernelEmbedding | LinearEmbedding
         if metric.is_euclidean:
+            check_n_landmarks(self.n_landmarks, k)
             scaling = LinearEmbedding.fit(rows, k)
         else:
+            landmarks = self._planned_landmarks(Task.KERNEL, rows, k)
             landmarks.require_memory("Classical MDS")
             distances = metric.among(rows)
             unit = distances.unit()
-            gram = double_center(-0.5 * (distances / unit) ** 2)
+            gram = DoubleCentered(-0.5 * (distances / unit) ** 2)
             scaling = KernelEmbedding.from_top_eigenpairs(gram, k, unit, landmarks)
+
         dissimilarities = Dissimilarities.of(rows, metric, scaling.landmarks)
         sample = None
         if scaling.landmarks is not None:
             sample = InertiaSample.of(rows, metric, len(scaling.landmarks))
-        fit = ClassicalMdsFit(scaling, dissimilarities, sample, error=scaling.error)
+        fit = ClassicalMdsFit(
+            scaling=scaling, dissimilarities=dissimilarities, sample=sample, error=scaling.error
+        )
         return fit, scaling.coordinates
 
-    def _fit_large(self, blocks: Blocks, **options: Any) -> Fit:
-        metric = Metric(*Metric.standard_form(self.metric, self.metric_params))
-        if not metric.is_euclidean:
-            return super()._fit_large(blocks)
-        k, factor = self._checked_components(blocks), check_variance(self._tsqr_factor(blocks))
-        scaling = LinearEmbedding.fit_blocks(blocks, factor, k)
-        return ClassicalMdsFit(scaling, Dissimilarities(metric, Reference(None, None)))
+    def _fit_linear(self, blocks: Blocks) -> Fit:
+        k = self._checked_components(blocks)
+        scaling = LinearEmbedding.fit_blocks(blocks, summary(blocks), k)
+        no_rows = Reference(rows=None, columns=None)
+        dissimilarities = Dissimilarities(metric=Metric("euclidean", {}), reference=no_rows)
+        return ClassicalMdsFit(scaling=scaling, dissimilarities=dissimilarities)
 
     @property
     def goodness_of_fit_(self) -> tuple[float, float]:
@@ -139,8 +147,8 @@ class ClassicalMdsFit(ScalingFit, kind="classical-mds-fit"):
             inertia = self.sample.inertia(cast(float, scaling.trace), scaling.unit)
             return float(scaling.values.sum()), inertia
         distances = self.dissimilarities.among_training_rows()
-        gram = double_center(-0.5 * (distances / scaling.unit) ** 2)
-        values = eigenpairs(gram, gram.dimension).values
+        gram = DoubleCentered(-0.5 * (distances / scaling.unit) ** 2)
+        values = find_eigenpairs(gram, gram.dimension).values
         return float(np.maximum(values[: self.n_components], 0).sum()), Inertia.of(values)
 
     def transform(self, rows: Rows) -> Array:

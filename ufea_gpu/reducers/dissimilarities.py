@@ -13,7 +13,7 @@ from ..data import Record, Rows
 from ..data.inputs import rows_on, send_rows
 from ..data.parameters import check_count
 from ..primitives.pairwise import Metric, Pairwise, Reference, Table
-from .base import LandmarkReducer
+from .landmark_reducer import LandmarkReducer
 from .state import Fitted
 
 
@@ -79,7 +79,7 @@ class DistanceReducer(LandmarkReducer):
     """A reducer whose record has ``dissimilarities`` and an ``embedding``."""
 
     n_components: int
-    embedding_ = Fitted("embedding", like_input=True)
+    embedding_ = Fitted[np.ndarray]("embedding", like_input=True)
 
     def _checked_components(self, rows: Sized) -> int:
         why = f"the table has {len(rows)} rows"

@@ -1,19 +1,20 @@
 """The base of Isomap, LLE and Laplacian eigenmaps: how their neighbours are asked for."""
 
 from abc import abstractmethod
-from dataclasses import replace
 from functools import partial
 from typing import Any, Self
 
-from ..backends import Array
+import numpy as np
+
+from ..backends import Array, SparseArray
 from ..data import Rows
-from ..data.blocks import Blocks
+from ..plan import Task
 from ..primitives.neighbors import Search
-from ..primitives.neighbors.approximate import WIDENINGS
-from ..progress import held_warnings, raise_held
-from .approximation import disparity, first_accurate
-from .base import LandmarkReducer
+from ..progress import trial
+from .approximations.neighbors import refit_until_axes_settle
 from .given_graph import read_graph
+from .landmark_reducer import LandmarkReducer
+from .neighborhood import Vertices
 from .state import Fit, Fitted
 
 
@@ -22,9 +23,9 @@ class GraphReducer(LandmarkReducer):
 
     n_neighbors: int | float | None
     neighbor_search: str
-    embedding_ = Fitted("embedding", like_input=True)
-    n_neighbors_ = Fitted("neighborhood.n_neighbors")
-    n_pieces_ = Fitted("neighborhood.n_pieces")
+    embedding_ = Fitted[np.ndarray]("embedding", like_input=True)
+    n_neighbors_ = Fitted[int | None]("neighborhood.n_neighbors")
+    n_pieces_ = Fitted[int]("neighborhood.n_pieces")
 
     @Fitted
     def neighbor_search_(self) -> str:
@@ -34,50 +35,41 @@ class GraphReducer(LandmarkReducer):
     def neighbor_recall_(self) -> float:
         return self._state.fit.neighborhood.recall or 1.0
 
-    def fit(self, X: Any, y: Any = None, graph: Any = None) -> Self:
+    def fit(self, X: Array, y: Any = None, graph: SparseArray | None = None) -> Self:
         """Fit on the rows of ``X``. Their sparse ``graph`` of distances saves the search."""
-        self._fit_whole(X, wants_coordinates=False, graph=graph)
+        self._fit_input(X, wants_coordinates=False, graph=graph)
         return self
 
-    def fit_transform(self, X: Any, y: Any = None, graph: Any = None) -> Array:
+    def fit_transform(self, X: Array, y: Any = None, graph: SparseArray | None = None) -> Array:
         """Fit, and return the coordinates of the rows of ``X`` in its own array type."""
-        return self._fit_whole(X, wants_coordinates=True, graph=graph)
-
-    def _fit_blocks(self, blocks: Blocks, **options: Any) -> None:
-        if options["graph"] is not None:
-            raise ValueError("A graph needs all its rows here. Pass X.compute().")
-        super()._fit_blocks(blocks)
+        return self._fit_input(X, wants_coordinates=True, graph=graph)
 
     @abstractmethod
     def _fit_graph(self, rows: Rows, search: Search) -> Any:
         """Give the fitted record, from the neighbours that this search finds."""
 
-    def _search(self) -> Search:
-        method = self.neighbor_search
-        is_fragile = method == "auto" and not self._has_stable_axes
-        return Search(self.n_neighbors, method="exact" if is_fragile else method)
-
-    def _fit(self, rows: Rows, graph: Any = None) -> tuple[Fit, Array]:
-        """If the plan chose approximate neighbours, refit on better ones until the axes stay."""
+    def _fit(self, rows: Rows, graph: SparseArray | None = None) -> tuple[Fit, Array]:
         search = self._search()
         if graph is not None:
             if search.radius is not None:
                 raise ValueError("A graph of nearest neighbours cannot serve a radius.")
             search = search._replace(known=read_graph(graph, rows))
-        with held_warnings() as held:
+        with trial() as first:
             fit = self._fit_graph(rows, search)
-        if search.method == "approximate" or fit.neighborhood.recall is None:
-            raise_held(held)
-            return fit, fit.embedding
-
-        def refined(effort: int) -> Any:
-            nonlocal fit
-            coarse, fit = fit, self._fit_graph(rows, search._replace(effort=effort))
-            is_exact = fit.neighborhood.recall is None
-            change = 0.0 if is_exact else disparity(coarse.embedding, fit.embedding)
-            return replace(fit, error=change + (fit.error or 0))
-
-        attempts = (partial(refined, effort) for effort in range(1, len(WIDENINGS)))
-        exact = partial(self._fit_graph, rows, search._replace(method="exact"))
-        fit = first_accurate(attempts, exact)
+        if search.method == "auto" and fit.neighborhood.recall is not None:
+            fit = refit_until_axes_settle(fit, partial(self._fit_graph, rows), search)
+        else:
+            first.accept()
         return fit, fit.embedding
+
+    def _search(self) -> Search:
+        """Say how to search. The number of neighbours is settled later, on the distinct rows."""
+        if self.neighbor_search == "auto" and not self._has_stable_axes:
+            return Search(method="exact")
+        return Search(method=self.neighbor_search)
+
+    def _landmark_vertices(self, vertices: Vertices, n_components: int) -> Vertices:
+        """Keep only landmarks as vertices, if ``n_landmarks`` is a number."""
+        landmarks = self._planned_landmarks(Task.GRAPH, vertices.rows, n_components, len(vertices))
+        landmarks.require_memory(type(self).__name__)
+        return vertices.subsampled(landmarks.counts[0]) if landmarks.counts else vertices

@@ -3,24 +3,25 @@
 from __future__ import annotations
 
 import math
-from typing import Any, cast
+from typing import cast
 
 import numpy as np
 
 from ..backends import Array
 from ..data import Rows
 from ..data.parameters import check_number
-from ..primitives import double_center, knn_graph, shortest_paths
+from ..plan import Task, costs, tuning
+from ..primitives import double_center, shortest_paths
 from ..primitives.graph import Graph
-from ..primitives.neighbors import Search
-from ..primitives.pairwise import Metric
-from ..primitives.paths import paths_through
-from .base import with_init
+from ..primitives.neighbors import Search, find_neighbors
+from ..primitives.operators import DoubleCentered
+from ..primitives.pairwise import Metric, MetricName
+from ..primitives.paths import find_geodesics, paths_through
 from .continuity import LipschitzBound
 from .graph_reducer import GraphReducer
 from .kernel_embedding import KernelEmbedding
-from .landmarks import Landmarks
 from .neighborhood import Neighborhood, Vertices
+from .parameters import with_init
 from .short_circuits import MutualLinks, without_short_circuits
 from .state import Fit, Fitted
 
@@ -87,41 +88,57 @@ class Isomap(GraphReducer):
     n_components: int = 2
     n_neighbors: int | float | None = None
     radius: float | None = None
-    metric: Any = "euclidean"
+    metric: MetricName = "euclidean"
     metric_params: dict | None = None
     neighbor_search: str = "auto"
     n_landmarks: int | str | None = "auto"
 
-    eigenvalues_ = Fitted("scaling.eigenvalues")
-    landmark_residual_ = Fitted("scaling.residual")
+    eigenvalues_ = Fitted[np.ndarray]("scaling.eigenvalues")
+    landmark_residual_ = Fitted[float | None]("scaling.residual")
 
     @Fitted
     def n_mutual_neighbors_(self) -> int | None:
         return self._state.fit.mutual and self._state.fit.mutual.count
 
+    @property
+    def _task(self) -> Task:
+        return Task.GEODESICS
+
     def _fit_graph(self, rows: Rows, search: Search) -> IsomapFit:
-        vertices = Vertices.distinct(rows, self.metric, self.metric_params, search)
+        vertices = Vertices.distinct(
+            rows, self.metric, self.metric_params, self.n_neighbors, search
+        )
         k = vertices.checked_components(self.n_components, len(vertices))
-        landmarks = Landmarks.planned(self, "geodesics", rows, k, len(vertices))
+        landmarks = self._planned_landmarks(Task.GEODESICS, rows, k, len(vertices))
         landmarks.require_memory("Isomap")
 
-        neighbors = knn_graph(vertices.distances, vertices.search)
+        neighbors = find_neighbors(vertices.distances, vertices.search)
         neighborhood, graph = vertices.connect(neighbors)
         mutual = None
         if vertices.has_default_count:
             graph, mutual = without_short_circuits(graph, neighborhood)
-        if len(vertices) >= rows.backend.plan.reorder_from_vertices:
-            order = graph.hubs_last_order(1 if landmarks.counts else rows.backend.plan.degree_bands)
-            graph = graph.symmetrized().renumbered(order)
-            neighborhood = neighborhood.renumbered(order)
-            mutual = mutual and mutual.renumbered(order)
+        graph = graph.symmetrized()
 
-        geodesics = shortest_paths(graph)
+        order = None
+        if len(vertices) >= costs.REORDER_FROM_VERTICES:  # so that nearby searches share their work
+            n_bands = 1 if landmarks.counts else tuning.degree_bands(rows.backend.budget)
+            order = graph.hubs_last_order(n_bands)
+            graph = graph.renumbered(order)
+            neighborhood = neighborhood.renumbered(order)
+            mutual = None if mutual is None else mutual.renumbered(order)
+
+        geodesics = find_geodesics(graph, rows.dtype, ranks=order)
         unit = geodesics.unit()
-        gram = double_center(-0.5 * (geodesics / unit) ** 2)
+        gram = DoubleCentered(-0.5 * (geodesics / unit) ** 2)
         scaling = KernelEmbedding.from_top_eigenpairs(gram, k, unit, landmarks)
 
-        return IsomapFit(neighborhood, graph.symmetrized(), scaling, mutual, error=scaling.error)
+        return IsomapFit(
+            neighborhood=neighborhood,
+            graph=graph,
+            scaling=scaling,
+            mutual=mutual,
+            error=scaling.error,
+        )
 
     def _search(self) -> Search:
         if (radius := self.radius) not in (None, math.inf):
@@ -142,7 +159,7 @@ class Isomap(GraphReducer):
         fit = self._on_host()
         unit, landmarks = fit.scaling.unit, fit.scaling.landmarks
         vertices = np.arange(fit.graph.shape[0]) if landmarks is None else landmarks
-        geodesics = shortest_paths(fit.graph).take(vertices, vertices)
+        geodesics = find_geodesics(fit.graph, "float64").take(vertices, vertices)
         gram = double_center((-0.5 * (geodesics / unit) ** 2).dense())
         points = fit.scaling.coordinates[vertices] / unit
         points -= points.mean(axis=0)

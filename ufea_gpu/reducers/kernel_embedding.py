@@ -15,17 +15,16 @@ from ..data.blocks import Blocks
 from ..data.centered import LinearMap
 from ..data.distinct import sort_keys
 from ..messages import named
-from ..primitives import eigenpairs
-from ..primitives.eigen import leading_eigenpairs
+from ..primitives.eigen import count_positive, find_eigenpairs, leading_eigenpairs
 from ..primitives.eigen.orientation import Priority, axis_signs
-from ..primitives.operators import Centered
+from ..primitives.operators import DoubleCentered
 from ..primitives.pairwise import Pairwise
 from ..primitives.svd import PrincipalAxes, centered_svd
 from ..primitives.tsqr import TsqrFactor
 from ..progress import stage, warn
-from .landmarks import Landmarks
-from .nystrom import Nystrom, Wanted, count_positive
-from .nystrom_error import nystrom_error
+from .approximations.landmarks import Landmarks, Wanted
+from .approximations.nystrom import Nystrom
+from .approximations.nystrom_error import nystrom_error
 from .state import Fit
 
 FLOAT32_REACH = 10  # times a training row's entries, if float32 proved enough for those
@@ -55,14 +54,40 @@ class KernelEmbedding(Record, kind="kernel-embedding"):
 
     @classmethod
     def from_top_eigenpairs(
-        cls, gram: Centered, wanted: Wanted, unit: float, landmarks: Landmarks | None = None
+        cls, gram: DoubleCentered, wanted: Wanted, unit: float, landmarks: Landmarks | None = None
     ) -> KernelEmbedding:
-        """Solve exactly, or with more and more landmarks until the result is accurate."""
-        exact = partial(_exact, gram, wanted, unit)
-        if landmarks is None or not landmarks.counts:
-            return exact()
-        nystrom = Nystrom(gram.matrix, wanted, landmarks)
-        return landmarks.solve(partial(_by_landmarks, gram.matrix, nystrom, wanted, unit), exact)
+        """Solve exactly, unless there are landmarks to try first."""
+        if landmarks is not None and landmarks.counts:
+            nystrom = Nystrom(gram.matrix, wanted, landmarks)
+            return landmarks.solve(
+                approximate=partial(_by_landmarks, gram.matrix, nystrom, wanted, unit),
+                exact=partial(cls.from_top_eigenpairs, gram, wanted, unit),
+            )
+
+        backend = gram.backend
+        if isinstance(wanted, float):
+            found = leading_eigenpairs(gram, wanted, gram.trace())
+        else:
+            found = find_eigenpairs(gram, min(wanted or gram.size, gram.dimension))
+        n_positive = count_positive(found, gram.matrix.rounding)
+        n_axes = count_with_empty_axes(wanted, n_positive)
+        values = found.values[:n_positive]
+        vectors = found.vectors[:, :n_positive]
+
+        roots = np.sqrt(values)
+        projection = padded(backend, vectors / backend.asarray(roots), n_axes)
+        float32_reach = 0.0
+        if gram.inner.dtype == "float32":
+            float32_reach = FLOAT32_REACH * float(abs(gram.column_means).sum()) / gram.size
+        return cls(
+            coordinates=padded(backend, vectors * backend.asarray(roots * unit), n_axes),
+            values=backend.asarray(padded(HOST, values, n_axes)),
+            projection=projection,
+            offset=gram.column_means @ projection,
+            unit=unit,
+            float32_reach=float32_reach,
+            trace=gram.trace(),
+        )
 
     @property
     def eigenvalues(self) -> Array:
@@ -102,49 +127,29 @@ class KernelEmbedding(Record, kind="kernel-embedding"):
         return moved if self.unit == 1 else moved * self.unit
 
 
-def _exact(gram: Centered, wanted: Wanted, unit: float) -> KernelEmbedding:
-    if isinstance(wanted, float):
-        found = leading_eigenpairs(gram, wanted, gram.trace())
-    else:
-        found = eigenpairs(gram, min(wanted or gram.size, gram.dimension))
-    n_positive = count_positive(found, gram.matrix.rounding)
-    backend, count = gram.backend, count_with_empty_axes(wanted, n_positive)
-    vectors = found.vectors[:, :n_positive]
-    roots = np.sqrt(found.values[:n_positive])
-    projection = padded(backend, vectors / backend.asarray(roots), count)
-    coordinates = padded(backend, vectors * backend.asarray(roots * unit), count)
-    values = backend.asarray(padded(HOST, found.values[:n_positive], count))
-    offset = gram.column_means @ projection
-    trace = gram.trace()
-    reach = 0.0
-    if gram.inner.dtype == "float32":
-        reach = FLOAT32_REACH * float(abs(gram.column_means).sum()) / gram.size
-    return KernelEmbedding(
-        coordinates, values, projection, offset, unit, float32_reach=reach, trace=trace
-    )
-
-
 @stage("landmarks")
 def _by_landmarks(
     matrix: Pairwise, nystrom: Nystrom, wanted: Wanted, unit: float, n_landmarks: int
 ) -> KernelEmbedding:
-    backend, axes = matrix.backend, nystrom.fit(n_landmarks)
+    backend = matrix.backend
+    axes = nystrom.fit(n_landmarks)
     error, residual = nystrom_error(matrix, axes, wanted)
-    k, count = axes.n_wanted, count_with_empty_axes(wanted, axes.n_wanted)
+    k = axes.n_wanted
+    n_axes = count_with_empty_axes(wanted, k)
     signs = axis_signs(backend, axes.coordinates[:, :k], cache(matrix.priority))
-    coordinates, projection, offset = (
-        padded(backend, part[..., :k] * signs, count) for part in (axes.coordinates, *axes.to_axes)
-    )
-    values = padded(backend, backend.asarray(axes.values[:k]), count)
+
+    def kept(by_axis: Array) -> Array:
+        return padded(backend, by_axis[..., :k] * signs, n_axes)
+
     return KernelEmbedding(
-        coordinates * unit,
-        values,
-        projection,
-        offset,
-        unit,
-        axes.landmarks,
-        residual,
-        error,
+        coordinates=kept(axes.coordinates) * unit,
+        values=padded(backend, backend.asarray(axes.values[:k]), n_axes),
+        projection=kept(axes.to_axes.projection),
+        offset=kept(axes.to_axes.offset),
+        unit=unit,
+        landmarks=axes.landmarks,
+        residual=residual,
+        error=error,
         trace=axes.trace,
     )
 

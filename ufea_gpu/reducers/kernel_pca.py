@@ -8,6 +8,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 from sklearn.exceptions import NotFittedError
 
 from ..backends import Array, backend_of, to_host
@@ -17,13 +18,26 @@ from ..data.centered import CenteredRows, Centering
 from ..data.distinct import sort_keys
 from ..data.parameters import check_count_or_share, check_flag, check_number, check_option
 from ..messages import named
-from ..primitives import double_center, kernel_matrix
-from ..primitives.pairwise import KERNELS, Kernel, Pairwise, Reference, check_symmetric
+from ..plan import Problem, Task
+from ..plan.decisions import choose_dtype
+from ..primitives.operators import DoubleCentered
+from ..primitives.pairwise import (
+    KERNELS,
+    Kernel,
+    KernelMatrix,
+    Pairwise,
+    Reference,
+    Table,
+    check_symmetric,
+)
 from ..primitives.pairwise.kernels import scaled_gamma
 from ..progress import stage
-from .base import InvertibleReducer, LandmarkReducer, check_variance, with_init
+from .approximations.landmarks import Landmarks, Wanted, check_n_landmarks
+from .base import InvertibleReducer
+from .dask_arrays import summary
 from .kernel_embedding import KernelEmbedding, LinearEmbedding, ScalingFit
-from .landmarks import Landmarks
+from .landmark_reducer import LandmarkReducer
+from .parameters import with_init
 from .state import Fit, Fitted
 
 IDENTITY_PROBES = 9
@@ -96,52 +110,65 @@ class KernelPCA(InvertibleReducer, LandmarkReducer):
     alpha: float = 1.0
     n_landmarks: int | str | None = "auto"
 
-    eigenvalues_ = Fitted("scaling.eigenvalues")
-    explained_variance_ratio_ = Fitted("variance_shares")
-    eigenvectors_ = Fitted("eigenvectors", like_input=True)
-    X_fit_ = Fitted("reference.rows")
-    gamma_ = Fitted("kernel.gamma")
-    dual_coef_ = Fitted("inverse.coefficients")
-    X_transformed_fit_ = Fitted("inverse.points")
-    landmark_residual_ = Fitted("scaling.residual")
+    eigenvalues_ = Fitted[np.ndarray]("scaling.eigenvalues")
+    explained_variance_ratio_ = Fitted[np.ndarray]("variance_shares")
+    eigenvectors_ = Fitted[np.ndarray]("eigenvectors", like_input=True)
+    X_fit_ = Fitted[np.ndarray | sparse.csr_array | None]("reference.rows")
+    gamma_ = Fitted[float]("kernel.gamma")
+    dual_coef_ = Fitted[np.ndarray]("inverse.coefficients")
+    X_transformed_fit_ = Fitted[np.ndarray]("inverse.points")
+    landmark_residual_ = Fitted[float | None]("scaling.residual")
 
     @property
     def _is_pairwise(self) -> bool:
         return self.kernel == "precomputed"
 
+    @property
+    def _task(self) -> Task:
+        is_linear = self.kernel in ("linear", "cosine") and not self.fit_inverse_transform
+        return Task.LINEAR if is_linear else Task.KERNEL
+
     def _fit(self, rows: Rows) -> tuple[KernelPcaFit, Array]:
-        kernel, k = self._checked_parameters(rows)
-        landmarks = Landmarks.planned(self, "kernel", rows, k)
-        if self._is_solved_as_pca(rows, k, landmarks):
-            return self._record(kernel, rows, LinearEmbedding.fit(_features(kernel, rows), k))
+        kernel, wanted = self._checked_parameters(rows)
+        landmarks = self._landmarks_unless_pca(rows, wanted)
 
-        matrix = kernel_matrix(rows, kernel=kernel.for_centering)
-        if self.kernel == "rbf" and self.gamma is None:
-            _refuse_identity(matrix, rows)
-        unit = safe_unit(matrix.typical_size() ** 0.5)
-        gram = double_center(matrix / unit / unit)
-        embedding = KernelEmbedding.from_top_eigenpairs(gram, k, unit, landmarks)
-        return self._record(kernel, rows, embedding)
+        scaling: KernelEmbedding | LinearEmbedding
+        if landmarks is None:
+            scaling = LinearEmbedding.fit(_features(kernel, rows), wanted)
+        else:
+            matrix = self._matrix(kernel, rows)
+            unit = safe_unit(matrix.typical_size() ** 0.5)
+            gram = DoubleCentered(matrix / unit / unit)
+            scaling = KernelEmbedding.from_top_eigenpairs(gram, wanted, unit, landmarks)
 
-    def _fit_large(self, blocks: Blocks, **options: Any) -> Fit:
-        if self.kernel not in ("linear", "cosine") or self.fit_inverse_transform:
-            return super()._fit_large(blocks)
-        kernel, k = self._checked_parameters(blocks)
-        features = blocks.through(partial(_features, kernel))
-        scaling = LinearEmbedding.fit_blocks(
-            features, check_variance(self._tsqr_factor(features)), k
-        )
-        return KernelPcaFit(scaling, kernel, Reference(None, None), None)
-
-    def _record(self, kernel: Kernel, rows: Rows, scaling: Any) -> tuple[KernelPcaFit, Array]:
-        """Keep what transform needs, and learn the inverse map if that was asked for."""
-        reference, inverse = Reference.of(rows, scaling.landmarks, self._is_pairwise), None
+        reference = Reference.of(rows, scaling.landmarks, self._is_pairwise)
+        inverse = None
         if self.fit_inverse_transform and reference.rows:
             points = scaling.coordinates[ALL if scaling.landmarks is None else scaling.landmarks]
             inverse = InverseMap.fit(kernel, points, reference.rows, self.alpha)
-        return KernelPcaFit(
-            scaling, kernel, reference, inverse, error=scaling.error
-        ), scaling.coordinates
+        fit = KernelPcaFit(
+            scaling=scaling,
+            kernel=kernel,
+            reference=reference,
+            inverse=inverse,
+            error=scaling.error,
+        )
+        return fit, scaling.coordinates
+
+    def _fit_linear(self, blocks: Blocks) -> Fit:
+        kernel, wanted = self._checked_parameters(blocks)
+        features = blocks.through(partial(_features, kernel))
+        scaling = LinearEmbedding.fit_blocks(features, summary(features), wanted)
+        no_rows = Reference(rows=None, columns=None)
+        return KernelPcaFit(scaling=scaling, kernel=kernel, reference=no_rows, inverse=None)
+
+    def _matrix(self, kernel: Kernel, rows: Rows) -> Pairwise:
+        if self._is_pairwise:
+            return Table(rows, symmetric=True)
+        matrix = KernelMatrix(rows, rows, kernel.for_centering)
+        if self.kernel == "rbf" and self.gamma is None:
+            _refuse_identity(matrix, rows)
+        return matrix
 
     def _checked_parameters(self, rows: Any) -> tuple[Kernel, int | float | None]:
         check_option("kernel", self.kernel, (*KERNELS, "precomputed"))
@@ -155,13 +182,22 @@ class KernelPCA(InvertibleReducer, LandmarkReducer):
         why = f"the table has {len(rows)} rows"
         return kernel, check_count_or_share("n_components", self.n_components, len(rows), why)
 
-    def _is_solved_as_pca(self, rows: Rows, wanted: Any, landmarks: Landmarks) -> bool:
-        """The cosine kernel is, unless landmarks are needed or its axes would outweigh the rows."""
+    def _landmarks_unless_pca(self, rows: Rows, wanted: Wanted) -> Landmarks | None:
+        """Settle the landmarks of the kernel matrix; None if PCA can take that matrix's place."""
+        if self.kernel == "linear":
+            check_n_landmarks(self.n_landmarks, wanted)
+            return None
+        landmarks = self._planned_landmarks(Task.KERNEL, rows, wanted)
         if self.kernel != "cosine":
-            return self.kernel == "linear"
-        if landmarks.counts:
-            return landmarks.is_auto and not self.fit_inverse_transform
-        return isinstance(wanted, int) or len(rows) >= rows.shape[1]
+            return landmarks
+        if not landmarks.counts:
+            # All the components of wide rows would take more memory than the rows themselves.
+            has_large_axes = not isinstance(wanted, int) and len(rows) < rows.shape[1]
+            return landmarks if has_large_axes else None
+        if landmarks.is_auto and not self.fit_inverse_transform:
+            landmarks.given_up("The cosine kernel is solved exactly, as PCA.")
+            return None
+        return landmarks
 
 
 class InverseMap(Record, kind="inverse-map"):
@@ -178,7 +214,8 @@ class InverseMap(Record, kind="inverse-map"):
         n_bytes = 24 * size * (size + rows.shape[1])
         backend.require_memory(n_bytes, f"The inverse map of {size:,} rows", remedy)
         with stage("inverse map"):
-            matrix = kernel_matrix(DenseRows(backend, points), kernel=kernel)
+            coordinates = DenseRows(backend, points)
+            matrix = KernelMatrix(coordinates, coordinates, kernel)
             diagonal = backend.arange(0, size)
             system = matrix.check_finite(matrix.dense())
             system[diagonal, diagonal] += max(alpha, 1e-12 * float(system.max()))
@@ -209,14 +246,14 @@ class KernelPcaFit(ScalingFit, kind="kernel-pca-fit"):
         if self.reference.rows is None:
             matrix = self.reference.table(rows)
         else:
-            matrix = kernel_matrix(rows, self.reference.rows, kernel=self.kernel.for_centering)
+            matrix = KernelMatrix(rows, self.reference.rows, self.kernel.for_centering)
         return self.scaling.extend(matrix / self.scaling.unit / self.scaling.unit, rows.dtype)
 
     def inverse_transform(self, coordinates: Rows) -> Array:
         if self.inverse is None:
             raise NotFittedError("inverse_transform needs a fit with fit_inverse_transform=True.")
         points = DenseRows(coordinates.backend, self.inverse.points)
-        matrix = kernel_matrix(coordinates, points, kernel=self.kernel)
+        matrix = KernelMatrix(coordinates, points, self.kernel)
         return matrix @ self.inverse.coefficients + self.inverse.mean
 
     def for_file(self) -> KernelPcaFit:
@@ -229,7 +266,7 @@ def _refuse_identity(less_one: Pairwise, rows: Rows) -> None:
     backend = rows.backend
     n_rows = len(rows)
     probes = backend.xp.argsort(sort_keys(rows))[evenly_spaced(backend, n_rows, IDENTITY_PROBES)]
-    dtype = backend.plan.storage_dtype(rows.dtype, n_rows)
+    dtype = choose_dtype(Problem(Task.KERNEL, *rows.shape, dtype=rows.dtype), backend.budget).value
     likeness, n_others = np.zeros((2, len(probes)))
     for span in less_one.chunks(IDENTITY_PROBES):
         entries = less_one.take(probes, span).dense(computed_in=dtype) + 1

@@ -13,17 +13,15 @@ from ..data import Record, Rows, SparseRows, evenly_spaced
 from ..data.distinct import unique_rows
 from ..data.parameters import check_count
 from ..messages import named
-from ..primitives import knn_graph
 from ..primitives.eigen.orientation import axis_signs
 from ..primitives.graph import Graph
-from ..primitives.neighbors import NeighborGraph, Search
+from ..primitives.neighbors import Neighbors, Search, find_neighbors
 from ..primitives.neighbors.components import join_components
 from ..primitives.neighbors.ties import TieRule
-from ..primitives.pairwise import Metric, Pairwise, Reference, StoredDistances
+from ..primitives.pairwise import Metric, MetricName, Pairwise, Reference, StoredDistances
 from ..progress import stage, warn
 from .continuity import LipschitzBound
 from .given_graph import among_vertices, check_lengths
-from .landmarks import Landmarks
 from .state import Fit
 
 DEFAULT_NEIGHBORS = 10
@@ -57,8 +55,8 @@ class Neighborhood(Record, kind="neighborhood"):
     def links(self, rows: Rows) -> Graph:
         """Link new rows to their neighbours among the vertices, nearest first."""
         metric, reference = cast(Metric, self.metric), cast(Reference, self.reference)
-        search = Search(self.n_neighbors, self.radius, ties=self.ties)
-        links = knn_graph(reference.distances(metric, rows), search)
+        search = Search(self.n_neighbors or 1, self.radius, ties=self.ties)
+        links = find_neighbors(reference.distances(metric, rows), search).graph
         if metric.is_precomputed and len(alone := rows.backend.flatnonzero(links.degrees == 0)):
             raise ValueError(
                 f"Row {int(rows.numbers[alone][0])} of the sparse table stores no distance to any "
@@ -88,12 +86,20 @@ class Vertices:
     among_rows: Pairwise
     index: Array
     inverse: Array
-    request: Search
+    n_neighbors: int | float | None  # as the user gave it
+    request: Search  # whose number of neighbours is not settled yet
     fewest_neighbors: int = 1
     landmarks: Array | None = None
 
     @classmethod
-    def distinct(cls, rows: Rows, metric: Any, parameters: Any, request: Search) -> Self:
+    def distinct(
+        cls,
+        rows: Rows,
+        metric: MetricName,
+        parameters: dict | None,
+        n_neighbors: Any,
+        request: Search,
+    ) -> Self:
         measure = Metric.fit(metric, parameters, rows, sparse_is_graph=True)
         distances = measure.among(rows)
         compared = rows
@@ -102,7 +108,7 @@ class Vertices:
         index, inverse = unique_rows(compared, measure.is_precomputed)
         if request.known is not None:
             check_lengths(request.known, distances)
-        return cls(rows, measure, distances, index, inverse, request)
+        return cls(rows, measure, distances, index, inverse, n_neighbors, request)
 
     def __len__(self) -> int:
         return len(self.index)
@@ -114,7 +120,7 @@ class Vertices:
     @cached_property
     def search(self) -> Search:
         """The request, with its number of neighbours settled."""
-        k, fewest, known = self.request.n_neighbors, self.fewest_neighbors, self.request.known
+        k, fewest, known = self.n_neighbors, self.fewest_neighbors, self.request.known
         if isinstance(k, float) and 0 < k <= 1:  # a share of the rows, the row itself included
             k = min(max(int(k * len(self.rows)) - 1, fewest), len(self) - 1)
         if known is not None:
@@ -138,31 +144,31 @@ class Vertices:
         """Whether the user has left the choice of neighbours open."""
         request = self.request
         is_given = request.known is not None or isinstance(self.distances, StoredDistances)
-        return request.n_neighbors is None and request.radius is None and not is_given
+        return self.n_neighbors is None and request.radius is None and not is_given
 
     def checked_components(self, n_components: Any, most: int, why: str = "") -> int:
         why = f"the table has {len(self)} distinct rows{why}"
         return check_count("n_components", n_components, 1, most, why)
 
-    def subsampled(self, model: Any, n_components: int) -> Self:
-        """Keep only landmarks as vertices, if the user has asked for a number of them."""
-        landmarks = Landmarks.planned(model, "sparse", self.rows, n_components, len(self))
-        if not landmarks.require_memory(type(model).__name__).counts:
-            return self
+    def subsampled(self, count: int) -> Self:
+        """Keep only so many landmarks as vertices."""
         if isinstance(self.among_rows, StoredDistances):
             raise ValueError("A sparse graph lacks distances for landmarks. Pass n_landmarks=None.")
-        index = self.index[evenly_spaced(self.rows.backend, len(self), landmarks.counts[0])]
+        index = self.index[evenly_spaced(self.rows.backend, len(self), count)]
         inverse = self.rows.backend.arange(0, len(index))
         return replace(self, index=index, inverse=inverse, landmarks=index)
 
     @stage("graph")
-    def connect(self, graph: NeighborGraph, directed: bool = False) -> tuple[Neighborhood, Graph]:
+    def connect(self, neighbors: Neighbors, directed: bool = False) -> tuple[Neighborhood, Graph]:
         """Merge coincident vertices and join the components. Each row stays nearest first."""
         search = self.search
+        graph = neighbors.graph
+        ties = cast(TieRule, neighbors.ties)
         reach = graph.backend.median(_farthest(graph))
-        if merged := self._without_coincident(graph, reach):
-            return merged.connect(knn_graph(merged.distances, merged.search), directed)
-        joined, n_pieces = join_components(graph, self.distances, directed, graph.ties)
+        merged = self._without_coincident(graph, reach)
+        if merged is not None:
+            return merged.connect(find_neighbors(merged.distances, merged.search), directed)
+        joined, n_pieces = join_components(graph, self.distances, directed, ties)
         remedy = "radius" if search.radius else "n_neighbors"
         warn_of_components(n_pieces, "their shortest links", named(remedy))
         neighborhood = Neighborhood(
@@ -173,9 +179,9 @@ class Vertices:
             reference=Reference.of(self.rows, self.index, self.metric.is_precomputed),
             n_neighbors=None if search.radius else search.n_neighbors,
             radius=search.radius,
-            recall=graph.recall,
+            recall=neighbors.recall,
             reach=reach,
-            ties=graph.ties,
+            ties=ties,
         )
         return neighborhood, joined
 

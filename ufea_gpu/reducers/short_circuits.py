@@ -110,6 +110,5 @@ def without_short_circuits(
         if Geometry.of(graph, landmarks, is_kept).unrolls(folded):
             known = StoredDistances(graph.symmetrized(), True, neighborhood.index)
             sparser, _ = join_components(graph.select(is_kept), known, False, ties)
-            sparser.dtype = graph.dtype
             return sparser, mutual
     return graph, None

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import field
+from dataclasses import field, replace
+from functools import partial
 from operator import attrgetter
-from typing import Any, Self
+from typing import Any, Generic, NamedTuple, Self, TypeAlias, TypeVar, overload
 
 import numpy as np
 from array_api_compat import is_array_api_obj
@@ -13,12 +14,17 @@ from sklearn.utils.validation import check_is_fitted
 
 from ..backends import HOST, Array, Backend, to_host
 from ..data import Record, Rows
+from ..data.inputs import send_rows
+from ..data.results import by_chunks
+
+T = TypeVar("T")
+Method: TypeAlias = str | Callable[[Any, Rows], Array]  # of a record: its name, or the function
 
 
 class Fit(Record):
     """All that a fit leaves behind. A reducer's ``transform`` reads nothing else."""
 
-    # The Procrustes disparity from the exact result, by estimate; None if there is none.
+    # The estimated Procrustes disparity from the exact result; None if nothing was approximated.
     error: float | None = field(default=None, kw_only=True)
     is_linear = False  # if so, any value that is not finite shows in its row's result
 
@@ -28,7 +34,7 @@ class Fit(Record):
 
     @property
     def working_entries(self) -> int:
-        """About how many values placing a row takes, by which the rows are cut into chunks."""
+        """About how many values it takes to place one row, which sets the size of a chunk."""
         return self.n_components
 
     def transform(self, rows: Rows) -> Array:
@@ -40,6 +46,10 @@ class Fit(Record):
         parts = [self.transform(rows.take(span)) for span in rows.chunks(self.working_entries)]
         return rows.backend.xp.concat(parts)
 
+    def with_more_error(self, error: float) -> Self:
+        """Add the disparity of a further approximation."""
+        return replace(self, error=error + (self.error or 0))
+
     def for_file(self) -> Self:
         """Leave out what a model file should not hold."""
         return self
@@ -49,48 +59,92 @@ class State:
     """A record on the backend that computed it, and its copies on others that have used it."""
 
     def __init__(self, fit: Any, dtype: str, backend: Backend = HOST) -> None:
-        self.fit, self.backend = fit, backend
+        self.fit = fit
         self.dtype = dtype  # of the training rows
-        self.attributes: dict[str, Any] = {}
+        self.backend = backend
+        self.attributes: dict[str, Any] = {}  # the `Fitted` ones that have been read
         self._copies = {(backend.name, backend.label): fit}
 
     def on(self, backend: Backend) -> Any:
-        if (key := (backend.name, backend.label)) not in self._copies:
+        """Give the record with its arrays on a backend."""
+        key = backend.name, backend.label
+        if key not in self._copies:
             self._copies[key] = self.fit.to(backend)
         return self._copies[key]
+
+    def apply(self, method: Method, rows: Rows, shape: tuple[int, ...], like: Any = None) -> Array:
+        """Run a method of the record, which gives that shape for each row, a chunk at a time.
+
+        The result has the array type of ``like``, or by default that of the rows' backend.
+        """
+        fit = self.on(rows.backend)
+        compute = getattr(fit, method) if isinstance(method, str) else partial(method, fit)
+        if like is None:
+            like = rows.backend.empty(0)
+        return by_chunks(compute, rows, like, shape, self.fit.working_entries)
+
+    def apply_to_table(self, method: Method, table: Any, width: int) -> np.ndarray:
+        """Do the same for a table on the host, on the backend that fitted the record."""
+        with self.backend.activate():
+            return self.apply(method, send_rows(table, self.backend), (width,), like=table)
 
     def __reduce__(self) -> tuple:
         return State, (self.fit.to(HOST), self.dtype)
 
 
-class Fitted:
+class Outcome(NamedTuple):
+    """What a fit hands to the boundary."""
+
+    state: State
+    backend_name: str  # of what computed it, which for a Dask array may be a worker's
+    device: str
+    coordinates: Array | None = None
+    sample_indices: np.ndarray | None = None  # the rows of a Dask array that were fitted
+
+    @property
+    def error(self) -> float | None:
+        return self.state.fit.error
+
+    def with_more_error(self, error: float) -> Outcome:
+        state = self.state
+        fit = state.fit.with_more_error(error)
+        return self._replace(state=State(fit, state.dtype, state.backend))
+
+
+class Fitted(Generic[T]):
     """A public attribute: a part of the record as read-only NumPy, made when it is first read.
 
     It is given by its dotted name in the record, or by a function of the reducer. With
     ``like_input`` it has the type of the training rows.
     """
 
-    def __init__(self, source: str | Callable[[Any], Any], like_input: bool = False) -> None:
+    def __init__(self, source: str | Callable[[Any], T], like_input: bool = False) -> None:
         self._read = attrgetter(f"_state.fit.{source}") if isinstance(source, str) else source
         self._like_input = like_input
 
     def __set_name__(self, owner: type, name: str) -> None:
         self._name = name
 
-    def __get__(self, model: Any, owner: type | None = None) -> Any:
+    @overload
+    def __get__(self, model: None, owner: type | None = None) -> Self: ...
+
+    @overload
+    def __get__(self, model: object, owner: type | None = None) -> T: ...
+
+    def __get__(self, model: Any, owner: type | None = None) -> Self | T:
         if model is None:
             return self
-        if self._name in vars(model):  # a file from when these could be assigned may hold one
+        if self._name in vars(model):  # a file of format 2 may hold a value that a user assigned
             return vars(model)[self._name]
         check_is_fitted(model)
         state = model._state
         if self._name not in state.attributes:
+            dtype = state.dtype if self._like_input else None
             try:
                 with state.backend.activate():
-                    value = _as_numpy(self._read(model), state.dtype if self._like_input else None)
+                    state.attributes[self._name] = _as_numpy(self._read(model), dtype)
             except AttributeError as error:
                 raise AttributeError(f"This model was fitted without {self._name}.") from error
-            state.attributes[self._name] = value
         return state.attributes[self._name]
 
     def __set__(self, model: Any, value: Any) -> None:
@@ -101,7 +155,8 @@ class Fitted:
 
 
 def _as_numpy(value: Any, dtype: str | None) -> Any:
-    value = value.host() if isinstance(value, Rows) else value
+    if isinstance(value, Rows):
+        value = value.host()
     if not (is_array_api_obj(value) and value.ndim):
         return value
     array = np.asarray(to_host(value), dtype).view()

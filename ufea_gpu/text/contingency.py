@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from ..plan import Plan
+from ..plan import DEFAULT_PLAN
 
 
 class ClassCounts(NamedTuple):
@@ -22,7 +22,7 @@ def count_class(X: sparse.csr_array, rows: np.ndarray, with_occurrences: bool) -
     documents = np.zeros(X.shape[1], np.min_scalar_type(len(rows)))
     occurrences = np.zeros(X.shape[1]) if with_occurrences else None
     n_entries = np.sum(X.indptr[rows + 1] - X.indptr[rows])
-    for some in np.array_split(rows, n_entries // Plan.cpu_tile_entries + 1):
+    for some in np.array_split(rows, n_entries // DEFAULT_PLAN.cpu_tile_entries + 1):
         block = X[some]
         block.sum_duplicates()
         block.eliminate_zeros()

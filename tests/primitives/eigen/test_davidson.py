@@ -7,9 +7,9 @@ from scipy import sparse
 from sklearn.datasets import load_digits
 from sklearn.manifold._locally_linear import barycenter_kneighbors_graph
 
+from ufea_gpu import Route
 from ufea_gpu.backends import HOST, Csr, to_host
-from ufea_gpu.primitives import eigenpairs
-from ufea_gpu.primitives.eigen import subspace
+from ufea_gpu.primitives.eigen import find_eigenpairs, subspace
 from ufea_gpu.primitives.eigen.preconditioner import FactorPolynomial
 from ufea_gpu.primitives.operators import Normal
 
@@ -22,8 +22,7 @@ pytestmark = pytest.mark.usefixtures("plan_davidson")
 
 @pytest.fixture
 def plan_davidson():
-    at_once = {"davidson_from_size": 0, "davidson_from_steps": 0}
-    return {**at_once, "dense_rescue_size": 0, "factorization_cost": np.inf}
+    return {"route": Route(eigensolver="davidson")}
 
 
 def of_digits(size=SIZE, seed=0):
@@ -35,7 +34,9 @@ def of_digits(size=SIZE, seed=0):
 def bottom(factor, k, backend):
     with backend.activate():
         operator = Normal(Csr.of(backend, factor))
-        return eigenpairs(operator, k, "bottom", orthogonal_to=backend.full(operator.size, 1.0))
+        return find_eigenpairs(
+            operator, k, "bottom", orthogonal_to=backend.full(operator.size, 1.0)
+        )
 
 
 def assert_right(found, factor, k):

@@ -6,7 +6,6 @@ from numpy.testing import assert_allclose
 from scipy import sparse
 from scipy.linalg import lapack
 
-from ufea_gpu import Plan
 from ufea_gpu.backends import HOST, ops_for
 from ufea_gpu.primitives import eigenpairs
 
@@ -41,11 +40,12 @@ def test_a_partial_dense_solve_that_fails_is_redone_in_full(monkeypatch, n_missi
     assert_allclose(np.abs(vectors[:, :3]), np.eye(30, 3))
 
 
-def test_an_iteration_that_would_outlast_a_dense_solve_gives_way():
+def test_an_iteration_that_would_outlast_a_dense_solve_gives_way(set_costs):
     size = 400
     path = sparse.diags_array([-1.0, 2.0, -1.0], offsets=[-1, 0, 1], shape=(size, size))
     assert eigenpairs(path, 2, "bottom").solver != "dense"
-    found = eigenpairs(path, 2, "bottom", plan=Plan(factorization_cost=np.inf, chebyshev_cost=1e3))
+    set_costs(LU_ENTRY_SECONDS=np.inf, FILTER_STEP_SECONDS=0.03)
+    found = eigenpairs(path, 2, "bottom")
     assert found.solver == "dense"
     assert np.allclose(
         found.values, 2 - 2 * np.cos(np.pi * np.arange(1, 3) / (size + 1)), atol=1e-13

@@ -7,10 +7,10 @@ from scipy import sparse
 from scipy.sparse.linalg import aslinearoperator, matrix_power
 from sklearn.exceptions import ConvergenceWarning
 
-from ufea_gpu import Plan
+from ufea_gpu import Plan, Route
 from ufea_gpu.backends import Csr
 from ufea_gpu.primitives import eigenpairs
-from ufea_gpu.primitives.eigen import leading_eigenpairs, subspace
+from ufea_gpu.primitives.eigen import find_eigenpairs, leading_eigenpairs, subspace
 from ufea_gpu.primitives.operators import DenseSymmetric, Normal, SparseSymmetric
 
 from .spectra import assert_as_eigh, path_laplacian, random_laplacian, with_spectrum
@@ -34,24 +34,23 @@ SPECTRA = {
 
 
 @pytest.fixture
-def plan_no_rescue():
-    return {"dense_rescue_size": 0}
+def no_rescue(set_costs):
+    set_costs(DENSE_RESCUE_SIZE=0)
 
 
-@pytest.fixture(params=[np.inf, 0], ids=["chebyshev", "shift-invert"])
-def plan_factorization(request, plan_no_rescue):
-    """Make factorising look impossible, or free."""
-    return {"factorization_cost": request.param}
+@pytest.fixture(params=["chebyshev", "shift-invert"])
+def plan_sparse_solver(request):
+    return {"route": Route(eigensolver=request.param)}
 
 
 @pytest.fixture
-def sparse_solver(plan_factorization):
-    return "chebyshev" if plan_factorization["factorization_cost"] else "shift-invert"
+def sparse_solver(plan_sparse_solver):
+    return plan_sparse_solver["route"].eigensolver
 
 
 @pytest.mark.parametrize(("solver", "size"), [("dense", 40), ("krylov", SIZE)])
 @pytest.mark.parametrize("name", SPECTRA)
-def test_both_ends_of_hard_spectra(on, rng, plan_no_rescue, name, solver, size):
+def test_both_ends_of_hard_spectra(on, rng, no_rescue, name, solver, size):
     matrix = with_spectrum(rng, SPECTRA[name](size))
     for which, signed in [("top", matrix), ("bottom", -matrix)]:
         found = eigenpairs(signed, 4, which, **on)
@@ -60,7 +59,7 @@ def test_both_ends_of_hard_spectra(on, rng, plan_no_rescue, name, solver, size):
 
 
 @pytest.mark.parametrize("k", [1, 4])
-def test_krylov_restarts_on_a_flat_spectrum(on, plan_small_tiles, rng, plan_no_rescue, k):
+def test_krylov_restarts_on_a_flat_spectrum(on, plan_small_tiles, rng, no_rescue, k):
     matrix, excluded = with_spectrum(rng, rng.random(SIZE)), rng.normal(size=SIZE)
     found = eigenpairs(matrix, k, orthogonal_to=excluded, **on)
     assert found.solver == "krylov"
@@ -105,7 +104,7 @@ def test_the_bottom_of_hard_sparse_spectra(rng, sparse_solver, plan, name):
 
 
 @pytest.mark.parametrize("shift", [5, -5])
-def test_the_inverse_is_taken_where_the_spectrum_starts(plan_no_rescue, plan, shift):
+def test_the_inverse_is_taken_where_the_spectrum_starts(no_rescue, plan, shift):
     found = eigenpairs(
         path_laplacian(4000) + shift * sparse.eye_array(4000), 2, "bottom", plan=plan
     )
@@ -116,7 +115,7 @@ def test_the_inverse_is_taken_where_the_spectrum_starts(plan_no_rescue, plan, sh
 
 def test_an_inverse_far_below_the_spectrum_is_given_up():
     matrix = SPARSE["loose-bound"](None) + 4 * sparse.eye_array(SIZE)
-    found = eigenpairs(matrix, 2, "bottom", plan=Plan(dense_rescue_size=0, factorization_cost=0))
+    found = eigenpairs(matrix, 2, "bottom", plan=Plan(route=Route(eigensolver="shift-invert")))
     assert found.solver == "chebyshev"
     assert_as_eigh(found, matrix, 2, "bottom")
 
@@ -135,7 +134,7 @@ def test_a_thin_graph_is_factorised_and_a_thick_one_is_not(rng):
     assert eigenpairs(random_laplacian(rng, 4000), 3, "bottom").solver == "chebyshev"
 
 
-def test_an_excluded_vector_that_is_not_a_null_vector_needs_krylov(on, rng, plan_no_rescue):
+def test_an_excluded_vector_that_is_not_a_null_vector_needs_krylov(on, rng, no_rescue):
     matrix, excluded = random_laplacian(rng, SIZE), rng.normal(size=SIZE)
     found = eigenpairs(matrix, 2, "bottom", orthogonal_to=excluded, **on)
     assert found.solver == "krylov"
@@ -147,20 +146,20 @@ def test_a_normal_operator_as_lle_makes(backend, rng, sparse_solver):
     factor = sparse.csr_array(sparse.eye_array(SIZE) - weights / weights.sum(axis=1)[:, None])
     with backend.activate():
         operator = Normal(Csr.of(backend, factor))
-        found = eigenpairs(operator, 2, "bottom", orthogonal_to=backend.full(SIZE, 1.0))
+        found = find_eigenpairs(operator, 2, "bottom", orthogonal_to=backend.full(SIZE, 1.0))
     assert found.solver == sparse_solver
     assert_as_eigh(found, factor.T @ factor, 2, "bottom", np.ones(SIZE))
 
 
 @pytest.mark.parametrize("which", ["top", "bottom"])
-def test_a_stalled_iteration_is_rescued_or_else_reported(on, which):
+def test_a_stalled_iteration_is_rescued_or_else_reported(on, set_costs, which):
     matrix = path_laplacian(SIZE)
-    on["plan"] = Plan(eigensolver_rounds=1)
+    set_costs(EIGENSOLVER_ROUNDS=1)
     rescued = eigenpairs(matrix, 2, which, **on)
     assert rescued.solver == "dense"
     assert_as_eigh(rescued, matrix, 2, which)
 
-    on["plan"] = Plan(eigensolver_rounds=1, dense_rescue_size=SIZE - 1)
+    set_costs(DENSE_RESCUE_SIZE=SIZE - 1)
     with pytest.warns(ConvergenceWarning, match="eigensolver stopped with a residual of"):
         found = eigenpairs(matrix, 2, which, **on)
     misfit = matrix @ found.vectors - found.vectors * found.values
@@ -179,7 +178,7 @@ def test_an_operator_that_is_not_symmetric_is_refused(rng, size, unit):
 
 
 @pytest.mark.parametrize("seed", range(12))
-def test_random_spectra(plan_no_rescue, plan, seed):
+def test_random_spectra(no_rescue, plan, seed):
     rng = np.random.default_rng(seed)
     values = rng.standard_t(3, SIZE + rng.integers(30)).round(rng.integers(4)) + rng.choice([0, 50])
     matrix, k, which = with_spectrum(rng, values), rng.integers(1, 5), ["top", "bottom"][seed % 2]

@@ -1,12 +1,11 @@
 """The ops as numba kernels on all cores, for NumPy arrays and CPU tensors."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from functools import partial
 
 import numpy as np
-from scipy.sparse import csgraph
 
-from ...plan import WORK_PER_TASK
+from ...plan import costs
 from ...progress import tracked
 from ..base import Array, spans, to_host
 from ..csr import Csr
@@ -14,10 +13,8 @@ from ..ops import LONGEST_INSERTION, Pair, Recurrence, Ties
 from . import differences, lanes, paths, smallest, stress
 from .scipy_ops import ScipyOps
 from .sparse_product import chebyshev, csr_by_csr, csr_matmul
-from .symmetric_product import panel_product
 from .threads import in_parallel, parallel_map, thread_count
 
-REORDERING_STEPS = 100  # which repay it
 BANDS = 16  # fixed, so that sums do not depend on the number of threads
 
 
@@ -97,16 +94,13 @@ class CompiledOps(ScipyOps):
         in_parallel(csr_by_csr, args, len(result), 4 * result.size)
         return self.backend.asarray(result)
 
-    def tanh(self, tile: Array) -> Array:
-        return self.expm1(tile, 1.0, as_tanh=True)
-
-    def expm1(self, tile: Array, factor: float, as_tanh: bool = False) -> Array:
+    def expm1(self, tile: Array, factor: float) -> Array:
         values = _view(tile).reshape(-1)
         n_whole, n_left = divmod(len(values), lanes.LANES)
-        in_parallel(lanes.exponentiate, (values, factor, as_tanh), n_whole, len(values))
+        in_parallel(lanes.exponentiate, (values, factor), n_whole, len(values))
         if n_left:
             last = np.resize(values[-n_left:], lanes.LANES)
-            lanes.exponentiate(last, factor, as_tanh, 0, 1)
+            lanes.exponentiate(last, factor, 0, 1)
             values[-n_left:] = last[:n_left]
         return self.backend.asarray(values.reshape(tuple(tile.shape)))
 
@@ -145,19 +139,6 @@ class CompiledOps(ScipyOps):
     def chebyshev(
         self, factors: Sequence[Csr], block: Array, scale: float, shift: float, degree: int
     ) -> Array:
-        """Renumber a large matrix for a long run, so that its rows' neighbours share the cache."""
-        if len(block) < self.backend.plan.reorder_from_size or degree < REORDERING_STEPS:
-            return self._filter(factors, block, scale, shift, degree)
-        order = csgraph.reverse_cuthill_mckee(factors[-1].to_scipy(), len(factors) == 1)
-        order = self.backend.asarray(order.astype(np.int64))
-        factors = [factor.renumbered(order) for factor in factors]
-        return self._filter(factors, block[order], scale, shift, degree)[
-            self.backend.inverse_permutation(order)
-        ]
-
-    def _filter(
-        self, factors: Sequence[Csr], block: Array, scale: float, shift: float, degree: int
-    ) -> Array:
         """Give each thread its own columns, which stay in its cache and need no waiting."""
         groups = lanes.in_groups(to_host(block))
         if len(groups) < thread_count() // 2:
@@ -168,20 +149,13 @@ class CompiledOps(ScipyOps):
         )
         terms = [(even, rest[0], rest[1:]) for even, rest in zip(groups, others, strict=True)]
         work = len(groups) * factors[0].nnz
-        for steps in spans(degree, 1 + 10 * WORK_PER_TASK // (1 + factors[0].nnz)):  # to see Ctrl-C
+        for steps in spans(
+            degree, 1 + 10 * costs.WORK_PER_TASK // (1 + factors[0].nnz)
+        ):  # to see Ctrl-C
             run = partial(chebyshev, arrays, scale, shift, steps.start, steps.stop)
             parallel_map(run, terms, work * (steps.stop - steps.start))
         filtered = others[:, 0] if degree % 2 else groups
         return self.backend.asarray(lanes.from_groups(filtered, block.shape[1]))
-
-    def symmetric_product(self, panels: Iterable[Array], block: Array, dtype: str) -> Array:
-        if not 1 < block.shape[1] <= self.backend.plan.fused_product_vectors:
-            return super().symmetric_product(panels, block, dtype)
-        groups = lanes.in_groups(to_host(block))
-        total, work = np.zeros_like(groups), len(block) ** 2
-        for share in parallel_map(partial(panel_product, groups), map(_view, panels), work):
-            total[:, : share.shape[1]] += share
-        return self.backend.asarray(lanes.from_groups(total, block.shape[1]))
 
 
 def _search(graph: Csr, sources: np.ndarray, distances: np.ndarray, known: tuple) -> None:

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 from numba import njit, types
-from numba.core.cgutils import do_boundscheck
+from numba.core.cgutils import do_boundscheck, get_or_insert_function
 from numba.extending import intrinsic, models, overload, register_model
 
 from .jit import kernel
@@ -130,25 +130,13 @@ _define_operator("fdiv", operator.truediv)
 
 
 @intrinsic
-def _rough_inverse_root(typing: Any, lanes: Any) -> Any:
-    """Halve and negate the exponent's bits, which is right to within 4%."""
-
+def sqrt(typing: Any, lanes: Any) -> Any:
     def emit(builder: Any, values: Any) -> Any:
-        integers = ir.VectorType(ir.IntType(64), LANES)
-        halved = builder.lshr(builder.bitcast(values, integers), integers([1] * LANES))
-        return builder.bitcast(builder.sub(integers([0x5FE6EB50C7B537A9] * LANES), halved), _VECTOR)
+        signature = ir.FunctionType(_VECTOR, [_VECTOR])
+        function = get_or_insert_function(builder.module, signature, f"llvm.sqrt.v{LANES}f64")
+        return builder.call(function, [values])
 
     return _lanes(_lanes), _emitting(emit)
-
-
-@njit(inline="always")
-def inverse_root(values: Any) -> Any:
-    """Take ``values ** -0.5`` by two corrections, which avoid the slow divider. Finite at 0."""
-    root = _rough_inverse_root(values)
-    for _ in range(2):
-        error = 1.0 - values * root * root
-        root = root + root * error * (0.5 + error * (0.375 + 0.3125 * error))
-    return root
 
 
 @intrinsic
@@ -177,18 +165,14 @@ def expm1(values: Any) -> Any:
     return power * (rest + square * (even + odd * rest)) + (power - 1.0)
 
 
-@njit(inline="always")
-def tanh(values: Any) -> Any:
-    rise = expm1(2.0 * values)
-    return rise / (rise + 2.0)
-
-
 @kernel()
-def exponentiate(values: np.ndarray, factor: float, as_tanh: bool, start: int, stop: int) -> None:
-    """Overwrite a range of whole lanes with ``expm1(factor * x)``, or ``tanh(factor * x)``."""
+def exponentiate(values: np.ndarray, factor: float, start: int, stop: int) -> None:
+    """Overwrite a range of whole lanes with ``expm1(factor * x)``.
+
+    Without AVX-512, NumPy computes that function one value at a time.
+    """
     for at in range(start * LANES, stop * LANES, LANES):
-        scaled = factor * load(values, at)
-        store(values, at, tanh(scaled) if as_tanh else expm1(scaled))
+        store(values, at, expm1(factor * load(values, at)))
 
 
 @intrinsic

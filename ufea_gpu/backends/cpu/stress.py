@@ -5,7 +5,9 @@ from typing import Any
 import numpy as np
 
 from .jit import kernel
-from .lanes import LANES, aligned_zeros, inverse_root, load, spread, store
+from .lanes import LANES, aligned_zeros, load, spread, sqrt, store
+
+TINY = 1e-300  # keeps the direction between coincident points finite
 
 
 @kernel()
@@ -26,11 +28,7 @@ def stress_step(
             last[0, lane] = targets[row, whole + lane]
             last[1, lane] = 1.0 if weights is None else weights[row, whole + lane]
 
-        done = 0
-        if n_axes == 2 and weights is None:
-            operands = targets[row], point, anchor_axes, row_gradient
-            total, done = _planar_run(operands, anchor_gradient, whole), whole
-        for first in range(done, n_visited, LANES):
+        for first in range(0, n_visited, LANES):
             if first == whole:
                 wanted, weight = load(last, 0), load(last, LANES)
             else:
@@ -41,7 +39,7 @@ def stress_step(
             for axis in range(n_axes):
                 gap = point[axis] - load(anchor_axes, axis * stride + first)
                 squared += gap * gap
-            inverse = inverse_root(squared)
+            inverse = 1.0 / sqrt(squared + TINY)
             excess = squared * inverse - wanted
             total += weight * excess * excess
             strength = weight * excess * inverse
@@ -56,29 +54,6 @@ def stress_step(
         totals[row] = last[0].sum()
         for axis in range(n_axes):
             gradient[row, axis] = row_gradient[axis].sum()
-
-
-@kernel()
-def _planar_run(operands: tuple, anchor_gradient: np.ndarray | None, stop: int) -> Any:
-    """The usual case, unweighted in the plane, with its sums kept in registers."""
-    targets, point, anchor_axes, row_gradient = operands
-    x, y, stride = spread(point[0]), spread(point[1]), anchor_axes.shape[1]
-    total = gradient_x = gradient_y = spread(0.0)
-    for first in range(0, stop, LANES):
-        gap_x, gap_y = x - load(anchor_axes, first), y - load(anchor_axes, stride + first)
-        squared = gap_x * gap_x + gap_y * gap_y
-        inverse = inverse_root(squared)
-        excess = squared * inverse - load(targets, first)
-        total += excess * excess
-        strength = excess * inverse
-        gradient_x, gradient_y = gradient_x + strength * gap_x, gradient_y + strength * gap_y
-        if anchor_gradient is not None:
-            store(anchor_gradient, first, load(anchor_gradient, first) - strength * gap_x)
-            at = stride + first
-            store(anchor_gradient, at, load(anchor_gradient, at) - strength * gap_y)
-    store(row_gradient, 0, gradient_x)
-    store(row_gradient, LANES, gradient_y)
-    return total
 
 
 @kernel()

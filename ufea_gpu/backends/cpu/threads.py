@@ -13,7 +13,7 @@ from typing import Any
 import joblib
 from threadpoolctl import ThreadpoolController
 
-from ...plan import WORK_PER_TASK, WORK_PER_THREAD
+from ...plan import costs
 from ...progress import tracked
 from ..base import spans
 
@@ -60,7 +60,7 @@ def _limits_without_blas() -> list[int]:
 def in_parallel(kernel: Callable[..., None], args: tuple, n_items: int, work: int) -> None:
     """Call ``kernel(*args, start, stop)`` over ``range(n_items)``, about ``work`` operations."""
     n_threads = threads_for(work, n_items)
-    n_chunks = n_threads * (1 + work // (WORK_PER_TASK * n_threads))
+    n_chunks = n_threads * (1 + work // (costs.WORK_PER_TASK * n_threads))
     chunks = spans(n_items, max(1, -(-n_items // n_chunks)))
     parallel_map(lambda chunk: kernel(*args, chunk.start, chunk.stop), chunks, work)
 
@@ -94,5 +94,5 @@ def parallel_map(function: Callable[[Any], Any], items: Iterable[Any], work: int
 
 
 def threads_for(work: int, n_items: int) -> int:
-    wanted = min(work // WORK_PER_THREAD, n_items)
+    wanted = min(work // costs.WORK_PER_THREAD, n_items)
     return max(1, min(wanted, thread_count() // _n_sharing.get())) if wanted > 1 else 1

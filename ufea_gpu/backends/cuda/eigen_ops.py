@@ -5,6 +5,7 @@ from functools import partial
 
 import numpy as np
 
+from ...plan import costs
 from ..base import Array, to_host
 from ..csr import Csr
 from ..ops import Recurrence
@@ -66,7 +67,7 @@ class CudaEigenOps(KernelOps):
 
     def symmetric_product(self, panels: Iterable[Array], block: Array, dtype: str) -> Array:
         one_pass = TrianglePass(self, "Product", dtype)
-        is_thin = block.shape[1] <= self.backend.plan.fused_product_vectors
+        is_thin = block.shape[1] <= costs.FUSED_PRODUCT_VECTORS
         if is_thin and self._repays(len(block)) and self.are_sound(*one_pass.instances):
             return one_pass.product(panels, block)
         return super().symmetric_product(panels, block, dtype)
@@ -75,7 +76,7 @@ class CudaEigenOps(KernelOps):
     def orthonormalizer(self, gram: Array, least: float, equilibrate: bool = False) -> Array:
         backend = self.backend
         size = len(gram)
-        if size > backend.plan.gpu_one_block_size:
+        if size > costs.GPU_ONE_BLOCK_SIZE:
             return super().orthonormalizer(gram, least, equilibrate)
         work = backend.empty((size, 2 * size))
         pivot_row = backend.empty(2 * size)

@@ -126,7 +126,7 @@ class HalfTiles:
         n_rows = len(left.terms)
         columns = backend.empty((n_rows, count), "int64")
         bounds = backend.empty(n_rows)
-        height = max(TILE, 2 * backend.plan.tile_entries // sampling.capacity)
+        height = max(TILE, 2 * backend.budget.tile_entries // sampling.capacity)
         for span in spans(n_rows, height):
             part = left if n_rows <= height else left.take(span)
             minima = self.minima(part, sample, sampling.n_groups)

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from ...plan import costs
 from ..base import Array, Backend
 from ..ops import Ops
 from . import proofs
@@ -51,4 +52,4 @@ class KernelOps(Ops):
         return self._address_tables[addresses]
 
     def _repays(self, n_rows: int) -> bool:
-        return n_rows >= self.backend.plan.gpu_fused_from_rows
+        return n_rows >= costs.GPU_FUSED_FROM_ROWS or proofs.is_under_way()

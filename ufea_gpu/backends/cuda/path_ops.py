@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ...plan import costs
 from ..base import Array, dtype_name, spans, to_host
 from ..csr import Csr
 from .kernel_ops import KernelOps, or_portable
@@ -44,7 +45,7 @@ class PathSearch:
         n_sources = links.shape[0]
         lengths = backend.empty((n_sources, n_targets), dtype)
         group = WARP * PACK_BYTES // np.dtype(dtype).itemsize
-        affordable = max(1, backend.plan.tile_entries // self._graph.shape[0])
+        affordable = max(1, backend.budget.tile_entries // self._graph.shape[0])
         for span in spans(n_sources, affordable // group * group or affordable):
             self._search(links, span, None, lengths[span])
         return lengths
@@ -96,7 +97,7 @@ class PathSearch:
             launch(
                 f"relax<{T}>", WARP * ceil(n_open / RUN), *edges, *state, number, layers=n_groups
             )
-            if number % backend.plan.gpu_steps_per_wait == 0 and to_host(last_busy).max() < number:
+            if number % costs.GPU_STEPS_PER_WAIT == 0 and to_host(last_busy).max() < number:
                 break
 
         n_tiles = ceil(n_targets / WARP) * ceil(n_sources / WARP)

@@ -4,11 +4,11 @@ import copy
 import os
 import threading
 import warnings
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from ...plan import Budget
 from ..base import to_host
 from ..numpy_backend import NumpyBackend
 from ..ops import Ops
@@ -37,7 +37,7 @@ def problem_with(ops: Any, instance: str) -> str | None:
             return VERDICTS.get(key)
         _local.instances = (*outer, instance)
         try:
-            problem = VERDICTS[key] = compare(_on_any_size(ops), instance)
+            problem = VERDICTS[key] = compare(_under_default_plan(ops), instance)
         finally:
             _local.instances = outer
     if problem:
@@ -78,8 +78,8 @@ def compare(ops: Ops, instance: str) -> str | None:
     return None if agrees else "its result differs from the CPU's"
 
 
-def _on_any_size(ops: Any) -> Any:
-    """Give the same ops under a plan that launches every kernel, however small the input."""
-    backend, plan = copy.copy(ops.backend), type(ops.backend.plan)(gpu_fused_from_rows=0)
-    backend.plan = replace(plan, on_gpu=True)
+def _under_default_plan(ops: Any) -> Any:
+    """Give the same ops without the job's limits, which could keep a kernel from its launch."""
+    backend = copy.copy(ops.backend)
+    backend.budget = Budget(on_gpu=True)
     return type(ops)(backend, ops.launcher)

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ...plan import costs, tuning
 from ..base import Array, dtype_name, spans
 from ..cpu.threads import parallel_map
 
@@ -65,7 +66,7 @@ class Uploader:
 
     def __call__(self, host: np.ndarray) -> Array:
         backend, room = self._backend, self._next
-        if not backend.plan.stages(host.nbytes):
+        if not tuning.is_large_copy(host.nbytes):
             return backend.asarray(host)
         fits = room is not None and host.size <= len(room.array) <= 2 * host.size
         tile = upload(backend, host, None, room if fits else None)
@@ -74,7 +75,7 @@ class Uploader:
 
 
 def _copy(backend: Any, host: np.ndarray, array: Array, is_upload: bool, event: Any) -> None:
-    piece_bytes, dtype = backend.plan.gpu_copy_bytes, np.dtype(dtype_name(array))
+    piece_bytes, dtype = costs.GPU_COPY_BYTES, np.dtype(dtype_name(array))
     lanes = _lanes(backend.copy_lane, backend.label, piece_bytes, os.getpid())
     move = partial(_move_piece, lanes, dtype, is_upload, event)
     pieces = spans(len(host), max(1, piece_bytes // dtype.itemsize))

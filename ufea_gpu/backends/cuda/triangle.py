@@ -92,7 +92,7 @@ class TrianglePass(NamedTuple):
                 height = len(band[0])
                 is_regular = height % BATCH == 0 and len(panel) <= len(band[-1]) == height
                 n_entries = (len(band) + 1) * height * panel.shape[1]
-                if not is_regular or n_entries * parts_per_entry > backend.plan.tile_entries:
+                if not is_regular or n_entries * parts_per_entry > backend.budget.tile_entries:
                     yield band
                     band = []
             band.append(panel)

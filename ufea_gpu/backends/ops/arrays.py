@@ -51,7 +51,3 @@ class ArrayOps:
         """Compute ``exp(factor * tile) - 1`` where that is at most 0, in the tile."""
         tile *= factor
         return self.backend.xp.expm1(tile, out=tile)
-
-    def tanh(self, tile: Array) -> Array:
-        """Compute the hyperbolic tangent, in the tile."""
-        return self.backend.xp.tanh(tile, out=tile)

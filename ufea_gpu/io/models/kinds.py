@@ -13,6 +13,7 @@ from sklearn.base import BaseEstimator
 
 from ...backends import HOST
 from ...data import Record
+from ...plan import DEFAULT_PLAN, Choice, Route
 from ...reducers import REDUCERS, Reducer
 from ...reducers.state import Fitted, State
 from .consistency import check_consistent
@@ -43,8 +44,10 @@ KINDS = {
 }
 KIND_VERSION = 1  # of every kind so far
 RETIRED_FIELDS = {"tsqr-factor": "steps"}  # which format 2 holds, and no result depends on
-# A plan suits one machine. A pipeline's memory is a folder of pickles, which a file must not name.
-UNSTORED = ("plan", "plan_", "memory")
+# A plan and a route suit one machine.
+# A pipeline's memory is a folder of pickles, which a file must not name.
+UNSTORED = ("plan", "plan_", "route_", "memory")
+LOADED = "The model was loaded from a file, which keeps nothing else of its route."
 SET_OUTPUT = "_sklearn_output_config"
 
 
@@ -89,7 +92,8 @@ def built(kind: str, version: int, fields: dict[str, Any]) -> Any:
         setattr(instance, SET_OUTPUT, fields.pop("output"))
     if isinstance(instance, Reducer) and "record" in fields:
         instance._state = State(fields.pop("record"), np.dtype(fields.pop("dtype")).name)
-        instance.plan_ = HOST.plan
+        instance.plan_ = DEFAULT_PLAN
+        instance.route_ = Route.of([Choice("device", fields.get("device_"), LOADED)])
     for name, value in fields.items():
         member = inspect.getattr_static(cls, name, None)
         hides_a_method = hasattr(member, "__get__") and not isinstance(member, Fitted)

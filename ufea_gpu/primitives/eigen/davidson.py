@@ -9,8 +9,8 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from ...backends import Array, Backend, spans, to_host
+from .eigenproblem import Eigenproblem, RitzPairs
 from .orthonormal import orthonormalized
-from .problem import Approximation, Problem
 
 MAX_BLOCKS = 16
 MAX_OVERLAP = 0.5
@@ -22,8 +22,8 @@ def davidson_bytes(size: int, width: int) -> int:
 
 
 def davidson(
-    problem: Problem, start: Array, precondition: Callable[[Array, np.ndarray], Array]
-) -> Iterator[Approximation]:
+    problem: Eigenproblem, start: Array, precondition: Callable[[Array, np.ndarray], Array]
+) -> Iterator[RitzPairs]:
     """Improve orthonormal columns for as long as the basis can grow.
 
     The deflation vector must be a null vector. ``precondition`` takes a block of residuals and
@@ -54,7 +54,7 @@ def davidson(
         vectors = basis[used].T @ rotation
         residuals = images[used].T @ rotation - vectors * backend.asarray(values)
         if new.start:
-            yield Approximation(values, vectors, problem.lengths(residuals))
+            yield RitzPairs(values, vectors, problem.lengths(residuals))
         if new.stop == capacity:
             return
 

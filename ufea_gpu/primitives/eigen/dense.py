@@ -3,7 +3,7 @@
 import numpy as np
 
 from ...backends import Array, Backend
-from .problem import Approximation, Problem
+from .eigenproblem import Eigenproblem, RitzPairs
 
 
 def dense_bytes(size: int) -> int:
@@ -15,7 +15,7 @@ def require_dense_memory(backend: Backend, size: int, k: int) -> None:
     backend.require_memory(dense_bytes(size), purpose, "Ask for fewer components.")
 
 
-def solve_dense(problem: Problem) -> Approximation:
+def solve_dense(problem: Eigenproblem) -> RitzPairs:
     xp, backend, size = problem.xp, problem.backend, problem.operator.size
     require_dense_memory(backend, size, problem.k)
     matrix = problem.operator.dense()
@@ -36,10 +36,10 @@ def solve_dense(problem: Problem) -> Approximation:
     found = backend.asarray(values[: vectors.shape[1]])
     images = backend.concat([matrix[span] @ vectors for span in backend.row_spans(size, size)])
     residual = problem.project(images) - vectors * found
-    return Approximation(values, vectors, problem.lengths(residual))
+    return RitzPairs(values, vectors, problem.lengths(residual))
 
 
-def _decompose(problem: Problem, matrix: Array) -> tuple[np.ndarray, Array]:
+def _decompose(problem: Eigenproblem, matrix: Array) -> tuple[np.ndarray, Array]:
     """Find the wanted pairs and one more; or all, if the last wanted value is repeated."""
     values, vectors = problem.decompose(matrix, problem.k + 1)
     is_cut_short = problem.eigenspaces(values)[-1].stop == len(values) < len(matrix)

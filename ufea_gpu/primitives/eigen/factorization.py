@@ -9,9 +9,10 @@ from scipy.sparse.linalg import SuperLU, splu
 
 from ...backends import HOST, Array
 from ...backends.interrupts import Held
+from ...plan import estimates
 from ..graph import Graph
 from ..operators import Operator
-from .problem import EPS
+from .eigenproblem import EPS
 
 
 def factorization_seconds(operator: Operator, n_vectors: int) -> float:
@@ -23,7 +24,7 @@ def factorization_seconds(operator: Operator, n_vectors: int) -> float:
     separator = Graph.of(backend, matrix).widest_level()
     if 12 * (10 * matrix.nnz + separator**2) > HOST.free_memory():
         return np.inf
-    return backend.plan.factorization_seconds(matrix.nnz, separator, n_vectors)
+    return estimates.lu_seconds(matrix.nnz, separator, n_vectors)
 
 
 def shifted_inverse(operator: Operator, norm: float, null_vector: Array) -> Callable | None:

@@ -6,14 +6,15 @@ from collections.abc import Iterator
 import numpy as np
 
 from ...backends import Array, to_host
+from ...plan import tuning
 from ...progress import tracked
-from .problem import Approximation, Problem
+from .eigenproblem import Eigenproblem, RitzPairs
 
 CLUSTER_RTOL = 1e-3  # a block cannot be trusted to find more eigenvalues this close than it is wide
 DIGITS_PER_SWEEP = 2.5  # that as many new vectors as are tracked seldom exceed
 
 
-def lanczos(problem: Problem, max_steps: int, guess: Array | None = None) -> Approximation:
+def lanczos(problem: Eigenproblem, max_steps: int, guess: Array | None = None) -> RitzPairs:
     """Try the plan's blocks in turn, until one is wider than every cluster that it finds.
 
     A ``guess``, the vectors that an earlier run has found, takes the place of those blocks.
@@ -22,7 +23,7 @@ def lanczos(problem: Problem, max_steps: int, guess: Array | None = None) -> App
     n_tracked = -(-(k + max(2, k // 8)) // 8) * 8  # whole vector registers cost no more
     if guess is not None and guess.shape[1] == n_tracked:
         return problem.run(_ritz_pairs(problem, guess, n_tracked, max_steps))
-    for width in problem.backend.plan.lanczos_widths(n_tracked, problem.operator.size):
+    for width in tuning.lanczos_widths(n_tracked, problem.operator.size, problem.backend.budget):
         n_steps = max_steps * n_tracked // width
         found = problem.run(_ritz_pairs(problem, problem.start(width), n_tracked, n_steps))
         first, last = found.values[: 1 - width], found.values[width - 1 :]
@@ -39,7 +40,7 @@ class _Krylov:
     basis removes it too. A direction that adds nothing is a row of zeros.
     """
 
-    def __init__(self, problem: Problem, capacity: int) -> None:
+    def __init__(self, problem: Eigenproblem, capacity: int) -> None:
         backend = problem.backend
         size = problem.operator.size
         self._problem = problem
@@ -109,8 +110,8 @@ class _Krylov:
 
 
 def _ritz_pairs(
-    problem: Problem, start: Array, count: int, n_steps: int
-) -> Iterator[Approximation]:
+    problem: Eigenproblem, start: Array, count: int, n_steps: int
+) -> Iterator[RitzPairs]:
     """Yield ever better eigenpairs: at each restart, and when they could be good enough."""
     backend = problem.backend
     width = start.shape[1]
@@ -138,7 +139,7 @@ def _ritz_pairs(
         if problem.eigenspaces(values)[-1].stop == count:  # the gap lies beyond these copies
             every = problem.decompose(rayleigh)[0]
             values = np.r_[values, every[problem.eigenspaces(every)[-1].stop :][:1]]
-        found = Approximation(values, vectors[:count].T, lengths)
+        found = RitzPairs(values, vectors[:count].T, lengths)
         yield found
 
         n_needed = math.log10(1 + problem.shortfall(found)) / DIGITS_PER_SWEEP * count / width

@@ -3,7 +3,7 @@
 import numpy as np
 
 from ...backends import Array, Backend, to_host
-from .problem import EPS
+from .eigenproblem import EPS
 
 GRAM_PASSES = 4
 

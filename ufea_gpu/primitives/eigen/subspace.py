@@ -15,13 +15,15 @@ import numpy as np
 from scipy.linalg import eigh_tridiagonal
 
 from ...backends import Array, ops_for, to_host
+from ...plan import estimates, tuning
+from ...plan.decisions import SPARSE_SOLVERS
 from ...progress import tracked
 from ..operators import Operator
 from .davidson import MAX_BLOCKS, davidson, davidson_bytes
+from .eigenproblem import ANGLE, Eigenproblem, RitzPairs
 from .factorization import factorization_seconds, shifted_inverse
 from .orthonormal import orthonormalized
 from .preconditioner import USUAL_ROUNDS, FactorPolynomial
-from .problem import ANGLE, Approximation, Problem
 
 GROWTH = math.log(1e8)  # the most that one round may amplify a direction
 MAX_DEGREE = 2000
@@ -33,18 +35,20 @@ MAX_GUESSED_ROUNDS = 250  # a shift that was guessed may lie far below the spect
 class SubspaceIteration:
     """Yields ever better eigenpairs; ``name`` says how the latest were reached.
 
-    It stops early if the rest would take more than ``max_seconds`` either way.
+    It stops early if the rest would take more than ``max_seconds`` either way. A solver that the
+    plan's route forces is taken whatever it costs.
     """
 
-    def __init__(self, problem: Problem, max_seconds: float) -> None:
+    def __init__(self, problem: Eigenproblem, max_seconds: float) -> None:
         self.problem = problem
         self.operator = problem.operator
         self.name = "chebyshev"
         self._max_seconds = max_seconds
+        self._forced = problem.backend.plan.route.eigensolver
         self._nnz = sum(factor.nnz for factor in self.operator.factors)
         self._width = -(-(problem.k + max(5, problem.k // 2)) // 8) * 8  # whole vector registers
 
-    def __iter__(self) -> Iterator[Approximation]:
+    def __iter__(self) -> Iterator[RitzPairs]:
         problem, operator, backend = self.problem, self.operator, self.problem.backend
         upper = problem.norm = max(problem.norm, _upper_bound(operator))
         inverse: Callable[[np.ndarray], np.ndarray] | None = None
@@ -88,10 +92,14 @@ class SubspaceIteration:
     def _repays_davidson(self, n_steps: float) -> bool:
         backend = self.problem.backend
         size = self.operator.size
-        is_quicker = backend.plan.tries_davidson(size, self._width, MAX_BLOCKS, n_steps)
-        return is_quicker and backend.has_room(davidson_bytes(size, self._width))
+        if self._forced in SPARSE_SOLVERS:
+            is_wanted = self._forced == "davidson"
+        else:
+            is_wanted = tuning.davidson_repays(size, self._width, n_steps, backend.budget)
+        basis_fits = size >= 2 * MAX_BLOCKS * self._width
+        return is_wanted and basis_fits and backend.has_room(davidson_bytes(size, self._width))
 
-    def _by_davidson(self, start: Array, upper: float) -> Generator[Approximation, None, Array]:
+    def _by_davidson(self, start: Array, upper: float) -> Generator[RitzPairs, None, Array]:
         """Iterate while Davidson's method is the quickest way, and return its last vectors."""
         polynomial = FactorPolynomial(self.operator, math.sqrt(upper))
         if not polynomial.converges():
@@ -112,10 +120,12 @@ class SubspaceIteration:
 
     def _quickest(self, n_steps: float, can_factorize: bool = True) -> str:
         """Choose between so many steps of "products" and "factors"; "neither" if both are slow."""
-        plan = self.problem.backend.plan
-        seconds = plan.chebyshev_seconds(n_steps, self._nnz * self._width)
+        if self._forced in SPARSE_SOLVERS:
+            return "factors" if self._forced == "shift-invert" and can_factorize else "products"
+        budget = self.problem.backend.budget
+        seconds = estimates.filter_seconds(n_steps, self._nnz * self._width, budget)
         # Measuring the graph for a closer estimate can wait until this one is passed.
-        at_least = plan.factorization_seconds(self.operator.factors[0].nnz, 0, 0)
+        at_least = estimates.lu_seconds(self.operator.factors[0].nnz, separator=0, n_vectors=0)
         if seconds <= min(at_least, self._max_seconds):
             return "products"
         by_factors = self._factorization_seconds if can_factorize else math.inf
@@ -134,7 +144,7 @@ class SubspaceIteration:
         scale, shift = 2 / (high - low), -(high + low) / (high - low)
         return operator.ops.chebyshev(operator.factors, block, float(scale), float(shift), degree)
 
-    def _extract(self, block: Array) -> Approximation:
+    def _extract(self, block: Array) -> RitzPairs:
         """Find the best eigenpairs within a block's span, by the Rayleigh-Ritz method."""
         problem = self.problem
         # Projected twice, since the deflation vector may have grown to dwarf the rest.
@@ -143,7 +153,7 @@ class SubspaceIteration:
         values, rotation = problem.decompose(basis.T @ images)
         vectors = basis @ rotation
         residual = images @ rotation - vectors * problem.backend.asarray(values)
-        return Approximation(values, vectors, problem.lengths(residual))
+        return RitzPairs(values, vectors, problem.lengths(residual))
 
     def _cut(self, values: np.ndarray, upper: float) -> float:
         """Choose where the filter begins: at the block's end, but clear of the wanted values."""
@@ -151,7 +161,7 @@ class SubspaceIteration:
         clearance = 0.02 * min(last_wanted - lower, upper - last_wanted)
         return max(values[-1], last_wanted + clearance, lower + 1e-15 * (upper - lower))
 
-    def _degree_needed(self, found: Approximation, cut: float, upper: float) -> float:
+    def _degree_needed(self, found: RitzPairs, cut: float, upper: float) -> float:
         k = self.problem.k
         shortfalls = found.residuals[:k] / self.problem.targets(found.values)[:k]
         gains = np.log(4 * np.clip(shortfalls, 1, 1 / ANGLE["float64"]))

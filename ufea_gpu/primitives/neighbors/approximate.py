@@ -7,9 +7,10 @@ import numpy as np
 
 from ...backends import to_host
 from ...data import ALL, DenseRows, evenly_spaced
+from ...plan.decisions import approximates
 from ..graph import Graph
 from ..pairwise import Euclidean, Manhattan, Pairwise
-from .candidates import TIE_RTOL
+from .candidates import TIE_RTOL, search_problem
 from .exact import nearest
 from .sketch import leading_directions
 from .tree import quick_tree
@@ -26,14 +27,17 @@ def can_approximate(distances: Pairwise) -> bool:
 
 
 def should_approximate(distances: Pairwise, k: int) -> bool:
+    """Say if the quickest exact search would be slower, or the plan forces approximation."""
+    budget = distances.backend.budget
     if not can_approximate(distances):
         return False
-    plan, by_products = distances.backend.plan, isinstance(distances, Euclidean)
-    shape = distances.shape[0], distances.depth
-    if not plan.approximates(shape, distances.depth, by_products) or quick_tree(distances, k):
+    if budget.plan.route.search is not None:
+        return budget.plan.route.search == "approximate"
+    problem = search_problem(distances, k)
+    if not approximates(problem, problem.n_columns, budget) or quick_tree(distances, k):
         return False
     basis = leading_directions(distances)
-    return basis is None or plan.approximates(shape, basis.shape[1], by_products)
+    return basis is None or approximates(problem, basis.shape[1], budget)
 
 
 def approximately_nearest(distances: Pairwise, k: int, effort: int) -> tuple[Graph, float] | None:

@@ -4,19 +4,32 @@ import math
 from typing import Any
 
 from ...backends import Array, Candidates
-from ...data import DenseRows, Index
-from ..pairwise import Euclidean, Pairwise
+from ...data import Index, SparseRows
+from ...plan import Problem, Task
+from ..pairwise import Euclidean, Manhattan, Pairwise
 from ..pairwise.distances import LowerBounds
 
 TIE_RTOL = 1e-10  # distances that differ by less are equal
 SCREEN_SPARES = 6
 
 
-def shortcuts(distances: Pairwise) -> list[str]:
-    """List the further searches that the plan allows on these distances."""
-    if not (isinstance(distances, Euclidean) and isinstance(distances.rows, DenseRows)):
-        return []
-    return distances.backend.plan.shortcuts(*distances.shape, distances.depth)
+def search_problem(distances: Pairwise, k: int) -> Problem:
+    """Describe the search for each query's k nearest rows, for the plan."""
+    metric = "other"
+    stored_per_row = None
+    if isinstance(distances, Euclidean | Manhattan):
+        metric = "euclidean" if isinstance(distances, Euclidean) else "manhattan"
+        if isinstance(distances.rows, SparseRows):
+            stored_per_row = distances.rows.row_entries
+    return Problem(
+        Task.PAIRS,
+        n_rows=distances.shape[0],
+        n_training_rows=distances.shape[1],
+        n_columns=distances.depth,
+        n_neighbors=k,
+        metric=metric,
+        stored_per_row=stored_per_row,
+    )
 
 
 def scanned_search(

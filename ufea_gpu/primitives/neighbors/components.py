@@ -7,6 +7,7 @@ from scipy import sparse
 from scipy.sparse import csgraph
 
 from ...backends import Array
+from ...plan import costs
 from ..graph import Graph
 from ..pairwise import Euclidean, Manhattan, Pairwise
 from ..pairwise.distances import Cosine
@@ -46,9 +47,7 @@ def join_components(
         entries = graph.joined(links.entries, (links.columns, links.rows, links.data))
         graph = Graph.merged(backend, entries, graph.shape, least=True)
         labels, is_closed = _components(graph.to_scipy(), directed)
-    graph = Graph.nearest_first(backend, graph.entries, graph.shape)
-    graph.dtype = distances.dtype
-    return graph, n_components
+    return Graph.nearest_first(backend, graph.entries, graph.shape), n_components
 
 
 def _contenders(
@@ -60,7 +59,7 @@ def _contenders(
     than its nearest sampled one is, less the distance between the two.
     """
     backend, send = distances.backend, distances.backend.asarray
-    stride = math.ceil(len(searching) * len(labels) / backend.plan.link_pairs)
+    stride = math.ceil(len(searching) * len(labels) / costs.LINK_PAIRS)
     if stride <= 1 or not isinstance(distances, Euclidean | Manhattan):
         return send(searching)
     stride = max(stride, LEAST_STRIDE)

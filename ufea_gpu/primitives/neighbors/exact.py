@@ -4,21 +4,23 @@ A quick search proposes candidates and proves how far every other row must be. Q
 leaves uncertified go to a more careful search, and at last to direct differences.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import partial
 from typing import Any, TypeAlias
 
 from ...backends import Array, Candidates, ops_for, spans
 from ...backends.csr import Entries
-from ...data import ALL, Index, SparseRows
+from ...data import ALL, Index
+from ...plan import Choice, costs
+from ...plan.decisions import choose_search, searches_to_try
+from ...progress import note
 from ..graph import Graph
 from ..pairwise import Euclidean, Pairwise, StoredDistances
 from ..pairwise.distances import DirectDistances
-from .candidates import TIE_RTOL, filtered_search, scanned_search, screened_search
+from .candidates import TIE_RTOL, filtered_search, scanned_search, screened_search, search_problem
 from .sketch import leading_directions, sketched_search
 from .tree import quick_tree, tree_search
 
-SPARE_CANDIDATES = 4
 SPARE_FOR_TIES = 100  # candidates in a second search; a row with more ties is scanned in ties.py
 WIDER_SCREEN = 4  # times as many rows as were asked for, lie under the limits of a second screen
 UNLUCKY_SHARE = 1 / 16  # if more queries than this fail a screen, float16 is too coarse for them
@@ -43,6 +45,7 @@ def nearest(
     matrix a query counts among its own k, but ``without_self`` that link is left out.
     """
     if isinstance(distances, StoredDistances):
+        note(Choice("search", "given", "The neighbours are read from a sparse table."))
         graph = _nearest_stored(distances, k, index, groups, tie_rtol)
         return graph.without_loops() if without_self else graph
     backend = distances.backend
@@ -51,9 +54,9 @@ def nearest(
     everyone = backend.arange(0, n_queries)
     batches: list[tuple[Index, Array]] = [(index, None)]  # each with its queries' reaches
     found: list[Entries] = []
-    searchers = list(_searchers(distances, k, groups, index is ALL, tie_rtol))
+    searchers = _searchers(distances, k, groups, index is ALL, tie_rtol)
     for step, search in enumerate(searchers):
-        count = min(n_rows, k + (SPARE_FOR_TIES if step else SPARE_CANDIDATES))
+        count = min(n_rows, k + (SPARE_FOR_TIES if step else costs.SPARE_CANDIDATES))
         is_last = count == n_rows or step == len(searchers) - 1
         uncertified = []
         for batch, known_reaches in batches:
@@ -69,7 +72,7 @@ def nearest(
             found.append((queries[edges.rows], edges.indices, edges.data))
             uncertified.append((queries[pending], reaches[pending]))
         pending, reaches = map(backend.concat, zip(*uncertified, strict=True))
-        parts = spans(len(pending), backend.plan.uncertified_batch)
+        parts = spans(len(pending), costs.UNCERTIFIED_BATCH)
         if not (batches := [(pending[span], reaches[span]) for span in parts]):
             break
     entries = tuple(map(backend.concat, zip(*found, strict=True)))
@@ -94,43 +97,58 @@ def _nearest_stored(
 
 
 def _searchers(
-    distances: Pairwise, k: int, groups: Array, is_whole: bool, tie_rtol: float
-) -> Iterator[Searcher]:
-    """List the searches from quickest to surest. The first runs with few spare candidates."""
+    distances: Pairwise, k: int, groups: Array | None, is_whole: bool, tie_rtol: float
+) -> list[Searcher]:
+    """List the searches from quickest to surest, and note the first.
+
+    The first lists few spare candidates. So a search may stand twice, to list more for ties.
+    """
+    budget = distances.backend.budget
+    problem = search_problem(distances, k)
+    choice = choose_search(problem, budget, allows_tree=groups is None)
+    scan = partial(scanned_search, distances, groups)
     if not isinstance(distances, Euclidean):
-        yield from [partial(scanned_search, distances, groups)] * 2
-        return
-    if tree := None if groups is not None else quick_tree(distances, k):
-        yield from [partial(tree_search, distances, tree)] * 2
-        if tree.basis is not None:
-            yield partial(filtered_search, distances, "float64", groups)
-    elif _has_few_to_scan(distances, k):
-        yield from [partial(scanned_search, distances, groups)] * 2
-        return
-    else:
-        if is_whole and groups is None and (basis := leading_directions(distances)) is not None:
-            yield partial(sketched_search, distances, basis, k, tie_rtol)
-        tiles = distances.half_tiles("MINIMA", "FILTER") if groups is None else None
+        note(choice)
+        return [scan, scan]
+
+    by_float64 = partial(filtered_search, distances, "float64", groups)
+    by_differences = partial(scanned_search, DirectDistances(distances), groups)
+    tree = quick_tree(distances, k) if groups is None else None
+    if tree is not None:
+        by_tree = partial(tree_search, distances, tree)
+        if tree.basis is None:
+            note(choice)
+            return [by_tree, by_tree, by_differences]
+        note(Choice("search", "tree", f"The rows lie near {tree.basis.shape[1]} principal axes."))
+        return [by_tree, by_tree, by_float64, by_differences]
+    if choice.value == "scan":
+        note(choice)
+        return [scan, scan]
+
+    first: list[Searcher] = []
+    basis = leading_directions(distances) if is_whole and groups is None else None
+    if basis is not None:
+        reason = f"{basis.shape[1]} directions hold nearly all the variance."
+        choice = Choice("search", "sketch", reason)
+        first.append(partial(sketched_search, distances, basis, k, tie_rtol))
+    if groups is None and "tensor-cores" in searches_to_try(problem, budget):
+        tiles = distances.half_tiles("MINIMA", "FILTER")
         if tiles and tiles.can_screen(distances.shape[1], k):
-            yield partial(screened_search, distances, tiles, k)
+            reason = "Float16 products propose, and differences re-rank."
+            choice = Choice("search", "tensor-cores", reason)
+            first.append(partial(screened_search, distances, tiles, k))
             if tiles.can_screen(distances.shape[1], WIDER_SCREEN * k):
-                yield partial(_screened_again, distances, tiles, WIDER_SCREEN * k)
-        for dtype in (distances.product_dtype("float32"), "float64"):
-            yield partial(filtered_search, distances, dtype, groups)
-    yield partial(scanned_search, DirectDistances(distances), groups)
+                first.append(partial(_screened_again, distances, tiles, WIDER_SCREEN * k))
+    note(choice)
+    by_float32 = partial(filtered_search, distances, distances.product_dtype("float32"), groups)
+    return [*first, by_float32, by_float64, by_differences]
 
 
 def _screened_again(
     distances: Euclidean, tiles: Any, k: int, index: Array, count: int, reach: Array
 ) -> Candidates | None:
     """Raise the limits of the few queries that had ties, or an unlucky sample."""
-    n_asked = min(distances.shape[0], distances.backend.plan.uncertified_batch)
+    n_asked = min(distances.shape[0], costs.UNCERTIFIED_BATCH)
     if len(index) > max(1, UNLUCKY_SHARE * n_asked):
         return None
     return screened_search(distances, tiles, k, index, count, reach)
-
-
-def _has_few_to_scan(distances: Euclidean, k: int) -> bool:
-    """Say if float64 products, whose cancellation is repaired, cost less than measuring again."""
-    is_sparse, plan = isinstance(distances.rows, SparseRows), distances.backend.plan
-    return is_sparse or plan.scans_products(distances.shape, distances.depth, k + SPARE_CANDIDATES)

@@ -7,6 +7,8 @@ import numpy as np
 from ...backends import Array, spans
 from ...backends.csr import Entries
 from ...data import ALL, Index, evenly_spaced
+from ...plan import Choice, costs
+from ...progress import note
 from ..graph import Graph
 from ..pairwise import Euclidean, Pairwise, StoredDistances
 from ..pairwise.distances import LowerBounds
@@ -23,11 +25,12 @@ def within_radius(distances: Pairwise, radius: float, tie_rtol: float) -> Graph:
     found = []
     limit = radius * (1 + tie_rtol)
     k = _first_count(distances, limit)
-    while k and len(index) and k <= backend.plan.radius_listed_share * n_rows:
+    while k and len(index) and k <= costs.RADIUS_LISTED_SHARE * n_rows:
         graph = nearest(distances, k, ALL if len(index) == n_queries else index)
         is_full = (graph.row_maxima() <= limit) & (graph.degrees > 0)
         found.append(graph.select((graph.data <= limit) & ~is_full[graph.rows]).entries)
         index, k = backend.flatnonzero(is_full), 4 * k
+    note(Choice("search", "scan", "Every pair is compared with the radius."))
     found += _scanned(distances, index, limit)
 
     is_alone = backend.full(n_queries, True, "bool")
@@ -42,7 +45,7 @@ def within_radius(distances: Pairwise, radius: float, tie_rtol: float) -> Graph:
 def _first_count(distances: Pairwise, limit: float) -> int | None:
     """Guess how many nearest rows hold most queries' radius; None if they are slow to find."""
     backend, xp, (n_queries, n_rows) = distances.backend, distances.backend.xp, distances.shape
-    if not isinstance(distances, Euclidean) or n_queries * n_rows < backend.plan.radius_from_pairs:
+    if not isinstance(distances, Euclidean) or n_queries * n_rows < costs.RADIUS_FROM_PAIRS:
         return None
     some = distances.take(evenly_spaced(backend, n_queries, SAMPLE_QUERIES), ALL)
     counts = xp.concat([backend.count(tile <= limit, axis=1) for _, tile in some.panels()])
@@ -55,7 +58,7 @@ def _scanned(distances: Pairwise, index: Array, limit: float) -> Iterator[Entrie
     backend, n_rows = distances.backend, distances.shape[1]
     is_whole = len(index) == distances.shape[0]
     is_halved = is_whole and distances.symmetric and not isinstance(distances, StoredDistances)
-    for span in spans(len(index), backend.plan.panel_height(n_rows, distances.depth)):
+    for span in spans(len(index), backend.budget.panel_height(n_rows, distances.depth)):
         width = span.stop if is_halved else n_rows
         rows, columns, lengths = _near_cells(
             distances, span if is_whole else index[span], width, limit
@@ -76,7 +79,7 @@ def _near_cells(distances: Pairwise, index: Index, width: int, limit: float) -> 
         cells = backend.flatnonzero(
             tile < min(float(bounds.ceilings(np.float64(limit), "float32")), 1e38)
         )
-        if 0 < len(cells) <= backend.plan.radius_listed_share * len(tile):
+        if 0 < len(cells) <= costs.RADIUS_LISTED_SHARE * len(tile):
             queries, parts = backend.arange(0, distances.shape[0])[index], []
             for part in (cells[span] for span in backend.row_spans(len(cells), distances.depth)):
                 parts.append(distances.listed(queries[part // width], part[:, None] % width)[:, 0])

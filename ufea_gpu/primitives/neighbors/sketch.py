@@ -7,9 +7,11 @@ import numpy as np
 
 from ...backends import Array, Candidates, to_host
 from ...data import ALL, DenseRows, Index, Rows, evenly_spaced
+from ...plan import costs
+from ...plan.decisions import searches_to_try
 from ..pairwise import Euclidean, Pairwise
 from ..pairwise.distances import LowerBounds
-from .candidates import shortcuts
+from .candidates import search_problem
 
 NARROWING = 4
 SAMPLE_ROWS = 3000
@@ -19,7 +21,8 @@ GUESS_RANK = 8
 
 def leading_directions(distances: Pairwise) -> Array | None:
     """Find orthonormal columns that hold nearly all the variance, if a sketch would pay."""
-    if "sketch" not in shortcuts(distances):
+    problem = search_problem(distances, k=1)
+    if "sketch" not in searches_to_try(problem, distances.backend.budget):
         return None
     assert isinstance(distances, Euclidean)
     backend, rows = distances.backend, distances.scaled(distances.rows)
@@ -32,7 +35,7 @@ def leading_directions(distances: Pairwise) -> Array | None:
     start = learned[:: len(learned) // width][:width].T
     basis = np.linalg.qr((learned.T @ (learned @ start)).astype(np.float64))[0]
     kept = np.sum((judged @ basis) ** 2) / np.sum(judged**2)
-    return backend.asarray(basis) if kept >= 1 - backend.plan.sketch_missed_share else None
+    return backend.asarray(basis) if kept >= 1 - costs.SKETCH_MISSED_SHARE else None
 
 
 def sketched_search(

@@ -87,7 +87,7 @@ def break_ties(
     settled = settled.select(~is_full[settled.rows])
     found = []
     n_edges = 0
-    for span in spans(len(queries), backend.plan.panel_height(graph.shape[1], distances.depth)):
+    for span in spans(len(queries), backend.budget.panel_height(graph.shape[1], distances.depth)):
         found.append(_among_all(distances, queries[span], reaches, k, ties, groups))
         n_edges += len(found[-1][0])
         backend.require_memory(

@@ -11,8 +11,10 @@ from scipy.spatial import KDTree
 
 from ...backends import Array, Candidates, threads_for, to_host
 from ...data import Index, Rows, evenly_spaced
+from ...plan import tuning
+from ...plan.decisions import choose_search, searches_to_try
 from ..pairwise import Euclidean, Pairwise
-from .candidates import shortcuts
+from .candidates import search_problem
 from .sketch import projected
 
 SAMPLE_ROWS, TRIAL_QUERIES = 128, 16
@@ -28,12 +30,16 @@ class Tree(NamedTuple):
 
 def quick_tree(distances: Pairwise, k: int) -> Tree | None:
     """Build a tree, once for these rows, if it would beat tiles of products."""
-    if not isinstance(distances, Euclidean) or "tree" not in shortcuts(distances):
+    if not isinstance(distances, Euclidean):
         return None
+    problem = search_problem(distances, k)
+    budget = distances.backend.budget
     rows = distances.scaled(distances.rows)
-    if rows.shape[1] <= rows.backend.plan.tree_columns:
-        return rows.prepared("tree", lambda: Tree(KDTree(rows.host()), None))
-    return rows.prepared(("tree", k), partial(_turned_tree, rows, k))
+    if choose_search(problem, budget).value == "tree":
+        return rows.prepared("tree", lambda: Tree(KDTree(rows.host()), basis=None))
+    if "tree" in searches_to_try(problem, budget):
+        return rows.prepared(("tree", k), partial(_turned_tree, rows, k))
+    return None
 
 
 def tree_search(
@@ -73,7 +79,9 @@ def _turned_tree(rows: Rows, k: int) -> Tree | None:
         n_listed.append(np.count_nonzero(np.cumsum(gaps**2, axis=1) <= radius**2, axis=0))
     is_tight = np.quantile(n_listed, 0.85, axis=0) <= k + 2
     widths = [w for w in (*WIDTHS, rows.shape[1]) if w <= len(is_tight) and is_tight[w - 1]]
-    if not widths or not backend.plan.tree_repays(float(np.mean(n_met)), widths[0], rows.shape):
+    if not widths or not tuning.tree_repays(
+        float(np.mean(n_met)), widths[0], rows.shape, backend.budget
+    ):
         return None
     tree = KDTree(np.ascontiguousarray(points[:, : widths[0]]), balanced_tree=False)
     return Tree(tree, backend.asarray(axes[:, : widths[0]].copy()))

@@ -2,6 +2,6 @@
 
 from .base import Pairwise
 from .distances import Euclidean, Manhattan
-from .kernels import KERNELS, Kernel, kernel_matrix
-from .metric import Metric, Reference
+from .kernels import KERNELS, Kernel, KernelMatrix
+from .metric import Metric, MetricName, Reference
 from .precomputed import StoredDistances, Table, check_not_negative, check_square, check_symmetric

@@ -93,7 +93,7 @@ class Pairwise(ABC):
         return ops_for(self.backend, "entries", max(self.shape), work)
 
     def panel_spans(self) -> Iterator[slice]:
-        return spans(self.shape[0], self.backend.plan.panel_height(self.shape[1], self.depth))
+        return spans(self.shape[0], self.backend.budget.panel_height(self.shape[1], self.depth))
 
     def panels(self, dtype: str = "float64") -> Iterator[tuple[slice, Array]]:
         """Yield the whole matrix, a few whole rows at a time."""
@@ -103,14 +103,14 @@ class Pairwise(ABC):
 
     def whole_rows(self, span: slice) -> Array:
         """Compute a range of rows, however many values each is made from."""
-        height = max(16, 8 * self.backend.plan.tile_entries // self.depth)
+        height = max(16, 8 * self.backend.budget.tile_entries // self.depth)
         rows, columns = self.backend.arange(span.start, span.stop), slice(0, self.shape[1])
         parts = [self.tile(rows[part], columns) for part in spans(len(rows), height)]
         return parts[0] if len(parts) == 1 else self.backend.xp.concat(parts)
 
     def chunks(self, result_width: int) -> Iterable[slice]:
         """Cut the rows into parts that surely fit in memory with their results."""
-        step = self.backend.plan.chunk_values // max(self.depth, result_width)
+        step = self.backend.budget.chunk_entries // max(self.depth, result_width)
         return spans(self.shape[0], max(1, step))
 
     def lower_panels(self, dtype: str) -> Iterator[Array]:
@@ -168,8 +168,8 @@ class Pairwise(ABC):
         values = backend.empty((n_rows, count), dtype)
         columns = backend.full((n_rows, count), -1, "int64")
         values[...] = ceilings
-        height = backend.plan.panel_height(n_columns, self.depth)
-        width = max(height, backend.plan.tile_entries // height)
+        height = backend.budget.panel_height(n_columns, self.depth)
+        width = max(height, backend.budget.tile_entries // height)
         # A symmetric tile serves its columns too, which repays the merges on large matrices.
         halved = self.symmetric and index is ALL and n_columns > width // 2
 

@@ -7,16 +7,12 @@ from typing import Any, Self
 
 import numpy as np
 
-from ...backends import HOST, Array, backend_of
+from ...backends import HOST, Array
 from ...data import DenseRows, Index, Record, Rows, magnitude
 from ...data.centered import Centering
-from ...data.inputs import Request, read_rows
 from ...data.parameters import check_number, check_option
-from ...data.results import allocate_like, write_like
-from ...plan import Plan
 from .base import Pairwise, RowPairs
 from .distances import Euclidean
-from .precomputed import Table
 
 KERNELS = ("linear", "poly", "polynomial", "rbf", "sigmoid", "cosine")
 MOST_MULTIPLIED = 5  # the highest power that is taken by multiplying
@@ -63,7 +59,9 @@ def scaled_gamma(rows: Rows) -> float:
     return 1 / (float(squares.sum()) or rows.shape[1])
 
 
-class _KernelMatrix(RowPairs):
+class KernelMatrix(RowPairs):
+    """A kernel between each query and each row."""
+
     name = "kernel matrix"
 
     def __init__(self, queries: Rows, rows: Rows, kernel: Kernel) -> None:
@@ -71,7 +69,7 @@ class _KernelMatrix(RowPairs):
         self._kernel, self._distances = kernel, Euclidean(queries, rows)
 
     def between(self, queries: Rows, rows: Rows) -> Pairwise:
-        return _KernelMatrix(queries, rows, self._kernel)
+        return KernelMatrix(queries, rows, self._kernel)
 
     def tile(self, rows: Index, columns: slice, dtype: str = "float64") -> Array:
         kernel = self._kernel
@@ -110,7 +108,9 @@ class _KernelMatrix(RowPairs):
             return tile
         tile *= kernel.gamma
         tile += kernel.coef0
-        return self.ops().tanh(tile) if kernel.name == "sigmoid" else _power(tile, kernel.degree)
+        if kernel.name == "sigmoid":
+            return self.backend.xp.tanh(tile, out=tile)
+        return _power(tile, kernel.degree)
 
     def diagonal(self) -> Array:
         if self._kernel.name == "rbf":
@@ -166,59 +166,3 @@ def _power(tile: Array, degree: float) -> Array:
     for _ in range(int(degree) - 2):
         result *= tile
     return result
-
-
-def kernel_matrix(
-    X: Any,
-    Y: Any = None,
-    *,
-    kernel: str | Kernel = "linear",
-    gamma: float | str | None = None,
-    degree: float = 3,
-    coef0: float = 1,
-    backend: str = "auto",
-    device: Any = None,
-    plan: Plan | None = None,
-) -> Any:
-    """Evaluate a kernel between the rows of ``X`` and those of ``Y``.
-
-    The kernels are ``x.y``, ``(gamma x.y + coef0)^degree``, ``exp(-gamma |x - y|^2)``,
-    ``tanh(gamma x.y + coef0)`` and ``x.y / (|x| |y|)``.
-
-    Parameters
-    ----------
-    X : array of shape (n, d)
-    Y : array of shape (m, d), optional
-        ``X`` by default.
-    kernel : {"linear", "poly", "rbf", "sigmoid", "cosine"}
-    gamma : float, "scale" or None
-        None is ``1 / d``, and "scale" is that over the variance of all the values of ``Y``.
-    degree, coef0 : float
-    backend, device, plan
-        Where and how to compute, as for the reducers.
-
-    Returns
-    -------
-    array of shape (n, m), of the same library, device and precision as ``X``
-
-    Examples
-    --------
-    >>> kernel_matrix([[0.0], [1.0]], kernel="rbf").round(3)
-    array([[1.   , 0.368],
-           [0.368, 1.   ]])
-    """
-    if isinstance(kernel, Kernel) and kernel.name == "precomputed":
-        return Table(X, symmetric=True)
-    if isinstance(kernel, Kernel):
-        return _KernelMatrix(X, X if Y is None else Y, kernel)
-    check_option("kernel", kernel, KERNELS)
-    with Request(backend, device, plan).open(X) as queries:
-        rows = queries if Y is None else read_rows(Y, queries.backend, "Y")
-        if rows.shape[1] != queries.shape[1]:
-            raise ValueError(f"Y has {rows.shape[1]} columns, but X has {queries.shape[1]}.")
-        function = Kernel.checked(kernel, gamma, degree, coef0, rows)
-        matrix = _KernelMatrix(queries, rows, function)
-        result = allocate_like(X, matrix.shape, queries.dtype, "A kernel matrix of {}", plan)
-        matrix.write(partial(write_like, result, dtype=queries.dtype))
-    with backend_of(result).activate():
-        return result if kernel in ("rbf", "cosine") else matrix.check_finite(result)

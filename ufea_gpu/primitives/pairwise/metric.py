@@ -1,7 +1,8 @@
 """A user's metric, and what a fitted model keeps to measure new rows by it."""
 
 import copy
-from typing import Any, Self, cast
+from collections.abc import Callable
+from typing import Any, Self, TypeAlias, cast
 
 from ...backends import Array, to_host
 from ...data import ALL, DenseRows, Record, Rows, evenly_spaced
@@ -9,6 +10,8 @@ from .base import Pairwise
 from .distances import Cosine, Euclidean, Manhattan
 from .precomputed import Table, distance_table
 from .scipy_metrics import ScipyMetric, check_amounts, fitted_parameters
+
+MetricName: TypeAlias = str | Callable[..., float]  # a name, or a function of two rows
 
 _NATIVE = {"euclidean": Euclidean, "cosine": Cosine, "cityblock": Manhattan}
 _SCIPY_NAMES = {
@@ -21,9 +24,12 @@ _SQUARED = ("cosine", "correlation", "sqeuclidean")
 SAMPLE_ROWS, SHORTCUT = 24, 1.6  # the square of a whole is up to twice those of its halves
 
 
-def is_manhattan(metric: Any) -> bool:
-    """Say if a user's ``metric`` is one of that distance's names."""
-    return isinstance(metric, str) and _SCIPY_NAMES.get(metric, metric) == "cityblock"
+def planned_metric(metric: MetricName) -> str:
+    """Name a user's ``metric`` as a ``Problem`` does."""
+    if not isinstance(metric, str):
+        return "function"
+    name = _SCIPY_NAMES.get(metric, metric)
+    return "manhattan" if name == "cityblock" else name
 
 
 class Metric(Record, kind="metric"):

@@ -9,6 +9,7 @@ from collections.abc import Iterable
 from ...backends import Array, Csr, spans
 from ...data import ALL, Index, Rows, SparseRows
 from ...data.distinct import sort_keys
+from ...plan import costs
 from .base import Pairwise
 from .sparse_tables import filled_table, without_gaps
 
@@ -45,10 +46,10 @@ class Table(Pairwise):
         return part
 
     def chunks(self, result_width: int) -> Iterable[slice]:
-        return spans(self.shape[0], max(1, self.backend.plan.chunk_entries // result_width))
+        return spans(self.shape[0], max(1, costs.CHUNK_ENTRIES // result_width))
 
     def diagonal(self) -> Array:
-        side = math.isqrt(self.backend.plan.tile_entries) // 8
+        side = math.isqrt(self.backend.budget.tile_entries) // 8
         blocks = (self.tile(span, span) for span in spans(self.shape[0], side))
         return self.backend.xp.concat([self.backend.copy(block.diagonal()) for block in blocks])
 
@@ -153,7 +154,7 @@ def _asymmetric_cell(table: Rows, limit: float) -> tuple[int, int] | None:
         here, there = table.dense(rows, columns), table.dense(columns, rows).T
         return (xp.abs(here - there) > limit) | (xp.isnan(here) != xp.isnan(there))
 
-    side = math.isqrt(backend.plan.tile_entries) // 4
+    side = math.isqrt(backend.budget.tile_entries) // 4
     tiles = [(span, part) for span in spans(len(table), side) for part in spans(span.stop, side)]
     for rows, columns in tiles:
         if backend.any(wrong := is_wrong(rows, columns)):

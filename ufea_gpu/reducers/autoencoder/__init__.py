@@ -15,10 +15,14 @@ from ...data import Rows
 from ...data.centered import CenteredRows, Centering
 from ...data.distinct import sort_keys
 from ...data.parameters import check_count, check_flag, check_number, check_option, random_generator
+from ...plan import Task, tuning
+from ...plan.decisions import choose_dtype
 from ...primitives.eigen.orientation import axis_signs
 from ...primitives.rank import axes_to_whiten
-from ..base import InvertibleReducer, with_init
-from ..state import Fit, Fitted
+from ...progress import note, recording
+from ..base import InvertibleReducer
+from ..parameters import with_init
+from ..state import Fit, Fitted, State
 from .held_out import copy_groups
 from .layers import ACTIVATIONS, Mlp, OutputLayer, Settings
 
@@ -87,29 +91,34 @@ class Autoencoder(InvertibleReducer):
     loss_curve_ = Fitted(lambda model: list(model._state.fit.losses))
     best_loss_ = Fitted(lambda model: min(model.loss_curve_))
     n_iter_ = Fitted(lambda model: len(model.loss_curve_) - 1)
-    _work = "network"
+
+    @property
+    def _task(self) -> Task:
+        return Task.NETWORK
 
     def _fit(self, rows: Rows) -> tuple[AutoencoderFit, Array]:
         settings = self._settings(rows)
         from .subspaces import train_in_columns, train_in_span  # which imports torch
 
+        note(choose_dtype(self._problem(rows.shape), rows.backend.budget))
         centering, encoder, decoder = self._pca_start(rows, settings)
         output = OutputLayer(centering, None if self.loss == "bce" else OutputLayer.limits_of(rows))
         # Minimise the loss between x and output(decoder(encoder(x + noise))), by minibatch Adam.
         learn = train_in_span if self._can_keep_to_span(rows, centering) else train_in_columns
-        groups = copy_groups(rows, centering) if self.early_stopping else None
+        with recording():  # the search for replicates is no step of the route
+            groups = copy_groups(rows, centering) if self.early_stopping else None
         encoder, decoder, losses = learn(rows, groups, encoder, decoder, output, settings)
         return AutoencoderFit(encoder, decoder, output, signs=1.0, losses=losses).oriented(rows)
 
     def _can_keep_to_span(self, rows: Rows, centering: Centering) -> bool:
         """Say if the rows span far fewer directions than columns, and only those count."""
         shape = len(rows), len(centering.varying)
-        return self.loss == "mse" and not self.noise and rows.backend.plan.trains_in_span(shape)
+        return self.loss == "mse" and not self.noise and tuning.trains_in_span(*shape)
 
-    def _sample_error(self, table: Any, weights: np.ndarray, **options: Any) -> float:
-        """Its axes differ from fit to fit, so see what the farthest rows add to its loss."""
-        codes = self._run_on(table, "transform", self.n_components_)
-        rebuilt = self._run_on(codes, "inverse_transform", table.shape[1])
+    def _sample_error(self, fitted: State, table: Any, weights: np.ndarray) -> float:
+        """Measure what the farthest rows add to the loss, since axes differ from fit to fit."""
+        codes = fitted.apply_to_table("transform", table, fitted.fit.n_components)
+        rebuilt = fitted.apply_to_table("inverse_transform", codes, table.shape[1])
         misfits = np.square(rebuilt - table, dtype=float).sum(axis=1)
         squares = np.square(table - np.average(rebuilt, 0, weights), dtype=float).sum(axis=1)
         is_usual = weights == weights.max()
@@ -136,7 +145,7 @@ class Autoencoder(InvertibleReducer):
         )
         backend = torch_beside(rows.backend)
         if size is None:
-            largest = min(len(rows) // 100, backend.plan.largest_batch)
+            largest = min(len(rows) // 100, backend.budget.largest_batch)
             size = max(16, min(len(rows) // 16, USUAL_BATCH), largest)
             rate *= math.sqrt(max(1, size / USUAL_BATCH))
         return Settings(

@@ -14,6 +14,7 @@ from torch.optim.adam import adam
 from ...backends import Array, Backend, ops_for, spans, to_host
 from ...data import ALL, Index, SparseRows, StreamedRows
 from ...data.centered import CenteredRows
+from ...plan import costs
 from ...progress import stage, tracked, warn
 from .held_out import split
 from .layers import Mlp, OutputLayer, Settings
@@ -79,7 +80,7 @@ class _AdamGroup:
     ) -> None:
         self.weights = weights
         self.rate = backend.full((), rate, "float32")
-        self._piece_size = backend.plan.optimizer_piece(sum(part.numel() for part in weights))
+        self._piece_size = backend.budget.optimizer_piece(sum(part.numel() for part in weights))
         self._pieces = self._cut(part.detach() for part in weights)
         self._averages = self._cut(averages)
         self._moments = [list(map(torch.zeros_like, self._pieces)) for _ in range(2)]
@@ -176,7 +177,7 @@ def train(
         @torch.no_grad()
         def judged_loss() -> float:
             noise.manual_seed(0)  # the same noise each time, so that epochs compare
-            parts = batches(judged, max(1, backend.plan.tile_entries // (4 * rows.shape[1])))
+            parts = batches(judged, max(1, backend.budget.tile_entries // (4 * rows.shape[1])))
             total = sum(loss_of(*with_noisy(part), averaged=True) * len(part) for part in parts)
             return float(total) / len(judged)
 
@@ -253,7 +254,7 @@ def _batch_source(
         whole = centered.block(index, ALL, "float32")
         return backend.asarray(whole if len(columns) == rows.shape[1] else whole[:, columns])
 
-    is_large = isinstance(rows, StreamedRows) and math.prod(rows.shape) > backend.plan.kept_entries
+    is_large = isinstance(rows, StreamedRows) and math.prod(rows.shape) > costs.KEPT_ENTRIES
     if is_large or isinstance(rows, SparseRows):
         return lambda listed, size: (
             block(rows.backend.asarray(listed[span])) for span in spans(len(listed), size)

@@ -15,8 +15,11 @@ from ...data.centered import Centering, LinearMap
 from ...data.inputs import read_rows
 from ...data.parameters import check_count, check_number, check_option, random_generator
 from ...messages import named
-from ..base import InvertibleReducer, check_variance, with_init
-from ..state import Fit, Fitted, State
+from ...plan import Task
+from ..base import InvertibleReducer
+from ..dask_arrays import summary
+from ..parameters import with_init
+from ..state import Fit, Fitted
 from .contrasts import CONTRASTS
 from .unmixing import Unmixer
 from .whitening import Whitening, WhiteRows
@@ -72,12 +75,15 @@ class FastICA(InvertibleReducer):
     tol: float = 1e-4
     w_init: Any = None
 
-    components_ = Fitted("components", like_input=True)
-    mixing_ = Fitted("mixing_columns", like_input=True)
-    whitening_ = Fitted("if_whitened.whitening", like_input=True)
-    mean_ = Fitted("if_whitened.centering.mean", like_input=True)
-    n_iter_ = Fitted("n_iter")
-    _work = "linear"
+    components_ = Fitted[np.ndarray]("components", like_input=True)
+    mixing_ = Fitted[np.ndarray]("mixing_columns", like_input=True)
+    whitening_ = Fitted[np.ndarray]("if_whitened.whitening", like_input=True)
+    mean_ = Fitted[np.ndarray]("if_whitened.centering.mean", like_input=True)
+    n_iter_ = Fitted[int]("n_iter")
+
+    @property
+    def _task(self) -> Task:
+        return Task.LINEAR
 
     def remove_sources(self, X: Any, sources: Any) -> Array:
         """Subtract from the rows what some sources contribute to them.
@@ -100,7 +106,7 @@ class FastICA(InvertibleReducer):
     def _fit(self, rows: Rows | Blocks) -> tuple[IcaFit, Array | None]:
         self._check_parameters()
         whitening = self._whitening(rows)
-        white = WhiteRows(rows, whitening, self.plan_)
+        white = WhiteRows(rows, whitening)
 
         iteration = Unmixer(white, self.fun, self.max_iter, self.tol)
         rotation, n_iter = iteration.solve(self.algorithm, self._start(whitening))
@@ -113,8 +119,8 @@ class FastICA(InvertibleReducer):
         fit = IcaFit(whitening.centering, unmixing, mixing, whitening.sklearn_whitening, n_iter)
         return fit, None if white.cached is None else white.cached @ (rotation.T / length)
 
-    def _fit_blocks(self, blocks: Blocks, **options: Any) -> None:
-        self._state = State(self._fit(blocks)[0], blocks.dtype)
+    def _fit_linear(self, blocks: Blocks) -> IcaFit:
+        return self._fit(blocks)[0]
 
     def _check_parameters(self) -> None:
         check_option("algorithm", self.algorithm, ("parallel", "deflation"))
@@ -124,7 +130,7 @@ class FastICA(InvertibleReducer):
         check_number("tol", self.tol, 0)
 
     def _whitening(self, rows: Rows | Blocks) -> Whitening:
-        table = check_variance(self._tsqr_factor(rows)) if isinstance(rows, Blocks) else rows
+        table = summary(rows) if isinstance(rows, Blocks) else rows
         if self.whiten:
             whitening = Whitening.fit(table, self.n_components)
             if self.n_components is None:

@@ -5,24 +5,24 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...backends import Array, Ops, ops_for, to_host
+from ...backends import Array, Backend, to_host
 from ...data import Rows
 
 
-def _tanh(ops: Ops, sources: Array) -> tuple[Array, np.ndarray]:
+def _tanh(backend: Backend, sources: Array) -> tuple[Array, np.ndarray]:
     """Of ``G = log cosh y``."""
-    slopes = ops.tanh(sources)
-    return slopes, slopes.shape[1] - to_host(ops.backend.dots(slopes, slopes, 1))
+    slopes = backend.xp.tanh(sources, out=sources)
+    return slopes, slopes.shape[1] - to_host(backend.dots(slopes, slopes, 1))
 
 
-def _bell(ops: Ops, sources: Array) -> tuple[Array, np.ndarray]:
+def _bell(backend: Backend, sources: Array) -> tuple[Array, np.ndarray]:
     """Of ``G = -exp(-y^2 / 2)``."""
     squares = sources * sources
-    bell = ops.backend.xp.exp(-0.5 * squares)
+    bell = backend.xp.exp(-0.5 * squares)
     return sources * bell, to_host(((1 - squares) * bell).sum(axis=1))
 
 
-def _cube(ops: Ops, sources: Array) -> tuple[Array, np.ndarray]:
+def _cube(backend: Backend, sources: Array) -> tuple[Array, np.ndarray]:
     """Of ``G = y^4 / 4``."""
     squares = sources * sources
     return squares * sources, 3 * to_host(squares.sum(axis=1))
@@ -34,13 +34,13 @@ class Contrast(NamedTuple):
     The derivatives may overwrite the sources. Their sums and the directions are on the host.
     """
 
-    derivatives: Callable[[Ops, Array], tuple[Array, np.ndarray]]
+    derivatives: Callable[[Backend, Array], tuple[Array, np.ndarray]]
 
     def gradient_sums(self, directions: np.ndarray, white: Rows) -> np.ndarray:
         """Sum ``x g(w.x) - g'(w.x) w`` over white rows x, for each direction w."""
 
-        def sums(ops: Ops, sources: Array, rows: Array) -> np.ndarray:
-            slopes, bends = self.derivatives(ops, sources)
+        def sums(backend: Backend, sources: Array, rows: Array) -> np.ndarray:
+            slopes, bends = self.derivatives(backend, sources)
             return to_host(slopes @ rows) - bends[:, None] * directions
 
         return summed_over_tiles(sums, directions, white)
@@ -50,12 +50,11 @@ CONTRASTS = {"logcosh": Contrast(_tanh), "exp": Contrast(_bell), "cube": Contras
 
 
 def summed_over_tiles(
-    sums: Callable[[Ops, Array, Array], np.ndarray], directions: np.ndarray, white: Rows
+    sums: Callable[[Backend, Array, Array], np.ndarray], directions: np.ndarray, white: Rows
 ) -> np.ndarray:
     """Add up in float64 a function of each tile's sources, a row for each, and of its rows."""
     backend = white.backend
-    ops = ops_for(backend, "tanh", len(white), len(white) * len(directions))
     sent = backend.asarray(directions, white.dtype)
     tiles = (white.values[span] for span in backend.row_spans(len(white), 8 * len(directions)))
-    parts = np.array([sums(ops, sent @ rows.T, rows) for rows in tiles], np.float64)
+    parts = np.array([sums(backend, sent @ rows.T, rows) for rows in tiles], np.float64)
     return parts.sum(axis=0)

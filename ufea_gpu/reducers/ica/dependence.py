@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...backends import HOST, Array, Ops, to_host
+from ...backends import HOST, Array, Backend, to_host
 from ...data import Rows
 from .contrasts import summed_over_tiles
 
@@ -52,7 +52,7 @@ class Turns(NamedTuple):
 def moment_sums(rotation: np.ndarray, white: Rows) -> np.ndarray:
     """Sum ``y_i^2 y_j``, ``y_i^3 y_j`` and ``y_i^2 y_j^2`` over white rows."""
 
-    def sums(ops: Ops, sources: Array, rows: Array) -> np.ndarray:
+    def sums(backend: Backend, sources: Array, rows: Array) -> np.ndarray:
         squares = sources * sources
         products = squares @ sources.T, (squares * sources) @ sources.T, squares @ squares.T
         return np.array([to_host(product) for product in products])

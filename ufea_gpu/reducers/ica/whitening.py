@@ -12,7 +12,7 @@ from ...data import DenseRows, Record, Rows, StreamedRows, evenly_spaced
 from ...data.blocks import Blocks
 from ...data.centered import CenteredRows, Centering
 from ...data.distinct import sort_keys
-from ...plan import Plan
+from ...plan import costs, tuning
 from ...primitives.eigen.orientation import axis_signs, deciding_rows, signs_by_range
 from ...primitives.rank import axes_to_whiten
 from ...primitives.tsqr import TsqrFactor
@@ -65,11 +65,11 @@ class Whitening(Record):
 class WhiteRows:
     """Whitened rows in parts. They are kept if the plan allows, and else made for every pass."""
 
-    def __init__(self, rows: Rows | Blocks, whitening: Whitening, plan: Plan) -> None:
+    def __init__(self, rows: Rows | Blocks, whitening: Whitening) -> None:
         self.n_rows, self._rows, self._whiten = len(rows), rows, whitening.apply
         self.backend = rows.backend if isinstance(rows, Rows) else HOST
         self.cached: Rows | None = None  # all of them, if they are here
-        is_small = len(rows) * (width := len(whitening.matrix)) <= plan.kept_entries
+        is_small = len(rows) * (width := len(whitening.matrix)) <= costs.KEPT_ENTRIES
         if isinstance(rows, Blocks) and is_small:
             self._rows = rows.persisted(lambda part: whitening.apply(part).values, width)
             self._whiten = lambda rows: rows
@@ -79,7 +79,9 @@ class WhiteRows:
     @cached_property
     def _narrow(self) -> Rows | None:
         """The cached rows as float32, if the input was and the plan finds that worth it."""
-        if self.cached and self.backend.plan.unmixes_in_float32(self._rows.dtype, self.n_rows):
+        if self.cached and tuning.unmixes_in_float32(
+            self._rows.dtype, self.n_rows, self.backend.budget
+        ):
             dtype = self.backend.product_dtype("float32")
             return DenseRows(self.backend, self.backend.asarray(self.cached.values, dtype))
         return self.cached

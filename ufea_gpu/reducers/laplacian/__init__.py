@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from dataclasses import replace
 from functools import cached_property
-from typing import Any, cast
+from typing import cast
 
 import numpy as np
 from scipy import sparse
@@ -13,13 +13,14 @@ from scipy import sparse
 from ...backends import HOST, Array, Backend, to_host
 from ...data import Rows
 from ...data.parameters import check_count, check_flag, check_number, check_option
-from ...primitives import eigenpairs, knn_graph
+from ...plan import Task
+from ...primitives.eigen import find_eigenpairs
 from ...primitives.graph import Graph
-from ...primitives.neighbors import Search
-from ..base import with_init
+from ...primitives.neighbors import Search, find_neighbors
+from ...primitives.pairwise import MetricName
 from ..graph_reducer import GraphReducer
-from ..landmarks import Landmarks
 from ..neighborhood import Neighborhood, StandardizedFit, Vertices, warn_of_components
+from ..parameters import with_init
 from ..state import Fitted
 from .affinities import (
     LIGHTEST,
@@ -99,12 +100,16 @@ class LaplacianEigenmaps(GraphReducer):
     sigma: str | float = "auto"
     normalized: bool = True
     self_loops: bool = True
-    metric: Any = "euclidean"
+    metric: MetricName = "euclidean"
     metric_params: dict | None = None
     neighbor_search: str = "auto"
     n_landmarks: int | str | None = "auto"
 
-    eigenvalues_ = Fitted("eigenvalues")
+    eigenvalues_ = Fitted[np.ndarray]("eigenvalues")
+
+    @property
+    def _task(self) -> Task:
+        return Task.GRAPH
 
     @property
     def _is_pairwise(self) -> bool:
@@ -114,11 +119,14 @@ class LaplacianEigenmaps(GraphReducer):
         self._check_parameters()
         if self.affinity == "precomputed":
             return self._fit_affinities(rows)
-        vertices = Vertices.distinct(rows, self.metric, self.metric_params, search)
+        vertices = Vertices.distinct(
+            rows, self.metric, self.metric_params, self.n_neighbors, search
+        )
         k = vertices.checked_components(self.n_components, len(vertices) - 1)
-        vertices = vertices.subsampled(self, k)
+        vertices = self._landmark_vertices(vertices, k)
 
-        neighborhood, graph = vertices.connect(knn_graph(vertices.distances, vertices.search))
+        neighbors = find_neighbors(vertices.distances, vertices.search)
+        neighborhood, graph = vertices.connect(neighbors)
         kernel = self._heat_kernel(graph, vertices, neighborhood)
         outward = kernel.weigh(graph)
         weights = (outward + outward.T) * 0.5
@@ -132,7 +140,7 @@ class LaplacianEigenmaps(GraphReducer):
     def _fit_affinities(self, rows: Rows) -> LaplacianFit:
         why = f"the table has {len(rows)} rows"
         k = check_count("n_components", self.n_components, 1, len(rows) - 1, why)
-        if Landmarks.planned(self, "sparse", rows, k).counts:
+        if self._planned_landmarks(Task.GRAPH, rows, k).counts:
             raise ValueError("Affinities lack the distances for landmarks. Pass n_landmarks=None.")
         weights = checked_affinities(rows, is_training=True)
         weights = weights if self.self_loops else weights.without_loops()
@@ -179,7 +187,7 @@ class LaplacianEigenmaps(GraphReducer):
 def _laplacian_eigenpairs(weights: Graph, k: int, normalized: bool) -> tuple[Array, Array]:
     """Solve ``(D - W) y = value * D y``, by way of the normalised Laplacian; or without that D."""
     laplacian, null = weights.normalized_laplacian() if normalized else weights.laplacian()
-    found = eigenpairs(laplacian, k, "bottom", orthogonal_to=null)
+    found = find_eigenpairs(laplacian, k, "bottom", orthogonal_to=null)
     return found.vectors / null[:, None], weights.backend.asarray(found.values)
 
 

@@ -76,7 +76,7 @@ def silverman_width(distances: Pairwise) -> float:
     backend, xp, size = distances.backend, distances.backend.xp, distances.shape[0]
     sample = backend.arange(0, size)[:: -(-size // SPREAD_SAMPLE)]
     medians = backend.empty(len(sample))
-    for span in spans(len(sample), backend.plan.panel_height(size, distances.depth)):
+    for span in spans(len(sample), backend.budget.panel_height(size, distances.depth)):
         tile = distances.tile(sample[span], slice(0, size))
         medians[span] = xp.sort(tile, axis=1, stable=False)[:, size // 2]
     width = 1.06 * size**-0.2 * backend.median(medians) / math.sqrt(2)

@@ -10,14 +10,15 @@ import numpy as np
 from ...backends import Array, Csr
 from ...data import Rows
 from ...data.parameters import check_number, check_option
-from ...primitives import Eigenpairs, eigenpairs, knn_graph
-from ...primitives.neighbors import Search
+from ...plan import Task
+from ...primitives.eigen import Eigenpairs, find_eigenpairs
+from ...primitives.neighbors import Search, find_neighbors
 from ...primitives.operators import Normal, Operator, SparseSymmetric
 from ...primitives.pairwise import Metric
 from ...progress import stage
-from ..base import with_init
 from ..graph_reducer import GraphReducer
 from ..neighborhood import Neighborhood, StandardizedFit, Vertices
+from ..parameters import with_init
 from ..state import Fitted
 from .patches import Patches
 
@@ -96,8 +97,12 @@ class LocallyLinearEmbedding(GraphReducer):
     neighbor_search: str = "auto"
     n_landmarks: int | str | None = "auto"
 
-    reconstruction_error_ = Fitted("reconstruction_error")
-    ltsa_share_ = Fitted("ltsa_share")
+    reconstruction_error_ = Fitted[float]("reconstruction_error")
+    ltsa_share_ = Fitted[float]("ltsa_share")
+
+    @property
+    def _task(self) -> Task:
+        return Task.GRAPH
 
     @property
     def _has_stable_axes(self) -> bool:
@@ -109,15 +114,13 @@ class LocallyLinearEmbedding(GraphReducer):
 
     def _fit_graph(self, rows: Rows, search: Search) -> LleFit:
         vertices, k, reg = self._checked_vertices(rows, search)
-        graph = knn_graph(vertices.distances, vertices.search)
-        neighborhood, graph = vertices.connect(graph, directed=self.method == "standard")
+        neighbors = find_neighbors(vertices.distances, vertices.search)
+        neighborhood, graph = vertices.connect(neighbors, directed=self.method == "standard")
 
         points = _points(neighborhood, neighborhood.rows)
         patches = Patches(graph, points, points)
         if self.method == "standard":
-            weights = patches.reconstruction_weights(
-                reg, search.known is None and vertices.metric.is_euclidean
-            )
+            weights = patches.reconstruction_weights(reg)
             # The normal operator of I - W, which is (I - W)^T (I - W).
             cost = Normal(Csr.identity(rows.backend, graph.shape[0]) - weights)
             found, ltsa_share = _bottom_eigenpairs(cost, k), 0.0
@@ -133,7 +136,7 @@ class LocallyLinearEmbedding(GraphReducer):
         check_option("metric", Metric.standard_form(self.metric, None)[0], METRICS)
         check_option("method", self.method, FEWEST_NEIGHBORS)
         reg, fewest = check_number("reg", self.reg, 0), FEWEST_NEIGHBORS[self.method]
-        vertices = Vertices.distinct(rows, self.metric, None, search)
+        vertices = Vertices.distinct(rows, self.metric, None, self.n_neighbors, search)
         size = len(vertices)
         most = sum(fewest(d) < size for d in range(1, min(rows.shape[1], size - 1) + 1))
         if not most:
@@ -142,7 +145,8 @@ class LocallyLinearEmbedding(GraphReducer):
             )
         why = f" and {rows.shape[1]} columns, and method={self.method!r}"
         k = vertices.checked_components(self.n_components, most, why)
-        return replace(vertices, fewest_neighbors=fewest(k)).subsampled(self, k), k, reg
+        vertices = replace(vertices, fewest_neighbors=fewest(k))
+        return self._landmark_vertices(vertices, k), k, reg
 
 
 def _points(neighborhood: Neighborhood, rows: Rows) -> Rows:
@@ -161,7 +165,7 @@ def _aligned(patches: Patches, method: str, k: int, reg: float, n_neighbors: Any
 
 
 def _bottom_eigenpairs(cost: Operator, k: int) -> Eigenpairs:
-    return eigenpairs(cost, k, "bottom", orthogonal_to=cost.backend.full(cost.size, 1.0))
+    return find_eigenpairs(cost, k, "bottom", orthogonal_to=cost.backend.full(cost.size, 1.0))
 
 
 @stage("check for collapse")
@@ -185,6 +189,6 @@ class LleFit(StandardizedFit, kind="lle-fit"):
         centers, points = (
             _points(self.neighborhood, own) for own in (rows, self.neighborhood.rows)
         )
-        weights = Patches(links, centers, points).reconstruction_weights(self.reg, centers is rows)
+        weights = Patches(links, centers, points).reconstruction_weights(self.reg)
         placed = weights @ self.coordinates
         return self.bound(links, placed)

@@ -12,11 +12,9 @@ import numpy as np
 
 from ...backends import Array, Backend, Csr, ops_for, spans, to_host
 from ...data import DenseRows, Rows, safe_unit
-from ...primitives.pairwise import Euclidean
 from ...progress import stage
 
 VARIANCE_RTOL = 1e-13  # a direction with a smaller share of a patch's variance is rounding
-LEAST_MASKING_RIDGE = 1e-4  # which hides what Gram matrices lose by coming from distances
 
 
 class Batch(NamedTuple):
@@ -37,24 +35,22 @@ class Patches:
         self._centers = self._rows if centers is rows else centers.divided(unit)
 
     def __iter__(self) -> Iterator[Batch]:
-        return self._batches(self._grams)
-
-    def _batches(self, grams: Callable[[Array, Array, Array], Array]) -> Iterator[Batch]:
-        backend, xp, plan = self.backend, self.backend.xp, self.backend.plan
+        backend = self.backend
+        xp = backend.xp
         degrees = self.graph.degrees
         ranked = xp.sort(degrees, stable=False)
         for degree in to_host(ranked[backend.run_starts(ranked)]).tolist():
             alike = backend.flatnonzero(degrees == degree)
-            for span in spans(len(alike), plan.patches_at_once(degree)):
+            for span in spans(len(alike), backend.budget.patches_at_once(degree)):
                 edges = self.graph.indptr[alike[span], None] + backend.arange(0, degree)
                 neighbors = backend.asarray(self.graph.indices[edges], "int64")
                 points = xp.concat([alike[span, None], neighbors], axis=1)
-                stack = grams(alike[span], neighbors, edges)
+                stack = self._grams(alike[span], neighbors)
                 traces = xp.einsum("ijj->i", stack)
                 stack /= xp.where(traces > 0, traces, 1.0)[:, None, None]
                 yield Batch(edges, points, stack)
 
-    def _grams(self, centers: Array, neighbors: Array, edges: Array) -> Array:
+    def _grams(self, centers: Array, neighbors: Array) -> Array:
         backend, xp, size = self.backend, self.backend.xp, neighbors.shape[1]
 
         def grams(span: slice) -> Array:
@@ -64,15 +60,8 @@ class Patches:
         entries = 8 * size * self._rows.row_entries
         return xp.concat(backend.map_rows(grams, len(centers), entries))
 
-    def _grams_by_cosines(self, centers: Array, neighbors: Array, edges: Array) -> Array:
-        """Take them from the edges' lengths, and the table of all distances among few rows."""
-        rows, own = self._rows, (self.graph.data[edges] / self._unit) ** 2
-        squares = rows.prepared("squared distances", lambda: Euclidean(rows, rows).dense() ** 2)
-        among = squares[neighbors[:, :, None], neighbors[:, None]]
-        return (own[:, :, None] + own[:, None] - among) / 2
-
     @stage("local problems")
-    def reconstruction_weights(self, reg: float, has_exact_lengths: bool = True) -> Csr:
+    def reconstruction_weights(self, reg: float) -> Csr:
         """Find the weights, summing to 1, with which each centre's neighbours best rebuild it."""
         backend = self.backend
         ridge = max(reg, VARIANCE_RTOL)
@@ -81,10 +70,8 @@ class Patches:
             weights = ops_for(backend).reconstruction_weights(self.graph, *tables, ridge)
             if weights is not None:
                 return self.graph.with_data(weights)
-        is_quicker = has_exact_lengths and backend.plan.patches_from_table(*self._rows.shape)
-        by_cosines = is_quicker and reg >= LEAST_MASKING_RIDGE
         weights = backend.empty(self.graph.nnz)
-        for batch in self._batches(self._grams_by_cosines if by_cosines else self._grams):
+        for batch in self:
             weights[batch.edges] = _weights(self.backend, batch.grams, reg)
         return self.graph.with_data(weights)
 

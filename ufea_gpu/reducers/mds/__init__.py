@@ -2,36 +2,24 @@
 
 from __future__ import annotations
 
-import math
-from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
 from typing import Any, Self
 
-import numpy as np
-
-from ...backends import Array, ops_for
+from ...backends import Array
 from ...data import Rows
 from ...data.blocks import Blocks
 from ...data.parameters import check_count, check_flag, check_number, check_option
-from ...primitives.pairwise import Metric, Pairwise
+from ...plan import Task
+from ...primitives.pairwise import Metric, MetricName
 from ...primitives.pairwise.sparse_tables import filled_table
-from ...progress import held_warnings, stage, warn
-from ..approximation import disparity, is_accurate
-from ..base import with_init
-from ..dissimilarities import Dissimilarities, DistanceReducer
-from ..kernel_embedding import count_with_empty_axes
-from ..landmarks import Landmarks
-from ..state import Fitted
-from .descent import Solution, Stopping, lowest_minimum
+from ..approximations.landmarks import Landmarks
+from ..dissimilarities import DistanceReducer
+from ..parameters import with_init
+from ..state import Fitted, Outcome
 from .fit import MdsFit
-from .ordinal import METRIC_SHARE, CollapseWarning, OrdinalStress
-from .starts import Starts, checked_pair_weights
-from .stress import PackedStress, Stress
-
-MOST_STARTS = 20  # as vegan's metaMDS takes
-MOST_STARTS_ROWS = 60  # beyond, the starts share as much work
-FLOAT32_SHARE = 1e-4  # the least fine share at which float32 holds the short distances
+from .landmarks import fit_on_landmarks
+from .scaling import Scaling, Settings
+from .starts import checked_pair_weights
 
 
 @with_init
@@ -99,7 +87,7 @@ class MDS(DistanceReducer):
 
     n_components: int = 2
     metric_mds: bool = True
-    metric: Any = "euclidean"
+    metric: MetricName = "euclidean"
     metric_params: dict | None = None
     weights: Any = None
     init: Any = "classical_mds"
@@ -109,12 +97,12 @@ class MDS(DistanceReducer):
     normalized_stress: str | bool = "auto"
     n_landmarks: int | str | None = "auto"
 
-    stress_ = Fitted("stress")
-    n_iter_ = Fitted("n_iter")
+    stress_ = Fitted[float]("stress")
+    n_iter_ = Fitted[int]("n_iter")
 
     @property
-    def _work(self) -> str:
-        return "stress" if self.metric_mds else "ordinal stress"
+    def _task(self) -> Task:
+        return Task.STRESS if self.metric_mds else Task.ORDINAL_STRESS
 
     @property
     def _allows_nan(self) -> bool:
@@ -122,113 +110,38 @@ class MDS(DistanceReducer):
 
     def fit(self, X: Any, y: Any = None, init: Any = None) -> Self:
         """Fit on the rows of ``X``; an array ``init`` stands in for the parameter of that name."""
-        self._fit_whole(X, wants_coordinates=False, init=init)
+        self._fit_input(X, wants_coordinates=False, init=init)
         return self
 
     def fit_transform(self, X: Any, y: Any = None, init: Any = None) -> Array:
         """Fit, and return the coordinates of the rows of ``X`` in its own array type."""
-        return self._fit_whole(X, wants_coordinates=True, init=init)
+        return self._fit_input(X, wants_coordinates=True, init=init)
 
     def _fit(self, rows: Rows, init: Any = None) -> tuple[MdsFit, Array]:
         if self._is_pairwise:
             rows = filled_table(rows)
-        k, metric = self._checked_parameters(rows)
-        landmarks, distances = self._planned_landmarks(rows, k), metric.among(rows)
-        descend = partial(
-            self._descend, rows, metric, distances, self.init if init is None else init
-        )
-        by_landmarks = partial(self._by_landmarks, descend, distances, landmarks)
-        fit = landmarks.solve(by_landmarks, lambda: descend(None).oriented(rows))
+        self._check_parameters()
+        k = self._checked_components(rows)
+        metric = Metric.fit(self.metric, self.metric_params, rows)
+        landmarks = self._checked_landmarks(rows, k)
+        scaling = Scaling(rows, metric, metric.among(rows), self._settings(rows, k, init))
+
+        def exact() -> MdsFit:
+            return scaling.fit().oriented(rows)
+
+        if landmarks.counts:
+            fit = landmarks.solve(partial(fit_on_landmarks, scaling, landmarks), exact)
+        else:
+            fit = exact()
         return fit, fit.embedding
 
-    def _descend(
-        self,
-        rows: Rows,
-        metric: Metric,
-        among_all: Pairwise,
-        init: Any,
-        index: Array,
-        start: Array = None,
-    ) -> MdsFit:
-        """Minimise the stress of the listed rows, or with None of all."""
-        distances = among_all if index is None else among_all.take(index, index)
-        unit = distances.unit()
-        k = self.n_components
-
-        starts = Starts(rows, metric, index, init, k, start)
-        weights = checked_pair_weights(self.weights, rows)
-        stress = self._stress(distances / unit, k, weights, distances.dtype)
-        stopping = Stopping(self.max_iter, self.eps, stress.fine_share())
-        may_be_float32 = self.metric_mds and distances.dtype == "float32"
-        if may_be_float32 and stopping.fine_share < FLOAT32_SHARE:
-            del stress  # beside a wild value, float32 has lost what the short distances add to it
-            stress = self._stress(distances / unit, k, weights, "float64")
-        searches = not self.metric_mds and starts.is_classical and start is None
-        count = self._count_starts(distances.shape[0], searches)
-        steps_across = searches and self.n_init != 1
-        initial = starts.listed(stress, unit, count, self.random_state, steps_across)
-        objective = stress if self.metric_mds else OrdinalStress(stress)
-        with stage("descent"):
-            solution = lowest_minimum(objective, initial, stopping)
-            if isinstance(objective, OrdinalStress) and objective.has_collapsed(solution.points):
-                del objective  # before the next takes as much memory
-                stress = self._stress(distances / unit, k, weights, "float64")
-                objective = OrdinalStress(stress, METRIC_SHARE)
-                solution = lowest_minimum(objective, initial, stopping)
-                solution = solution._replace(stress=objective.ordinal_part(solution.points))
-        n_used = int(np.count_nonzero(objective.ops.column_lengths(solution.points)))
-        count_with_empty_axes(k, n_used)
-        self._warn_of(solution, objective)
-        return self._record(rows, metric, index, unit, objective, solution)
-
-    def _by_landmarks(
-        self, descend: Callable[..., MdsFit], distances: Pairwise, landmarks: Landmarks, count: int
-    ) -> MdsFit:
-        """Fit landmarks and place the other rows. "auto" checks by as many others, then by all."""
-        rows, (index, *checks) = landmarks.rows, landmarks.spread(count, 1 + landmarks.is_auto)
-        fit = descend(index)
-        for others in checks:
-            with stage("check of the landmarks"), held_warnings():
-                placed = fit.transform_all(rows.take(others))
-                # Stress has many minima. If the exact method cannot choose, the nearest will do.
-                refitted = descend(others, None if landmarks.can_be_exact else placed)
-            fit = replace(fit, error=disparity(refitted.points, placed) / 2)  # as both err
-            if not is_accurate(fit):
-                return fit
-        fit = self._with_stress_of_all_rows(fit.oriented(rows), distances)
-        if fit.error is None:
-            return fit
-        everyone = replace(fit, points=fit.embedding / fit.unit).placer
-        return replace(fit, error=fit.error + everyone.unsettled_share(distances / fit.unit))
-
-    def _record(
-        self, rows: Rows, metric: Metric, index: Array, unit: float, stress: Stress, best: Solution
-    ) -> MdsFit:
-        points, monotone = stress.centered_with_map(best.points)
-        value = self._reported(best.stress, stress, points, unit)
-        source = Dissimilarities.of(rows, metric, index)
-        return MdsFit(source, index, points, unit, self._is_sammon, monotone, value, best.n_iter)
-
-    def _fit_blocks(self, blocks: Blocks, **options: Any) -> None:
-        if not all(isinstance(v, str | None) for v in (self.init, self.weights, options["init"])):
+    def _fit_blocks(self, blocks: Blocks, **options: Any) -> Outcome:
+        per_row = self.init, self.weights, options["init"]
+        if not all(isinstance(value, str | None) for value in per_row):
             raise ValueError("With a Dask array, init and weights cannot be arrays. Compute X.")
-        super()._fit_blocks(blocks)
+        return super()._fit_blocks(blocks)
 
-    def _count_starts(self, n_rows: int, searches: bool) -> int:
-        if self.n_init != "auto":
-            return int(self.n_init)
-        affordable = MOST_STARTS * MOST_STARTS_ROWS**2 // n_rows**2
-        return max(1, min(MOST_STARTS, affordable)) if searches else 1
-
-    @property
-    def _can_pack(self) -> bool:
-        return self.metric_mds and self.weights is None and not self._is_pairwise
-
-    @property
-    def _is_sammon(self) -> bool:
-        return isinstance(self.weights, str)
-
-    def _checked_parameters(self, rows: Rows) -> tuple[int, Metric]:
+    def _check_parameters(self) -> None:
         if isinstance(self.metric, bool):
             raise ValueError(f"metric names a distance. Pass metric_mds={self.metric} instead.")
         check_flag("metric_mds", self.metric_mds)
@@ -237,65 +150,31 @@ class MDS(DistanceReducer):
         check_count("max_iter", self.max_iter)
         check_number("eps", self.eps, 0)
         check_option("normalized_stress", self.normalized_stress, ("auto", True, False))
-        if self._is_sammon:
+        if isinstance(self.weights, str):
             check_option("weights", self.weights, (None, "sammon"))
-        return self._checked_components(rows), Metric.fit(self.metric, self.metric_params, rows)
 
-    def _planned_landmarks(self, rows: Rows, k: int) -> Landmarks:
-        has_weights = not isinstance(self.weights, str | None)
-        ordinal = "" if self.metric_mds else "ordinal "
-        problem = f"{'' if self.weights is None else 'weighted '}{ordinal}stress"
-        landmarks = Landmarks.planned(
-            self, "packable stress" if self._can_pack else problem, rows, k
+    def _checked_landmarks(self, rows: Rows, k: int) -> Landmarks:
+        """Settle the landmarks. "auto" takes none where they would lose information."""
+        landmarks = self._planned_landmarks(self._task, rows, k)
+        if landmarks.counts and not isinstance(self.weights, str | None):
+            if not landmarks.is_auto:
+                raise ValueError("An array of weights needs all pairs. Pass n_landmarks=None.")
+            landmarks = landmarks.given_up("They would drop most of the given weights.")
+        may_have_gaps = landmarks.counts and landmarks.is_auto and self._is_pairwise
+        if may_have_gaps and rows.first_cell(rows.backend.xp.isnan):
+            landmarks = landmarks.given_up("A row might have no known distance to any of them.")
+        landmarks.require_memory("MDS")
+        return landmarks
+
+    def _settings(self, rows: Rows, k: int, init: Any) -> Settings:
+        return Settings(
+            n_components=k,
+            is_metric=self.metric_mds,
+            weights=checked_pair_weights(self.weights, rows),
+            init=self.init if init is None else init,
+            n_init=self.n_init,
+            max_iter=self.max_iter,
+            eps=self.eps,
+            normalized_stress=self.normalized_stress,
+            random_state=self.random_state,
         )
-        # Landmarks would drop the given weights, and could leave a row with no known distance.
-        has_gaps = landmarks.counts and self._is_pairwise and rows.first_cell(rows.backend.xp.isnan)
-        landmarks = landmarks.exact_if_auto() if has_weights or has_gaps else landmarks
-        if landmarks.counts and has_weights:
-            raise ValueError("An array of weights needs all pairs. Pass n_landmarks=None.")
-        return landmarks.require_memory("MDS")
-
-    @stage("distances")
-    def _stress(self, distances: Pairwise, k: int, weights: Any, dtype: str) -> Stress:
-        # Rounding to float32 would make false ties among the ranks of non-metric MDS.
-        dtype = dtype if self.metric_mds else "float64"
-        plan = distances.backend.plan
-        size, has_room = distances.shape[0], distances.backend.has_room
-        if self._can_pack and not has_room(plan.exact_bytes("stress", size, dtype)):
-            return PackedStress(distances, k)
-        return Stress(distances, k, plan.storage_dtype(dtype, size), weights)
-
-    def _warn_of(self, solution: Solution, objective: Stress) -> None:
-        if not solution.converged:
-            warn(f"MDS did not converge in {self.max_iter} iterations. Raise max_iter or eps.")
-        if objective.metric_share:
-            warn(
-                "The rows fall into groups that lie wholly apart, or one row is far from the rest. "
-                "The order of the dissimilarities alone does not determine the groups' sizes and "
-                "separation, so their values were used too. Fit a group by itself for its detail.",
-                CollapseWarning,
-            )
-
-    def _reported(
-        self, value: float, stress: Stress, points: Array, unit: float, more_pairs: float = 1
-    ) -> float:
-        """Turn the stress's value into ``stress_``, in the user's units."""
-        is_auto = self.normalized_stress == "auto"
-        if is_auto and self.metric_mds and self._is_sammon:
-            return value / stress.total
-        if not self.metric_mds if is_auto else self.normalized_stress:
-            return math.sqrt(value / (stress.spread(points) if self.metric_mds else stress.total))
-        return more_pairs * value * unit * (1 if self._is_sammon else unit)
-
-    def _with_stress_of_all_rows(self, fit: MdsFit, distances: Pairwise) -> MdsFit:
-        """After a fit on landmarks, estimate ``stress_`` from the pairs of a random sample."""
-        backend, n_rows, unit = distances.backend, len(fit.embedding), fit.unit
-        shuffled = backend.xp.argsort(ops_for(backend).noise(n_rows, 1)[:, 0])
-        sample = shuffled[: backend.plan.stress_sample_rows]
-        sampled = distances.take(sample, sample) / unit
-        stress = self._stress(sampled, fit.n_components, self.weights, distances.dtype)
-        stress = stress if self.metric_mds else OrdinalStress(stress)
-        points = fit.embedding[sample] / unit
-        more_pairs = math.comb(n_rows, 2) / math.comb(len(sample), 2)
-        value = self._reported(float(stress(points)[0]), stress, points, unit, more_pairs)
-        return replace(fit, stress=value)

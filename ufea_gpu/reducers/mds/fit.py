@@ -70,7 +70,7 @@ class MdsFit(Fit, kind="mds-fit"):
         ops = ops_for(backend, "stress", max(distances.shape), work)
         # Each step of a descent has a fixed cost, which tall tiles share out.
         width = max(distances.shape[1], self.n_components**2)
-        for span in spans(len(rows), max(16, backend.plan.tile_entries // width)):
+        for span in spans(len(rows), max(16, backend.budget.tile_entries // width)):
             placed[span] = self.placer.place(ops, distances.whole_rows(span), rows.take(span))
         return placed * self.unit
 

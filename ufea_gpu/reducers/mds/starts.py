@@ -1,18 +1,20 @@
 """The starting configurations of MDS, and the user's pair weights."""
 
 import math
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 from ...backends import Array
 from ...data import ALL, DenseRows, Rows
 from ...data.distinct import all_rows_equal, unique_rows
 from ...data.inputs import read_rows
 from ...data.parameters import check_option, random_generator
-from ...primitives import double_center, knn_graph, shortest_paths
-from ...primitives.neighbors import Search
+from ...primitives.neighbors import Search, find_neighbors
 from ...primitives.neighbors.components import join_components
+from ...primitives.neighbors.ties import TieRule
+from ...primitives.operators import DoubleCentered
 from ...primitives.pairwise import Metric, Pairwise, Table, check_not_negative, check_symmetric
-from ...progress import held_warnings, stage
+from ...primitives.paths import find_geodesics
+from ...progress import recording, stage, trial
 from ..kernel_embedding import KernelEmbedding, LinearEmbedding
 from .stress import PackedStress, Stress
 
@@ -59,7 +61,7 @@ class Starts:
         check_option("init", init, ("classical_mds", "random"))
         # This start is PCA, which runs now, before the n x n matrix takes the memory.
         if self._rows and metric.is_euclidean and self.is_classical:
-            with held_warnings():
+            with trial():
                 self._given = LinearEmbedding.fit(self._rows, k).coordinates
 
     @stage("starts")
@@ -107,9 +109,9 @@ class Starts:
 
 
 def _classical(distances: Pairwise, k: int) -> Array:
-    gram = double_center(-0.5 * distances**2)
+    gram = DoubleCentered(-0.5 * distances**2)
     gram.inner.store("float64")  # since a descent magnifies what differs between backends
-    with held_warnings():  # of empty axes, which the descent may fill
+    with trial():  # of empty axes, which the descent may fill
         return KernelEmbedding.from_top_eigenpairs(gram, k, 1.0).coordinates
 
 
@@ -156,6 +158,8 @@ def _stepped_across(targets: Array, distances: Pairwise) -> Pairwise | None:
 
 def _detours(known: Pairwise, joining: Pairwise) -> Pairwise:
     """Find the shortest paths by finite distances, with any pieces joined by some others."""
-    graph = knn_graph(known, Search(min(DETOUR_NEIGHBORS, known.shape[0] - 1)))
-    joined, _ = join_components(graph, joining, False, graph.ties)
-    return shortest_paths(joined)
+    search = Search(min(DETOUR_NEIGHBORS, known.shape[0] - 1))
+    with recording():  # this search is no step of the route
+        graph, ties, _ = find_neighbors(known, search)
+        joined, _ = join_components(graph, joining, False, cast(TieRule, ties))
+    return find_geodesics(joined, known.dtype)

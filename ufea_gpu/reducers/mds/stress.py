@@ -43,6 +43,7 @@ class Stress:
         backend = distances.backend
         size = distances.shape[0]
         self.backend, self.targets = backend, distances.dense(dtype, dtype)
+        self.dtype = dtype
         given = weights.dense(dtype) if isinstance(weights, Pairwise) else None
         self.weights = pair_weights(backend, self.targets, weights == "sammon", given)
         self.ops = ops_for(backend, "stress", size, size * size * n_axes)
@@ -108,12 +109,14 @@ class Stress:
 class PackedStress(Stress):
     """Unweighted stress on a float32 lower triangle, for when the whole matrix does not fit."""
 
+    dtype = "float32"
+
     def __init__(self, distances: Pairwise, n_axes: int) -> None:
         backend, size = distances.backend, distances.shape[0]
         self.backend, self.distances, self.weights, self._panels = backend, distances, None, []
         for span in spans(size, -(-size // PANELS)):
             panel = backend.empty((span.stop - span.start, span.stop), "float32")
-            for part in spans(len(panel), backend.plan.panel_height(span.stop, distances.depth)):
+            for part in spans(len(panel), backend.budget.panel_height(span.stop, distances.depth)):
                 rows = slice(span.start + part.start, span.start + part.stop)
                 panel[part] = distances.tile(rows, slice(0, span.stop), distances.dtype)
             self._panels.append(panel)

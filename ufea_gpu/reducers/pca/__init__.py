@@ -15,11 +15,15 @@ from ...data import Rows
 from ...data.blocks import Blocks
 from ...data.centered import LinearMap
 from ...data.parameters import check_count_or_share, check_flag
+from ...plan import Task
 from ...primitives.rank import RankError, axes_to_whiten
 from ...primitives.svd import PrincipalAxes, centered_svd
 from ...primitives.tsqr import TsqrFactor
-from ..base import InvertibleReducer, check_variance, with_init
-from ..state import Fit, Fitted, State
+from ...progress import recording, reporting, stage
+from ..base import InvertibleReducer
+from ..dask_arrays import summary, where_workers_compute
+from ..parameters import with_init
+from ..state import Fit, Fitted, Outcome, State
 from .likelihood import PrincipalGaussian
 
 
@@ -62,14 +66,17 @@ class PCA(InvertibleReducer):
     whiten: bool = False
     standardize: bool = False
 
-    components_ = Fitted("components", like_input=True)
-    mean_ = Fitted("axes.centering.mean", like_input=True)
-    scale_ = Fitted("scale")
-    singular_values_ = Fitted("singular_values")
-    explained_variance_ = Fitted("variances")
-    explained_variance_ratio_ = Fitted("variance_ratios")
-    noise_variance_ = Fitted("noise_variance")
-    _work = "linear"
+    components_ = Fitted[np.ndarray]("components", like_input=True)
+    mean_ = Fitted[np.ndarray]("axes.centering.mean", like_input=True)
+    scale_ = Fitted[np.ndarray | None]("scale")
+    singular_values_ = Fitted[np.ndarray]("singular_values")
+    explained_variance_ = Fitted[np.ndarray]("variances")
+    explained_variance_ratio_ = Fitted[np.ndarray]("variance_ratios")
+    noise_variance_ = Fitted[float]("noise_variance")
+
+    @property
+    def _task(self) -> Task:
+        return Task.LINEAR
 
     def _fit(self, rows: Rows | TsqrFactor) -> tuple[PcaFit, Array | None]:
         n_components = self._checked_components(*rows.shape)
@@ -92,9 +99,9 @@ class PCA(InvertibleReducer):
         why += f"{n_columns} columns"
         return check_count_or_share("n_components", self.n_components, most, why)
 
-    def _fit_blocks(self, blocks: Blocks, **options: Any) -> None:
+    def _fit_linear(self, blocks: Blocks) -> PcaFit:
         self._checked_components(*blocks.shape)
-        self._state = State(self._fit(check_variance(self._tsqr_factor(blocks)))[0], blocks.dtype)
+        return self._fit(summary(blocks))[0]
 
     def partial_fit(self, X: Any, y: Any = None) -> Self:
         """Add rows to those seen so far. The model is then the same as one fit on all of them.
@@ -102,21 +109,34 @@ class PCA(InvertibleReducer):
         Until the rows are enough for ``n_components``, and with ``whiten`` vary in that many
         directions, they are kept but the model is not fitted.
         """
-        table, earlier = self._table_of(X), self._seen_so_far()
+        table = self._table_of(X)
+        earlier = self._seen_so_far()
         if earlier:
             self._check_columns(X, table, reset=False)
-        with self._draft(X, table) as draft:
-            seen = draft._tsqr_factor(table)
-            if earlier and hasattr(self, "feature_names_in_"):
-                draft.feature_names_in_ = self.feature_names_in_
-            seen = earlier + seen if earlier else seen
-            fit: PcaFit | TsqrFactor = seen
-            fewest = self._checked_components(None, seen.shape[1]) or 0
-            if len(seen) >= fewest and seen.factor.any():
+        draft = self._draft(X, table)
+        if earlier and hasattr(self, "feature_names_in_"):
+            draft.feature_names_in_ = self.feature_names_in_
+
+        with reporting(type(self).__name__ if self.verbose else ""), recording() as events:
+            batch, backend_name, device = self._summarized(table)
+            seen = earlier + batch if earlier else batch
+            record: PcaFit | TsqrFactor = seen
+            fewest_rows = self._checked_components(None, seen.shape[1]) or 0
+            if len(seen) >= fewest_rows and seen.factor.any():
                 with suppress(RankError):  # later batches may vary in more directions
-                    fit = replace(self._fit(seen)[0], seen=seen)
-            draft.n_samples_, draft._state = len(seen), State(fit, seen.dtype)
+                    record = replace(self._fit(seen)[0], seen=seen)
+        outcome = Outcome(State(record, seen.dtype), backend_name, device)
+        self._commit(draft, outcome, events, n_samples=len(seen))
         return self
+
+    @stage("summary")
+    def _summarized(self, table: Any) -> tuple[TsqrFactor, str, str]:
+        """Reduce a batch to its R factor, and name the backend and the device that did so."""
+        if isinstance(table, Blocks):
+            backend_name, device = where_workers_compute(table)
+            return table.sum(TsqrFactor.of), backend_name, device
+        with self._request.open(table, Task.LINEAR) as rows:
+            return TsqrFactor.of(rows), rows.backend.name, rows.backend.label
 
     def _seen_so_far(self) -> TsqrFactor | None:
         if not self.__sklearn_is_fitted__():

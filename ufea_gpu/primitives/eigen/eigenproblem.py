@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...backends import HOST, Array, backend_of, ops_for, to_host
+from ...plan import tuning
 from ..operators import Operator
 
 EPS = float(np.finfo(np.float64).eps)
@@ -17,7 +18,7 @@ ROUNDING_RESIDUAL = {"float32": 1e-7, "float64": 2000 * EPS}
 EIGENVALUE_RTOL = 1e-9  # eigenvalues that differ by less are one, repeated
 
 
-class Approximation(NamedTuple):
+class RitzPairs(NamedTuple):
     """Ritz pairs, the wanted end first: ``vectors`` on the backend, the rest on the host."""
 
     values: np.ndarray
@@ -25,7 +26,7 @@ class Approximation(NamedTuple):
     residuals: np.ndarray
 
 
-class Problem:
+class Eigenproblem:
     """The ``k`` eigenpairs at one end, among vectors orthogonal to ``deflation`` if given."""
 
     def __init__(
@@ -67,7 +68,9 @@ class Problem:
 
         The values come on the host, and the vectors where the matrix is.
         """
-        where = HOST if self.backend.plan.decomposes_on_host(len(matrix)) else self.backend
+        where = (
+            HOST if tuning.decomposes_on_host(len(matrix), self.backend.budget) else self.backend
+        )
         moved = where.asarray(matrix)
         symmetric = (moved + moved.T) * (-0.5 if self.top else 0.5)
         size = len(symmetric)
@@ -93,17 +96,17 @@ class Problem:
         gaps = np.abs(values[:end] - values[min(end, len(values) - 1)])
         return np.maximum(ANGLE[self.operator.dtype] * gaps, EPS * self.norm)
 
-    def is_acceptable(self, found: Approximation) -> bool:
+    def is_acceptable(self, found: RitzPairs) -> bool:
         floor = ROUNDING_RESIDUAL[self.operator.dtype] * self.norm
         allowed = np.maximum(self.targets(found.values), floor)
         return bool(np.all(found.residuals[: len(allowed)] <= allowed[: len(found.residuals)]))
 
-    def shortfall(self, found: Approximation) -> float:
+    def shortfall(self, found: RitzPairs) -> float:
         """Find how many times its target the worst residual is."""
         targets = self.targets(found.values)[: len(found.residuals)]
         return float(np.max(found.residuals[: len(targets)] / np.maximum(targets, 1e-300)))
 
-    def run(self, iteration: Iterable[Approximation]) -> Approximation:
+    def run(self, iteration: Iterable[RitzPairs]) -> RitzPairs:
         """Follow an iteration until it meets its targets, or is acceptable and gains no more."""
         shortfall = np.inf
         for found in iteration:

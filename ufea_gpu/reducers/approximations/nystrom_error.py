@@ -7,13 +7,14 @@ And an axis can be missing, which no residual shows: it is an eigenvector of wha
 
 import numpy as np
 
-from ..backends import Array, Backend, to_host
-from ..data.sampling import Sample
-from ..primitives import eigenpairs
-from ..primitives.eigen.sampled import probe_rows
-from ..primitives.operators import DenseSymmetric
-from ..primitives.pairwise import Pairwise
-from .nystrom import NystromAxes, Wanted
+from ...backends import Array, Backend, to_host
+from ...data.sampling import Sample
+from ...primitives.eigen import find_eigenpairs
+from ...primitives.eigen.sampled import probe_rows
+from ...primitives.operators import DenseSymmetric
+from ...primitives.pairwise import Pairwise
+from .landmarks import Wanted
+from .nystrom import NystromAxes
 
 FEWEST_PROBES = 200
 
@@ -69,7 +70,7 @@ def _missed_eigenvalue(
     roots, diagonal = probes.weights[:, None] ** 0.5, backend.arange(0, len(unexplained))
     scaled = probes.double_centered(unexplained) * roots * roots.T
     scaled[diagonal, diagonal] /= probes.weights  # a row's likeness to itself stands for no pair
-    top = eigenpairs(DenseSymmetric(backend, (scaled + scaled.T) / 2), 1)
+    top = find_eigenpairs(DenseSymmetric(backend, (scaled + scaled.T) / 2), 1)
     overlaps = to_host((top.vectors * roots).T @ spare)[0]
     direction = np.r_[overlaps, max(0, 1 - overlaps @ overlaps) ** 0.5]
     updated = np.diag(np.r_[spare_values, 0]) + top.values[0] * np.outer(direction, direction)

@@ -6,20 +6,18 @@ of all rows' features on those. The landmarks' own top axes would be tens of tim
 
 import math
 from collections.abc import Iterator
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 
-from ..backends import Array
-from ..data import magnitude
-from ..data.sampling import Sample, shares
-from ..primitives import Eigenpairs, eigenpairs
-from ..primitives.eigen import count_for_share
-from ..primitives.operators import DenseSymmetric
-from ..primitives.pairwise import Pairwise
-from .landmarks import Landmarks
-
-Wanted: TypeAlias = int | float | None  # a number of axes, a share of the trace, or all
+from ...backends import Array
+from ...data import magnitude
+from ...data.sampling import Sample, shares
+from ...plan import costs
+from ...primitives.eigen import count_for_share, count_positive, find_eigenpairs
+from ...primitives.operators import DenseSymmetric
+from ...primitives.pairwise import Pairwise
+from .landmarks import Landmarks, Wanted
 
 PILOT_ROWS = 16
 SPARE_AXES = 16  # beyond twice the wanted ones, to see how easily the two mix
@@ -28,7 +26,7 @@ SPARE_AXES = 16  # beyond twice the wanted ones, to see how easily the two mix
 EIGENVALUE_RTOL, NEGATIVE_RTOL = 1e-3, 0.3
 
 
-class LinearMap(NamedTuple):
+class AffineMap(NamedTuple):
     """From a row's entries against the landmarks to its coordinates."""
 
     projection: Array
@@ -42,8 +40,8 @@ class NystromAxes(NamedTuple):
     """The wanted axes and then some spare ones, with what the landmarks leave out."""
 
     landmarks: Array
-    to_features: LinearMap
-    to_axes: LinearMap
+    to_features: AffineMap
+    to_axes: AffineMap
     coordinates: Array
     values: np.ndarray
     n_wanted: int
@@ -62,7 +60,7 @@ class Nystrom:
         self._importance = backend.full(len(self._diagonal), 1 / len(self._diagonal))
         # A far row can hold an axis by itself, so half of the first landmarks go by distance.
         pilot = landmarks.drawn(PILOT_ROWS, self._importance)
-        to_mean = LinearMap(shares(backend, pilot.weights)[:, None], 0.0)
+        to_mean = AffineMap(shares(backend, pilot.weights)[:, None], 0.0)
         means = backend.xp.concat(list(self._placed(pilot.index, to_mean)))[:, 0]
         self._attend_to(self._diagonal - 2 * means + pilot.mean(means[pilot.index]))
 
@@ -70,7 +68,7 @@ class Nystrom:
         self._importance = self._importance + (added := shares(self._backend, abs(squares)))
         return added
 
-    def _placed(self, landmarks: Array, mapping: LinearMap) -> Iterator[Array]:
+    def _placed(self, landmarks: Array, mapping: AffineMap) -> Iterator[Array]:
         chunks = self._matrix.chunks(mapping.projection.shape[1])
         return (mapping(self._matrix.take(span, landmarks)) for span in chunks)
 
@@ -80,17 +78,17 @@ class Nystrom:
         among = self._matrix.take(landmarks.index, landmarks.index)
         entries = among.check_finite(among.dense())
         projection, column_means = self._feature_map(entries, landmarks), landmarks.mean(entries)
-        to_features = LinearMap(projection, column_means @ projection)
+        to_features = AffineMap(projection, column_means @ projection)
 
         # One pass gives the features, and in a last column each row's mean entry.
         with_mean = xp.concat([projection, shares(backend, landmarks.weights)[:, None]], axis=1)
         kept, means, lengths, sums, products = [], [], [], 0.0, 0.0
-        for part in self._placed(landmarks.index, LinearMap(with_mean, 0.0)):
+        for part in self._placed(landmarks.index, AffineMap(with_mean, 0.0)):
             features = part[:, :-1] - to_features.offset
             sums, products = sums + xp.sum(features, axis=0), products + features.T @ features
             means.append(backend.copy(part[:, -1]))
             lengths.append(backend.dots(features, features, 1))
-            if n_rows * features.shape[1] <= backend.plan.kept_entries or len(features) == n_rows:
+            if n_rows * features.shape[1] <= costs.KEPT_ENTRIES or len(features) == n_rows:
                 kept.append(features)
         diagonal = self._diagonal - 2 * xp.concat(means) + landmarks.mean(column_means)
         unexplained = self._attend_to(diagonal - xp.concat(lengths))
@@ -102,7 +100,7 @@ class Nystrom:
         n_axes = min(2 * n_wanted + SPARE_AXES, len(found.values))
         backend.require_memory(32 * n_rows * n_axes, f"{n_wanted:,} axes", "Ask for fewer.")
         rotation = found.vectors[:, :n_axes]
-        to_axes = LinearMap(projection @ rotation, (to_features.offset + center) @ rotation)
+        to_axes = AffineMap(projection @ rotation, (to_features.offset + center) @ rotation)
         chunks = [features @ rotation - center @ rotation for features in kept]
         coordinates = xp.concat(chunks or list(self._placed(landmarks.index, to_axes)))
         maps, rest = (to_features, to_axes), (n_wanted, shortfall, unexplained, trace)
@@ -112,7 +110,7 @@ class Nystrom:
         """Find the projection on those of the landmarks' axes that stand above the noise."""
         backend, wanted, roots = self._backend, self._wanted, landmarks.weights[:, None] ** 0.5
         gram = DenseSymmetric(backend, landmarks.double_centered(entries) * roots * roots.T)
-        found = eigenpairs(gram, gram.size - 1, orthogonal_to=roots[:, 0])
+        found = find_eigenpairs(gram, gram.size - 1, orthogonal_to=roots[:, 0])
         found = found._replace(norm=max(found.norm, magnitude(landmarks.weights @ entries)))
         count = count_positive(found, self._matrix.rounding)
         if isinstance(wanted, int):
@@ -120,7 +118,7 @@ class Nystrom:
             least = max(EIGENVALUE_RTOL * found.values[k - 1], -NEGATIVE_RTOL * found.values[-1])
             # A chunk's features must fit in memory. Geodesics come in one chunk, so they get fewer.
             tallest = next(iter(self._matrix.chunks(gram.size))).stop
-            most = max(backend.plan.chunk_entries // tallest, 2 * wanted + 50)
+            most = max(costs.CHUNK_ENTRIES // tallest, 2 * wanted + 50)
         else:
             k, least, most = 1, -NEGATIVE_RTOL * found.values[-1], count
         count = min(count, most, max(k, int(np.count_nonzero(found.values > least))))
@@ -130,20 +128,12 @@ class Nystrom:
         """Give the features' eigenpairs, how many are wanted, and by how much those fall short."""
         wanted, size = self._wanted, scatter.size
         if isinstance(wanted, int):
-            return eigenpairs(scatter, min(2 * wanted + SPARE_AXES, size)), min(wanted, size), 0.0
-        found = eigenpairs(scatter, size)
+            return (
+                find_eigenpairs(scatter, min(2 * wanted + SPARE_AXES, size)),
+                min(wanted, size),
+                0.0,
+            )
+        found = find_eigenpairs(scatter, size)
         total = max(trace, found.values.sum())
         count = min(size, count_for_share(found.values, wanted or math.inf, total))
         return found, count, max(0.0, (wanted or 1) * total - found.values[:count].sum())
-
-
-def count_positive(found: Eigenpairs, rounding: str) -> int:
-    """Count the eigenvalues above the rounding of a matrix of that type. There must be one."""
-    size = found.vectors.shape[0]
-    rtol = max(100 * np.finfo(float).eps, 4 * np.finfo(rounding).eps / np.sqrt(size))
-    if count := int(np.count_nonzero(found.values > rtol * found.norm)):
-        return count
-    raise ValueError(
-        "The rows have no variance under this kernel or metric: once centred, the matrix has "
-        "no positive eigenvalue. Standardise the columns, or change gamma or the metric."
-    )

@@ -6,12 +6,13 @@ is small, or gives way to the exact method. If neither can be had, the fit is re
 
 import math
 from collections.abc import Callable, Iterable
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from ..backends import Array, backend_of, to_host
-from ..progress import held_warnings, raise_held
+from ...backends import Array, backend_of, to_host
+from ...plan import Fallback
+from ...progress import note, trial
 
 MAX_DISPARITY = 0.01
 MARGIN = 1.5  # for the error of the estimate itself
@@ -19,28 +20,36 @@ MARGIN = 1.5  # for the error of the estimate itself
 Result = TypeVar("Result", bound=Any)  # with the estimate as its `error`
 
 
+class Attempt(NamedTuple):
+    """One approximation, and the step and the value by which a route names it."""
+
+    step: str
+    value: Any
+    run: Callable[[], Any]
+
+
 def is_accurate(result: Any) -> bool:
     return result.error * MARGIN <= MAX_DISPARITY
 
 
-def first_accurate(
-    attempts: Iterable[Callable[[], Result]], exact: Callable[[], Result] | str
-) -> Result:
-    """Make ever finer approximations, and at last the exact result.
+def first_accurate(attempts: Iterable[Attempt], exact: Callable[[], Result] | str) -> Result:
+    """Make ever finer approximations until one is accurate, and at last the exact result.
 
-    In place of an exact method that is out of reach, pass the reason and the way out.
+    If the exact method is out of reach, ``exact`` is the end of an error message that says why.
     """
-    least = math.inf
+    least_error = math.inf
     for attempt in attempts:
-        with held_warnings() as held:
-            result = attempt()
+        with trial() as held:
+            result = attempt.run()
         if is_accurate(result):
-            raise_held(held)
+            held.accept()
             return result
-        least = min(least, result.error)
+        reason = f"The estimated disparity from the exact result was {result.error:.2g}."
+        note(Fallback(attempt.step, attempt.value, reason))
+        least_error = min(least_error, result.error)
     if callable(exact):
         return exact()
-    best = f" (the best was {least:.2g}, by estimate)" * (least < math.inf)
+    best = f" (the best was {least_error:.2g}, by estimate)" if least_error < math.inf else ""
     raise ValueError(
         f"No approximation is surely within a Procrustes disparity of {MAX_DISPARITY} of the exact "
         f"result{best}, and {exact}"

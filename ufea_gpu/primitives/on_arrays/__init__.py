@@ -1,0 +1,1 @@
+"""The public primitives: each checks its arrays, computes, and hands back the same array type."""

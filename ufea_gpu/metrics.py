@@ -131,7 +131,8 @@ def residual_variance(
     1.0
     """
     products = _pair_products(X, Y, metric, backend, device)
-    count, sums = products[0, 0], products[0, 1:]
+    count = products[0, 0]
+    sums = products[0, 1:]
     return _unexplained(products[1:, 1:] - np.outer(sums, sums) / count)
 
 
@@ -166,7 +167,8 @@ def _rank_scores(near: Pairwise, ranked: Pairwise, n_neighbors: int) -> np.ndarr
     backend = ranked.backend
     n = ranked.shape[0]
     k = check_count("n_neighbors", n_neighbors, 1, (n - 1) // 2, f"under half of {n} rows")
-    neighbors, columns = backend.asarray(_nearest(near, k), "int64"), backend.arange(0, n)
+    neighbors = backend.asarray(_nearest(near, k), "int64")
+    columns = backend.arange(0, n)
     ranks = backend.empty((n, k), "int64")
     for span, tile in ranked.panels():
         row = backend.arange(0, tile.shape[0])
@@ -183,8 +185,11 @@ def _rank_scores(near: Pairwise, ranked: Pairwise, n_neighbors: int) -> np.ndarr
 def _pair_products(X: Any, Y: Any, metric: Any, backend: str, device: Any) -> np.ndarray:
     """Sum the outer products of ``(1, distance in X, distance in Y)`` over pairs of rows."""
     with _both_distances(X, Y, metric, backend, device) as both:
-        home, xp, n = both[0].backend, both[0].backend.xp, both[0].shape[0]
-        units, totals = [distances.unit() for distances in both], home.full(5, 0.0)
+        home = both[0].backend
+        xp = both[0].backend.xp
+        n = both[0].shape[0]
+        units = [distances.unit() for distances in both]
+        totals = home.full(5, 0.0)
         for span in both[0].panel_spans():
             x, y = (
                 xp.tril(distances.tile(span, slice(0, span.stop)), k=span.start - 1) / unit

@@ -14,7 +14,7 @@ from .data.inputs import Request, as_table, send_rows
 from .data.parameters import check_count, check_option
 from .plan import Plan, Problem, Task
 from .primitives.neighbors import first_neighbors
-from .primitives.pairwise import Metric, Reference
+from .primitives.pairwise import Metric, ReferenceRows
 from .reducers.state import State
 
 CsrGraph: TypeAlias = sparse.csr_matrix | sparse.csr_array
@@ -22,7 +22,7 @@ CsrGraph: TypeAlias = sparse.csr_matrix | sparse.csr_array
 
 class NeighborIndex(Record):
     metric: Metric
-    reference: Reference
+    reference: ReferenceRows
 
 
 class KNeighborsTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
@@ -66,9 +66,13 @@ class KNeighborsTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, B
         device: Any = None,
         plan: Plan | None = None,
     ) -> None:
-        self.mode, self.n_neighbors = mode, n_neighbors
-        self.metric, self.metric_params = metric, metric_params
-        self.backend, self.device, self.plan = backend, device, plan
+        self.mode = mode
+        self.n_neighbors = n_neighbors
+        self.metric = metric
+        self.metric_params = metric_params
+        self.backend = backend
+        self.device = device
+        self.plan = plan
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Keep a copy of the rows of ``X``. ``y`` is not used."""
@@ -78,11 +82,12 @@ class KNeighborsTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, B
             raise ValueError("For a precomputed table, use ufea_gpu.primitives.knn_graph.")
         with Request(self.backend, self.device, self.plan).open(X) as rows:
             metric = Metric.fit(self.metric, self.metric_params, rows)
-            index = NeighborIndex(metric, Reference.of(rows, None, False))
+            index = NeighborIndex(metric, ReferenceRows.of(rows, None, False))
         validate_data(self, X, skip_check_array=True)
         self._state = State(index, rows.dtype, rows.backend)
         self.n_samples_fit_ = self._n_features_out = len(rows)
-        self.backend_, self.device_ = rows.backend.name, rows.backend.label
+        self.backend_ = rows.backend.name
+        self.device_ = rows.backend.label
         return self
 
     def fit_transform(self, X: Any, y: Any = None) -> CsrGraph:
@@ -109,7 +114,8 @@ class KNeighborsTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, B
     ) -> tuple[np.ndarray, np.ndarray] | np.ndarray:
         """Give distances and indices, nearest first. Without ``X``, each training row's others."""
         check_is_fitted(self)
-        state, size = self._state, self.n_samples_fit_
+        state = self._state
+        size = self.n_samples_fit_
         k = self.n_neighbors if n_neighbors is None else n_neighbors
         k = check_count("n_neighbors", k, 1, size - (X is None), f"n_samples = {size}")
         table = None if X is None else as_table(X)

@@ -110,7 +110,8 @@ def scree(model: Any, ax: Axes | None = None) -> Axes:
             "scree needs eigenvalues, or a fitted model that has eigenvalues_ or "
             f"explained_variance_ratio_, not {type(model).__name__}."
         )
-    ax, numbers = _axes(ax), np.arange(1, len(values) + 1)
+    ax = _axes(ax)
+    numbers = np.arange(1, len(values) + 1)
     ax.bar(numbers, values, color=COLORS[0], label="Each axis")
     ax.set(xlabel="Axis", ylabel="Eigenvalue" if shares is None else "Share of variance")
     ax.xaxis.set_major_locator(MaxNLocator(integer=True))
@@ -134,14 +135,16 @@ def shepard(X: Any, Y: Any, ax: Axes | None = None, *, metric: Any = "euclidean"
     >>> ax.collections[0].get_offsets().tolist()
     [[5.0, 4.0]]
     """
-    X, Y = host_table(as_square(X) if metric == "precomputed" else X), host_table(Y)
+    X = host_table(as_square(X) if metric == "precomputed" else X)
+    Y = host_table(Y)
     if X.shape[0] != Y.shape[0]:
         raise ValueError(f"X has {X.shape[0]} rows, but Y has {Y.shape[0]}. They must match.")
     rows = np.sort(np.random.default_rng(0).permutation(X.shape[0])[:SHEPARD_ROWS])
     pairs = np.triu_indices(len(rows), 1)
     before = _distances_among(X, rows, metric)[pairs]
     after = _distances_among(Y, rows, "euclidean")[pairs]
-    ax, is_many = _axes(ax), len(before) > 1000
+    ax = _axes(ax)
+    is_many = len(before) > 1000
     ax.scatter(before, after, 3 if is_many else 12, alpha=0.2 if is_many else 0.8, linewidths=0)
     if squares := np.nansum(before**2):
         ax.axline((0, 0), slope=np.nansum(before * after) / squares, color="0.2", linewidth=1)
@@ -163,7 +166,9 @@ def score_against_k(result: Comparison, ax: Axes | None = None) -> Axes:
     >>> score_against_k(result, Figure().subplots()).get_xticks().tolist()
     [2, 3]
     """
-    ax, score, lines = _axes(ax), result.score_name, {}
+    ax = _axes(ax)
+    score = result.score_name
+    lines = {}
     reduced = result.curves[result.curves.method != "none"]
     styles = zip(cycle(COLORS), cycle(MARKERS))
     for (name, curve), (color, marker) in zip(
@@ -196,14 +201,17 @@ def scores(result: Comparison, ax: Axes | None = None) -> Axes:
     >>> scores(compare(X, methods="pca", progress=False), Figure().subplots()).get_xlabel()
     'Trustworthiness, with 95% interval'
     """
-    ax, score, key = _axes(ax), result.score_name, {}
+    ax = _axes(ax)
+    score = result.score_name
+    key = {}
     table = result.table.dropna(subset=score)
     for name, chosen, color, fill in [
         ("best reducer, tied or above", table.tied, COLORS[0], COLORS[0]),
         ("behind", ~table.tied, "0.45", "white"),
     ]:
         if chosen.any():
-            middle, half = table[score][chosen], table.margin[chosen]
+            middle = table[score][chosen]
+            half = table.margin[chosen]
             low = np.maximum(middle - half, -np.inf if score == "r2" else 0)
             ax.hlines(np.flatnonzero(chosen), low, np.minimum(middle + half, 1), color=color)
             (key[name],) = ax.plot(middle, np.flatnonzero(chosen), "o", color=color, mfc=fill)
@@ -261,8 +269,10 @@ def _scatter(ax: Axes, Y: Any, labels: Any) -> tuple[dict[str, Any], Any]:
     shown = np.sort(np.argsort(-np.bincount(codes[codes >= 0]), kind="stable")[:MOST_CLASSES])
     key = {}
     for place, code in enumerate(shown):
-        name, own = f"{classes[code]:.0f}" if is_numeric else str(classes[code]), codes == code
-        color, marker = COLORS[place % 10], MARKERS[(place + place // 10) % 10]
+        name = f"{classes[code]:.0f}" if is_numeric else str(classes[code])
+        own = codes == code
+        color = COLORS[place % 10]
+        marker = MARKERS[(place + place // 10) % 10]
         key[name] = ax.scatter(across[own], up[own], color=color, marker=marker, **style)
         key[name].set_zorder(2 - own.mean())  # or large classes would hide small ones
     if (rest := ~np.isin(codes, shown)).any():

@@ -5,7 +5,7 @@ import pytest
 from tests.conftest import load_gpu
 from tests.requirements import require_module
 from ufea_gpu.backends import HOST, Ops, load_backend, ops_for
-from ufea_gpu.backends.cuda import proofs
+from ufea_gpu.backends.cuda import self_tests
 from ufea_gpu.backends.cuda.launch import kernel_source
 from ufea_gpu.backends.cuda.ops import CudaOps
 
@@ -46,7 +46,7 @@ def launched(monkeypatch):
     instances, launch = [], CudaOps.launch
 
     def noted(ops, instance, *args, **shape):
-        instances.extend([instance] * (not proofs.is_under_way()))
+        instances.extend([instance] * (not self_tests.is_under_way()))
         launch(ops, instance, *args, **shape)
 
     monkeypatch.setattr(CudaOps, "launch", noted)
@@ -72,9 +72,9 @@ def plant(stand_in, monkeypatch):
 
 
 @pytest.fixture
-def unproven(stand_in, monkeypatch):
-    """Start as a new process does, with no kernel proven."""
-    monkeypatch.setattr(proofs, "VERDICTS", {})
+def untested(stand_in, monkeypatch):
+    """Start as a new process does, with no kernel tested."""
+    monkeypatch.setattr(self_tests, "VERDICTS", {})
 
 
 @pytest.fixture

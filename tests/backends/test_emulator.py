@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from ufea_gpu.backends import load_backend, ops_for
-from ufea_gpu.backends.cuda import proofs
+from ufea_gpu.backends.cuda import self_tests
 from ufea_gpu.backends.cuda.launch import INSTANCES
 
 SCALE = """
@@ -85,7 +85,7 @@ def _fused(always_fused):
 def run_sample(stand_in, sanitizer, instance):
     stand_in.sanitizer = sanitizer
     with (backend := load_backend("cupy")).activate():
-        return proofs.compare(ops_for(backend), instance)
+        return self_tests.compare(ops_for(backend), instance)
 
 
 @pytest.mark.slow

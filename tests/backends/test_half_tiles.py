@@ -1,4 +1,4 @@
-"""Products of float16 rows: the screen never hides a neighbour, and entries are as in float32."""
+"""Products of float16 rows: the filter never hides a neighbour, and entries are as in float32."""
 
 import numpy as np
 import pytest
@@ -18,7 +18,7 @@ from ufea_gpu.primitives.pairwise import Kernel, KernelMatrix
 
 pytestmark = pytest.mark.usefixtures("always_fused")
 
-N_ROWS = 840  # enough to screen for 5 neighbours
+N_ROWS = 840  # enough to filter for 5 neighbours
 TABLES = {
     "gaussian": lambda rng, n: rng.normal(size=(n, 20)),
     "float32": lambda rng, n: rng.normal(size=(n, 70)).astype("float32"),
@@ -55,7 +55,7 @@ def assert_as_brute_force(gpu, X, k, queries=None, metric="euclidean"):
 def test_neighbours_are_exact(gpu, launched, rng, name):
     assert_as_brute_force(gpu, TABLES[name](rng, N_ROWS), 5)
     assert "pair_tiles<FILTER>" in launched
-    if name in EASY:  # the screen alone has settled every row
+    if name in EASY:  # the filter alone has settled every row
         assert launched.count("certify_neighbors") == 2
 
 

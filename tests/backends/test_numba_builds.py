@@ -47,14 +47,14 @@ def test_no_index_strays_and_a_generic_cpu_gives_the_same_results(tmp_path):
 import numpy as np, pytest
 from ufea_gpu.plan import costs
 from ufea_gpu.backends import HOST, ops_for
-from ufea_gpu.backends.cuda import launch, proofs
+from ufea_gpu.backends.cuda import launch, self_tests
 from ufea_gpu.backends.cpu import compiled
 with pytest.raises(IndexError):  # vector loads are checked too
     compiled.lanes.exponentiate(np.zeros(15), 1.0, 0, 2)
 costs.COMPILE_FROM_ROWS = costs.COMPILE_FROM_SECONDS = 0
 assert isinstance(ops_for(HOST), compiled.CompiledOps)
 samples = [instance for instance in launch.INSTANCES if "float" not in instance]
-assert {proofs.compare(ops_for(HOST), instance) for instance in samples} == {None}
+assert {self_tests.compare(ops_for(HOST), instance) for instance in samples} == {None}
 """
     settings = {"NUMBA_BOUNDSCHECK": "1", "NUMBA_CPU_NAME": "generic"}
     run(script, Path(ufea_gpu.__file__).parents[1], NUMBA_CACHE_DIR=str(tmp_path), **settings)

@@ -24,7 +24,7 @@ def test_the_pools_of_dead_graphs_are_given_back(tensor_backend, torch, monkeypa
     monkeypatch.setattr(torch.cuda, "empty_cache", pools.clear)
     monkeypatch.setattr(tensor_backend, "_pooled_bytes", lambda: int(sum(pools)))
     for _ in range(10):
-        tensor_backend.record_unproven(torch.zeros(2).neg_)
+        tensor_backend.record_untested(torch.zeros(2).neg_)
         most = max(most, len(pools))
     assert most == 3
 
@@ -77,7 +77,7 @@ def test_a_step_that_cannot_be_recorded_still_runs_and_loses_nothing(stand_in, m
     assert float(count) == 2
 
 
-def test_a_replay_that_goes_wrong_is_found_before_it_is_used(unproven, stand_in, monkeypatch):
+def test_a_replay_that_goes_wrong_is_found_before_it_is_used(untested, stand_in, monkeypatch):
     monkeypatch.setattr("tests.gpu_stand_in.graphs.Graph.launch", lambda self: None)
     count = (backend := load_backend("cupy")).full((), 0.0)
 

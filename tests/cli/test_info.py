@@ -3,7 +3,7 @@
 import pytest
 
 from tests.requirements import gpu_problem
-from ufea_gpu.backends.cuda import proofs
+from ufea_gpu.backends.cuda import self_tests
 from ufea_gpu.backends.cuda.launch import INSTANCES
 from ufea_gpu.backends.cuda.ops import CudaOps
 from ufea_gpu.cli import main
@@ -20,12 +20,12 @@ def test_info_says_why_a_backend_is_unusable(capsys):
 
 
 def test_info_checks_each_kernel(stand_in, capsys, monkeypatch):
-    monkeypatch.setattr(proofs, "VERDICTS", {})
+    monkeypatch.setattr(self_tests, "VERDICTS", {})
     assert main(["info"]) == 0
     assert "  relax: ok" in capsys.readouterr().out
     assert {launch.instance for launch in stand_in.launched} == set(INSTANCES)
 
     monkeypatch.setattr(CudaOps, "keep_smallest", lambda *_: None)
-    proofs.VERDICTS.clear()
+    self_tests.VERDICTS.clear()
     assert main(["info"]) == 1
     assert "  keep_smallest: FAILED" in capsys.readouterr().out

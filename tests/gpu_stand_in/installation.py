@@ -12,7 +12,7 @@ import numpy as np
 from array_api_compat.common import _helpers
 
 from ufea_gpu.backends import selection, torch_backend
-from ufea_gpu.backends.cuda import proofs, staging
+from ufea_gpu.backends.cuda import self_tests, staging
 
 from . import torch_cuda
 from .arrays import ndarray
@@ -126,7 +126,7 @@ class _AllSound:
 def installed():
     """Make ``import cupy`` give the stand-in, give torch a GPU, and yield the new machine.
 
-    Kernels count as proven, so that no proof is counted or hides a bug.
+    Kernels count as tested, so that no self-test is counted or hides a bug.
     """
     _clear_caches(staging, torch_backend)
     modules = _stand_in_modules()
@@ -139,7 +139,7 @@ def installed():
     try:
         with (
             mock.patch.object(selection, "_has_cuda_driver", return_value=True),
-            mock.patch.object(proofs, "VERDICTS", _AllSound()),
+            mock.patch.object(self_tests, "VERDICTS", _AllSound()),
             torch_cuda.installed(),
         ):
             yield machine

@@ -207,9 +207,9 @@ class Backend(ABC):
 
         It must work in place on the same arrays, and never wait. On CuPy it cannot call cuBLAS.
         """
-        return self.record_unproven(step)
+        return self.record_untested(step)
 
-    def record_unproven(self, step: Callable[[], None]) -> Callable[[], None]:
+    def record_untested(self, step: Callable[[], None]) -> Callable[[], None]:
         """Run and record a step, whether or not recording is known to work on this device."""
         step()
         return step
@@ -317,7 +317,8 @@ class Backend(ABC):
 
     def lexsort(self, *keys: Array) -> Array:
         """Order along the last axis by the last key, and its ties by the keys before it."""
-        xp, order = self.xp, self.xp.argsort(keys[0], axis=-1, stable=True)
+        xp = self.xp
+        order = self.xp.argsort(keys[0], axis=-1, stable=True)
         for key in keys[1:]:
             within = xp.argsort(xp.take_along_axis(key, order, axis=-1), axis=-1, stable=True)
             order = xp.take_along_axis(order, within, axis=-1)

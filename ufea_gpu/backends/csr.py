@@ -52,7 +52,8 @@ class Csr:
     @classmethod
     def merged(cls, backend: Backend, entries: Entries, shape: Shape, least: bool = False) -> Self:
         """Sort entries by row and column. Those of one cell are summed, or the least is kept."""
-        xp, (rows, columns, data) = backend.xp, entries
+        xp = backend.xp
+        rows, columns, data = entries
         if backend.uses_scipy and not least:
             cells = to_host(rows), to_host(columns)
             return cls.of(backend, sparse.coo_array((to_host(data), cells), shape).tocsr())
@@ -62,13 +63,15 @@ class Csr:
         indptr = xp.concat([starts, backend.full(1, len(order), "int64")])
         by_cell = Csr(backend, indptr, xp.zeros_like(order), data[order], (len(starts), 1))
         merged = by_cell.row_minima() if least else by_cell.row_sums()
-        cells, merged = cells[starts], xp.astype(merged, data.dtype, copy=False)
+        cells = cells[starts]
+        merged = xp.astype(merged, data.dtype, copy=False)
         return cls.from_sorted(backend, (cells // shape[1], cells % shape[1], merged), shape)
 
     @classmethod
     def from_sorted(cls, backend: Backend, entries: Entries, shape: Shape) -> Self:
         """Gather entries that are in the order of their rows."""
-        rows, edges = backend.asarray(entries[0], "int64"), backend.arange(0, shape[0] + 1)
+        rows = backend.asarray(entries[0], "int64")
+        edges = backend.arange(0, shape[0] + 1)
         return cls(backend, backend.xp.searchsorted(rows, edges), entries[1], entries[2], shape)
 
     @classmethod
@@ -136,7 +139,8 @@ class Csr:
 
     def take(self, index: slice | Array) -> Self:
         """Select rows, by a range or by their numbers."""
-        backend, xp = self.backend, self.backend.xp
+        backend = self.backend
+        xp = self.backend.xp
         if isinstance(index, slice):
             start, stop, _ = index.indices(self.shape[0])
             if stop - start == self.shape[0]:
@@ -159,12 +163,14 @@ class Csr:
         """Select distinct columns, and number them in the order given."""
         renumbered = self.backend.full(self.shape[1], -1, "int64")
         renumbered[index] = self.backend.arange(0, len(index))
-        columns, shape = renumbered[self.columns], (self.shape[0], len(index))
+        columns = renumbered[self.columns]
+        shape = (self.shape[0], len(index))
         return type(self)(self.backend, self.indptr, columns, self.data, shape).select(columns >= 0)
 
     def renumbered(self, order: Array) -> Self:
         """Make row and column ``order[i]`` of a square matrix its i-th."""
-        moved, number = self.take(order), self.backend.inverse_permutation(order)
+        moved = self.take(order)
+        number = self.backend.inverse_permutation(order)
         return type(self)(self.backend, moved.indptr, number[moved.columns], moved.data, self.shape)
 
     @cached_property
@@ -196,7 +202,8 @@ class Csr:
         return (self @ self.backend.full((self.shape[1], 1), 1.0))[:, 0]
 
     def _reduced_rows(self, function: np.ufunc, empty: float) -> Array:
-        indptr, result = to_host(self.indptr), np.full(self.shape[0], empty)
+        indptr = to_host(self.indptr)
+        result = np.full(self.shape[0], empty)
         is_filled = indptr[1:] > indptr[:-1]
         result[is_filled] = function.reduceat(
             to_host(self.data), indptr[:-1][is_filled], dtype=float

@@ -131,7 +131,8 @@ class CupyBackend(Backend):
             return array
         if is_torch_array(array) and array.is_cuda:
             with cupy.cuda.Device(array.device.index):
-                tensor, array = array, cupy.from_dlpack(array.detach())
+                tensor = array
+                array = cupy.from_dlpack(array.detach())
                 if _torch_stream(tensor) != cupy.cuda.get_current_stream().ptr:
                     array = array.copy()  # or torch could reuse the memory while CuPy reads it
                     cupy.cuda.get_current_stream().synchronize()
@@ -176,9 +177,11 @@ class CupyBackend(Backend):
     def run_and_record(self, step: Callable[[], None]) -> Callable[[], None]:
         return graphs.run_and_record(self, step)
 
-    def record_unproven(self, step: Callable[[], None]) -> Callable[[], None]:
+    def record_untested(self, step: Callable[[], None]) -> Callable[[], None]:
         step()  # which also compiles its kernels
-        allocate, own_stream, kept = cupy.cuda.get_allocator(), cupy.cuda.get_current_stream(), []
+        allocate = cupy.cuda.get_allocator()
+        own_stream = cupy.cuda.get_current_stream()
+        kept = []
 
         def allocate_to_keep(n_bytes: int) -> Any:
             """Take memory for the stream that replays, and hold it for as long as the graph."""
@@ -289,7 +292,8 @@ class CupyBackend(Backend):
             free = cupy.cuda.runtime.memGetInfo()[0]
             if (pool := _pool()) is None:
                 return free
-            free, limit = free + pool.free_bytes(), pool.get_limit()  # zero unless one is set
+            free = free + pool.free_bytes()
+            limit = pool.get_limit()  # zero unless one is set
             return min(free, limit - pool.used_bytes()) if limit else free
 
     def has_room(self, n_bytes: float) -> bool:

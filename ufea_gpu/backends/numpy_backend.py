@@ -47,10 +47,12 @@ class NumpyBackend(Backend):
         return least
 
     def sparse_product(self, matrix: Csr, block: Array) -> Array:
-        n_rows, work = matrix.shape[0], matrix.nnz * block.shape[1] // 4
+        n_rows = matrix.shape[0]
+        work = matrix.nnz * block.shape[1] // 4
         if (n_threads := threads_for(work, n_rows)) == 1:
             return matrix.scipy_view @ block
-        parts, block = spans(n_rows, -(-n_rows // n_threads)), np.ascontiguousarray(block)
+        parts = spans(n_rows, -(-n_rows // n_threads))
+        block = np.ascontiguousarray(block)
         return np.concatenate(
             parallel_map(lambda s: matrix.take(s).to_scipy() @ block, parts, work)
         )

@@ -65,10 +65,13 @@ def device_table(array: Any) -> Array | Csr:
     with home.activate():
         if _is_cupy_sparse(array):
             entries = array.tocoo()
-            rows, columns, values = entries.row, entries.col, entries.data
+            rows = entries.row
+            columns = entries.col
+            values = entries.data
         else:
             entries = array.detach().to(getattr(home.xp, dtype)).to_sparse().coalesce()
-            (rows, columns), values = entries.indices(), entries.values()
+            rows, columns = entries.indices()
+            values = entries.values()
         return Csr.merged(home, (rows, columns, home.asarray(values, dtype)), tuple(array.shape))
 
 

@@ -127,10 +127,11 @@ class TorchBackend(Backend):
     def run_and_record(self, step: Callable[[], None]) -> Callable[[], None]:
         return graphs.run_and_record(self, step) if self.on_gpu else super().run_and_record(step)
 
-    def record_unproven(self, step: Callable[[], None]) -> Callable[[], None]:
+    def record_untested(self, step: Callable[[], None]) -> Callable[[], None]:
         if not self.on_gpu:
-            return super().record_unproven(step)
-        own, graph = torch.cuda.current_stream(self.device), torch.cuda.CUDAGraph()
+            return super().record_untested(step)
+        own = torch.cuda.current_stream(self.device)
+        graph = torch.cuda.CUDAGraph()
         stream = _recording_stream(self.label, os.getpid(), threading.get_ident())
         stream.wait_stream(own)
         with torch.cuda.stream(stream):
@@ -168,7 +169,8 @@ class TorchBackend(Backend):
 
     def sparse_product(self, matrix: Csr, block: Array) -> Array:
         # A weighted bag of rows is a CSR product, and unlike cuSPARSE's it repeats exactly.
-        starts, weights = matrix.indptr[:-1], matrix.data
+        starts = matrix.indptr[:-1]
+        weights = matrix.data
         return torch.nn.functional.embedding_bag(
             matrix.columns, block.contiguous(), starts, mode="sum", per_sample_weights=weights
         )
@@ -181,7 +183,8 @@ class TorchBackend(Backend):
     @contextmanager
     def activate(self) -> Iterator[None]:
         pool = self._releasing(self._pooled_bytes, torch.cuda.empty_cache)
-        exact, quiet = torch.autocast(self.device.type, enabled=False), np.errstate(all="ignore")
+        exact = torch.autocast(self.device.type, enabled=False)
+        quiet = np.errstate(all="ignore")
         try:
             with pool if self.on_gpu else nullcontext(), exact, quiet, plain_interrupts():
                 yield

@@ -111,7 +111,8 @@ def _reading(parser: argparse.ArgumentParser) -> argparse._ArgumentGroup:
     )
     parser.add_argument("file", metavar="FILE", help=purpose)
     group = parser.add_argument_group("reading FILE", "COLUMN is a name, or a position from 0.")
-    add, yes_or_no = group.add_argument, argparse.BooleanOptionalAction
+    add = group.add_argument
+    yes_or_no = argparse.BooleanOptionalAction
     add("--transpose", action=yes_or_no, help="the features are in rows, as genes often are")
     add("--header", action=yes_or_no, help="whether the first row holds names")
     add("--delimiter", choices=DELIMITERS, help="what parts the cells of a text file")

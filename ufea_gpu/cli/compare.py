@@ -96,7 +96,8 @@ def _labelled_rows(dataset: Dataset, options: Namespace) -> tuple[Dataset, np.nd
     if lacks.any() and options.missing_labels == "skip":
         dataset = dataset.restricted_to(np.flatnonzero(~lacks))
         dataset.table.notes.append(f"Left out {counted(lacks.sum(), 'row')} with no label.")
-    y, is_word = dataset.categories(label), dataset.table.is_word[:, label]
+    y = dataset.categories(label)
+    is_word = dataset.table.is_word[:, label]
     is_amount = options.task == "regression" or (is_word.mean() < 0.2 and len(set(y)) > 20)
     if is_word.any() and is_amount and options.task != "classification":
         cell = dataset.table.describe_cell(int(is_word.argmax()), label)
@@ -129,7 +130,9 @@ def _groups(dataset: Dataset, column: int) -> np.ndarray:
 
 def _subjects(dataset: Dataset, y: np.ndarray, task: str) -> tuple[np.ndarray | None, str]:
     """Take the groups from a set-aside ID that repeats, and say so."""
-    table, candidates, doubted = dataset.table, [], find_identifiers(dataset.table)[1]
+    table = dataset.table
+    candidates = []
+    doubted = find_identifiers(dataset.table)[1]
     for column, why in dataset.set_aside.items():
         if why in (CONSTANT, "empty") or column >= table.numbers.shape[1]:
             continue

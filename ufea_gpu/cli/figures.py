@@ -73,7 +73,8 @@ def save_embedding(
 
 def as_data_url(draw: Callable[[Axes], object], size: tuple[float, float]) -> str:
     """Return an SVG picture whose text the browser sets, so that any alphabet shows."""
-    figure, file = Figure(size), io.BytesIO()
+    figure = Figure(size)
+    file = io.BytesIO()
     with rc_context({"svg.fonttype": "none"}), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
         draw(figure.add_subplot())

@@ -51,10 +51,8 @@ def describe_fit(reducer: Any, X: Any, coordinates: np.ndarray, shares: Any) -> 
 
 
 def _distances(reducer: Any, X: Any, rows: np.ndarray) -> np.ndarray:
-    name, parameters = (
-        getattr(reducer, "metric", "euclidean"),
-        getattr(reducer, "metric_params", None),
-    )
+    name = getattr(reducer, "metric", "euclidean")
+    parameters = getattr(reducer, "metric_params", None)
     if not get_tags(reducer).input_tags.pairwise:
         with Request("numpy").open(X[rows]) as sample:
             return Metric.fit(name, parameters, sample).among(sample).dense()

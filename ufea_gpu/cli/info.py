@@ -5,7 +5,7 @@ import sys
 from argparse import Namespace
 
 from ..backends import BackendUnavailableError, load_backend, thread_count
-from ..backends.cuda.proofs import problems_by_kernel
+from ..backends.cuda.self_tests import problems_by_kernel
 from ..version import __version__
 
 CHOICES = [("numpy", "cpu"), ("torch", "cpu"), ("cupy", "cuda"), ("torch", "cuda")]
@@ -21,7 +21,8 @@ def run(_: Namespace) -> int:
         except BackendUnavailableError as error:
             print(f"{name} on {device}: unusable. {error}")
             continue
-        version, free = sys.modules[name].__version__, backend.free_memory() / 1e9
+        version = sys.modules[name].__version__
+        free = backend.free_memory() / 1e9
         print(f"{name} on {backend.label}: version {version}, {free:.1f} GB free")
         if device == "cuda":
             if (ops := backend.cuda_ops()) is None:

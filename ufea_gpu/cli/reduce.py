@@ -55,7 +55,8 @@ def run(options: Namespace) -> int:
         coordinates = reducer.fit_transform(X)
     except TypeError as error:  # a parameter of the wrong kind
         raise ValueError(str(error)) from error
-    seconds, shares = time.perf_counter() - started, variance_shares(reducer)
+    seconds = time.perf_counter() - started
+    shares = variance_shares(reducer)
     outputs.write(
         output=lambda path: write_table(dataset.beside(component_columns(coordinates)), path),
         loadings=lambda path: _write_loadings(*loadings(reducer, X, coordinates), dataset, path),

@@ -37,8 +37,11 @@ METHODS = {
     "autoencoder": "An autoencoder is a neural network that learns to compress and rebuild rows.",
 }
 # In inches, small enough to read on a phone.
-CHART_SIZE, PANEL_SIZE, KEY_SIZE = (4, 3), (2.9, 2.9), (4, 0.2)
-DRIVERS, DRIVEN_AXES = 6, 4
+CHART_SIZE = (4, 3)
+PANEL_SIZE = (2.9, 2.9)
+KEY_SIZE = (4, 0.2)
+DRIVERS = 6
+DRIVEN_AXES = 4
 
 
 def render_report(result: Comparison, dataset: Dataset, name: str, what_was_read: list[str]) -> str:
@@ -73,8 +76,10 @@ def render_report(result: Comparison, dataset: Dataset, name: str, what_was_read
 
 def _drivers(result: Comparison, dataset: Dataset) -> dict[int, list[tuple[str, float]]]:
     """List the features that go most with each of the winner's first axes."""
-    best, names = result.best_, dataset.feature_names
-    rows, axes = best.preparation.transform(dataset.X), best.coordinates
+    best = result.best_
+    names = dataset.feature_names
+    rows = best.preparation.transform(dataset.X)
+    axes = best.coordinates
     if len(axes) < rows.shape[0]:  # it was fitted on a sample
         axes = best.transform(dataset.X)
     return {

@@ -11,7 +11,8 @@ from .wording import for_the_command
 
 def scoreboard(result: Comparison) -> pd.DataFrame:
     """Return the main columns as text, for the methods that gave a result."""
-    table, score = result.table[result.table.error.isna()], result.score_name
+    table = result.table[result.table.error.isna()]
+    score = result.score_name
     style = ".1%" if score == "accuracy" else ".3f"
     standing = table.tied.map({True: "tied", False: "behind"}).mask(table["rank"] == 1, "best")
     if standing[result.best_name_] != "best":

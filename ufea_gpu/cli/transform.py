@@ -61,18 +61,21 @@ def _predictions(model: TableModel, X: Any, coordinates: np.ndarray) -> dict[str
 
 
 def _say_how_right(predicted: np.ndarray, dataset: Dataset, column: int, best: Any) -> None:
-    words, numbers = dataset.words(column), dataset.table.numbers[:, column]
+    words = dataset.words(column)
+    numbers = dataset.table.numbers[:, column]
     if best.task == "classification":
         given, classes, found = map(_spelt_alike, (words, np.unique(best.labels), predicted))
         is_known = np.isin(given, classes)
-        is_labelled, is_right = is_known | ~dataset.lacks(column), is_known & (given == found)
+        is_labelled = is_known | ~dataset.lacks(column)
+        is_right = is_known & (given == found)
         if unknown := sorted(set(words[is_labelled & ~is_known])):
             print(f"The model does not know the labels {listed(unknown)}.")
         if count := int(is_labelled.sum()):
             share = is_right.sum() / count
             print(f"Right: {is_right.sum():,} of {counted(count, 'labelled row')} ({share:.1%}).")
     elif (known := pd.notna(predicted - numbers)).sum() > 1:
-        true, found = numbers[known], predicted[known]
+        true = numbers[known]
+        found = predicted[known]
         print(
             f"On {known.sum():,} labelled rows: R² {r2_score(true, found):.3f}, mean absolute "
             f"error {abs(true - found).mean():.4g}."

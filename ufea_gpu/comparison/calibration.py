@@ -21,7 +21,8 @@ class Calibration:
     @classmethod
     def of_classes(cls, margins: np.ndarray, is_right: np.ndarray) -> Self:
         """Fit Platt's sigmoid (1999), which at no margin gives at most an even chance."""
-        n_right, unit = is_right.sum(), float(abs(margins).mean()) or 1.0
+        n_right = is_right.sum()
+        unit = float(abs(margins).mean()) or 1.0
         targets = np.where(is_right, (n_right + 1) / (n_right + 2), 0.0)
 
         def loss(line: np.ndarray) -> float:

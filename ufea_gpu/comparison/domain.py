@@ -10,7 +10,8 @@ from ..backends import HOST, Csr
 from ..data.inputs import rows_on
 from ..preparation import Preparation
 
-MOSTLY_MISSING, FAR = "mostly missing", "far from all training rows"
+MOSTLY_MISSING = "mostly missing"
+FAR = "far from all training rows"
 
 
 @dataclass(frozen=True)

@@ -78,7 +78,8 @@ class Fold:
             yield setting, *fitted
 
     def _fit(self, method: Method, setting: Setting) -> tuple[Any, Any]:
-        train, held_out = self.train, self.held_out
+        train = self.train
+        held_out = self.held_out
         if method.estimator is None:
             return train, held_out
         reducer = method.build(setting, train)
@@ -86,7 +87,8 @@ class Fold:
             reducer.set_params(metric="precomputed")
             train, held_out = self._distances
         elif type(reducer).__module__.partition(".")[0] != "ufea_gpu":  # it may work in place
-            train, held_out = train.copy(), None if held_out is None else held_out.copy()
+            train = train.copy()
+            held_out = None if held_out is None else held_out.copy()
         fitted = as_array(reducer.fit_transform(train, self.labels))
         return fitted, None if held_out is None else as_array(reducer.transform(held_out))
 

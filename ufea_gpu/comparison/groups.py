@@ -13,7 +13,8 @@ from ..data.inputs import rows_on
 from .targets import FEWEST_IN_CLASS, Target
 
 # Rows are equal by chance if they take few values, and the columns alone explain most matches.
-FEWEST_ALIKE, CHANCE_SHARE = 8, 0.25
+FEWEST_ALIKE = 8
+CHANCE_SHARE = 0.25
 MANY_SUBJECTS = 10
 GAP = 0.7390851332151607  # stands for NaN, so that equal gaps match
 
@@ -77,7 +78,8 @@ def copies_of(table: Any) -> np.ndarray | None:
     if len(index) == len(inverse):
         return None
     if FEWEST_ALIKE * len(index) <= len(inverse):
-        counts, distinct = np.bincount(inverse), table[index]
+        counts = np.bincount(inverse)
+        distinct = table[index]
         distinct = (
             distinct[:, np.unique(distinct.indices)].toarray()
             if sparse.issparse(table)
@@ -100,6 +102,7 @@ def joined(groups: np.ndarray | None, copies: np.ndarray | None) -> np.ndarray |
     if groups is None or copies is None:
         return copies if groups is None else groups
     first = pd.factorize(groups)[0]
-    second, size = copies + len(first), 2 * len(first)
+    second = copies + len(first)
+    size = 2 * len(first)
     links = sparse.coo_array((np.ones(len(first)), (first, second)), (size, size))
     return csgraph.connected_components(links, directed=False)[1][first]

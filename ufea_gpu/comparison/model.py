@@ -59,7 +59,8 @@ class BestModel:
     @plain_arrays()
     def predict(self, X: Any) -> np.ndarray:
         """Predict the rows' labels. A row that `objections` rules out gets None, or NaN."""
-        predictor, (coordinates, objections) = self._predictor(), self._placed(X)
+        predictor = self._predictor()
+        coordinates, objections = self._placed(X)
         if len(refused := np.flatnonzero(objections)):
             warn(
                 f"{len(refused):,} of the {len(objections):,} rows get no prediction. The first is "

@@ -128,7 +128,10 @@ def compare(
     select_backend(backend, device)  # a missing one is no single method's failure
     rng = random_generator(random_state)
 
-    target, splits, copies, grouped_by = None, [], None, ""
+    target = None
+    splits = []
+    copies = None
+    grouped_by = ""
     if y is not None:
         check_same_order(X, y, "y")
         check_same_order(X, groups, "groups")
@@ -248,15 +251,20 @@ def _describe(
 
 def _refit(whole: Study, sample: Study, name: str, setting: Setting) -> tuple[BestModel, str]:
     """Fit the winner on all the rows, or on the sample if that fails."""
-    log, study, model, remark = Log(), whole, None, ""
+    log = Log()
+    study = whole
+    model = None
+    remark = ""
     with log.watch():
         model = whole.fit(name, setting)
     if model is None:
         remark = f" The final model is fitted on the sample only. {log.errors[0]}"
-        study, model = sample, sample.fit(name, setting)
+        study = sample
+        model = sample.fit(name, setting)
     if target := study.target:
         model = replace(model, labels=target.values.copy(), task=target.task)
-        model.predictor, model.domain = setting.predictor, Domain.of(study.X, model.preparation)
+        model.predictor = setting.predictor
+        model.domain = Domain.of(study.X, model.preparation)
         if setting.predictor is None:
             model.predictor = clone(target.predictor).fit(model.coordinates, target.values)
     return model, remark

@@ -111,7 +111,8 @@ def make_curves(
     methods: dict[str, Method], outcomes: dict[str, Outcome], table: pd.DataFrame
 ) -> pd.DataFrame:
     """List each method's score at each number of components, with its best neighbours."""
-    score, rows = table.columns[0], []
+    score = table.columns[0]
+    rows = []
     for name in table.index.intersection(list(outcomes), sort=False):
         for place, value in outcomes[name].curve.dropna().items():
             count, reach, _ = methods[name].grid[place]

@@ -52,7 +52,8 @@ def make_splits(
     rng: np.random.Generator,
 ) -> list[Split]:
     """Split some of the rows, and split each training set again. Groups and copies stay whole."""
-    given, groups = groups, joined(groups, copies)
+    given = groups
+    groups = joined(groups, copies)
 
     def deal(among: np.ndarray, n_folds: int) -> list[np.ndarray]:
         return _folds(among, n_folds, target, groups, int(rng.integers(2**31)))
@@ -83,7 +84,8 @@ def make_splits(
 def _users_splits(
     cv: Any, rows: np.ndarray, target: Target, groups: np.ndarray | None
 ) -> list[tuple[np.ndarray, np.ndarray]]:
-    numbers, pairs = np.arange(len(target.values)), []
+    numbers = np.arange(len(target.values))
+    pairs = []
     for parts in as_splitter(cv).split(numbers[:, None], target.values, groups):
         train, test = (np.intersect1d(numbers[part], rows) for part in parts)
         owners = numbers if groups is None else groups

@@ -59,7 +59,8 @@ class Study:
         self, train: np.ndarray, held_out: np.ndarray, settings: dict[str, list[Setting]]
     ) -> tuple[dict[tuple[str, Setting], np.ndarray], Logs]:
         """Fit every step on the training rows, and predict the held-out rows' labels."""
-        fold, predictions = self._fold(train, held_out), {}
+        fold = self._fold(train, held_out)
+        predictions = {}
         logs = {name: Log() for name in settings}
         for name, log in logs.items():
             reductions = list(dict.fromkeys(setting.of_reducer for setting in settings[name]))
@@ -75,7 +76,9 @@ class Study:
     ) -> tuple[tuple[np.ndarray, np.ndarray] | None, Logs]:
         """Give each held-out row's margin and whether its class is right, or else its error."""
         assert self.target is not None
-        fold, true, found = self._fold(train, held_out), self.target.values[held_out], None
+        fold = self._fold(train, held_out)
+        true = self.target.values[held_out]
+        found = None
         for _, fitted, placed in fold.embed(self.methods[name], [setting.of_reducer], Log()):
             with Log().watch():
                 predictor = self._predictor(setting, fitted, fold.labels)
@@ -93,7 +96,10 @@ class Study:
 
     def trust(self, name: str) -> tuple[dict[Setting, np.ndarray], Logs]:
         """Find each row's trustworthiness under each of a method's settings."""
-        fold, method, log, scores = self._fold(), self.methods[name], Log(), {}
+        fold = self._fold()
+        method = self.methods[name]
+        log = Log()
+        scores = {}
         for setting, fitted, _ in fold.embed(method, method.grid, log):
             with log.watch():
                 scores[setting] = metrics.trustworthiness_by_row(
@@ -105,7 +111,9 @@ class Study:
         self, name: str, setting: Setting, everything: Any
     ) -> tuple[tuple[dict[str, Any], np.ndarray | None], Logs]:
         """Score the chosen setting's quality, and place ``everything`` in two dimensions."""
-        log, facts, picture = Log(), {}, None
+        log = Log()
+        facts = {}
+        picture = None
         with log.watch():
             model = self.fit(name, setting)
             rows = model.preparation.transform(self.X)

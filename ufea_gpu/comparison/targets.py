@@ -14,7 +14,8 @@ from ..data.parameters import check_option
 from ..messages import named
 from .predictors import PREDICTORS
 
-CLASSIFICATION, REGRESSION = "classification", "regression"
+CLASSIFICATION = "classification"
+REGRESSION = "regression"
 MOST_NUMBERED_CLASSES = 20
 FEWEST_IN_CLASS = 3  # one to test on, one to choose the settings by, and one to train on
 
@@ -42,14 +43,18 @@ class Target:
 
     def measures(self, rows: np.ndarray, predicted: np.ndarray) -> dict[str, float]:
         """Score the predictions for some rows in every way that the table shows."""
-        true, measures = self.values[rows], {self.score_name: self.score(rows, predicted)}
+        true = self.values[rows]
+        measures = {self.score_name: self.score(rows, predicted)}
         if not self.has_classes:
             errors = np.abs(true - predicted)
             return measures | {"rmse": np.sqrt(np.mean(errors**2)), "mae": errors.mean()}
         classes = np.unique(self.values) if self.positive is None else [self.positive]
-        actual, called = true[:, None] == classes, predicted[:, None] == classes
-        hits, alarms = np.sum(actual & called, axis=0), np.sum(~actual & called, axis=0)
-        misses, rest = np.sum(actual & ~called, axis=0), np.sum(~actual & ~called, axis=0)
+        actual = true[:, None] == classes
+        called = predicted[:, None] == classes
+        hits = np.sum(actual & called, axis=0)
+        alarms = np.sum(~actual & called, axis=0)
+        misses = np.sum(actual & ~called, axis=0)
+        rest = np.sum(~actual & ~called, axis=0)
         return measures | {
             "precision": _mean_share(hits, alarms),
             "sensitivity": _mean_share(hits, misses),

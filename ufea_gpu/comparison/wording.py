@@ -63,7 +63,8 @@ def verdict(
 
 def fewer_dimensions(table: pd.DataFrame, curves: pd.DataFrame, best: str) -> str:
     """Point to fewer dimensions if their inner score was within the margin of error."""
-    score, own = table.columns[0], curves[curves.method == best]
+    score = table.columns[0]
+    own = curves[curves.method == best]
     near = own[own[score] >= own[score].max() - min(table.margin[best], NEARLY)]
     if (
         not len(near)
@@ -90,7 +91,8 @@ def protocol(
     study: Study, splits: list[Split], n_rows: int, has_groups: bool, has_copies: bool
 ) -> str:
     """Say how the scores were measured."""
-    used, target = study.X.shape[0], study.target
+    used = study.X.shape[0]
+    target = study.target
     rows = f"{used:,} rows" if used == n_rows else f"a random {used:,} of the {n_rows:,} rows"
     transformation = study.preparation.transformation
     steps = [f"the {transformation} transformation"] if transformation else []

@@ -96,10 +96,8 @@ class Blocks:
         """Number the rows that lie farthest from a point."""
 
         def candidates(rows: Rows) -> np.ndarray:
-            moved, gap = (
-                rows.minus(rows.origin),
-                (rows.backend.asarray(center) - rows.origin)[:, None],
-            )
+            moved = rows.minus(rows.origin)
+            gap = (rows.backend.asarray(center) - rows.origin)[:, None]
             sums = to_host(moved.squared_lengths() - 2 * (moved @ gap)[:, 0] + (gap * gap).sum())
             chosen = np.argsort(-sums, kind="stable")[:count]
             return np.c_[sums[chosen], to_host(rows.numbers)[chosen]]

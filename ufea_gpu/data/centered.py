@@ -99,8 +99,11 @@ class CenteredRows:
     """``(rows - mean) / scale``, as a matrix that can be multiplied from either side."""
 
     def __init__(self, rows: Rows, centering: Centering) -> None:
-        self.rows, self.backend, self.shape = rows, rows.backend, rows.shape
-        self.centering, self._offsets = centering, centering.large_offsets
+        self.rows = rows
+        self.backend = rows.backend
+        self.shape = rows.shape
+        self.centering = centering
+        self._offsets = centering.large_offsets
         self._small_mean = (
             centering.mean if self._offsets is None else centering.mean - self._offsets
         )
@@ -109,7 +112,8 @@ class CenteredRows:
 
     def block(self, index: Index = ALL, columns: slice = ALL, dtype: str = "float64") -> Array:
         """Return a dense block as a new array."""
-        backend, centering = self.backend, self.centering
+        backend = self.backend
+        centering = self.centering
         mean = backend.asarray(centering.mean[columns], "float64" if centering.is_scaled else dtype)
         block = self.rows.dense(index, columns) - mean
         if centering.is_scaled:

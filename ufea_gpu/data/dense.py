@@ -48,7 +48,8 @@ class DenseRows(Rows):
         return DenseRows(self.backend, self._widened() / unit)
 
     def _directions(self) -> tuple[Rows, Array]:
-        xp, scaled = self.backend.xp, self.copied()
+        xp = self.backend.xp
+        scaled = self.copied()
         peaks = xp.maximum(xp.max(scaled, axis=1), -xp.min(scaled, axis=1))
         scaled /= xp.where(peaks > 0, peaks, 1.0)[:, None]
         scaled /= xp.where(peaks > 0, xp.sqrt(self.backend.dots(scaled, scaled, 1)), 1.0)[:, None]
@@ -78,15 +79,15 @@ class DenseRows(Rows):
         return DenseRows(self.backend, self.values - shift)
 
     def column_sums(self, dtype: str = "float64") -> tuple[Array, Array]:
-        backend, xp, whole = self.backend, self.backend.xp, len(self) // SHORT_SUM * SHORT_SUM
+        backend = self.backend
+        xp = self.backend.xp
+        whole = len(self) // SHORT_SUM * SHORT_SUM
         if not (dtype == self.dtype == "float32" and whole):
             values = self._widened()
             return backend.column_sums(values), backend.dots(values, values, 0)
         # Rounding in a long float32 sum of like values does not cancel.
-        runs, rest = (
-            xp.reshape(self.values[:whole], (SHORT_SUM, -1)),
-            self.copied(slice(whole, None)),
-        )
+        runs = xp.reshape(self.values[:whole], (SHORT_SUM, -1))
+        rest = self.copied(slice(whole, None))
         sums, squares = (
             backend.column_sums(xp.reshape(part, (-1, self.shape[1])))
             for part in (xp.sum(runs, axis=0), backend.dots(runs, runs, 0))
@@ -154,8 +155,11 @@ class StreamedRows(DenseRows):
     """A host array of any real type and layout. Only code that reads ``values`` loads it all."""
 
     def __init__(self, backend: Backend, source: np.ndarray) -> None:
-        self.backend, self.source, self._prepared = backend, np.asarray(source), {}
-        self.shape, self._upload = (source.shape[0], source.shape[1]), backend.uploader()
+        self.backend = backend
+        self.source = np.asarray(source)
+        self._prepared = {}
+        self.shape = (source.shape[0], source.shape[1])
+        self._upload = backend.uploader()
         self.numbering = Numbering(range(len(self)))
 
     @property

@@ -20,7 +20,9 @@ def sort_keys(rows: Rows, is_pairwise: bool = False) -> Array:
 
     The columns of a pairwise table are shuffled with its rows, so they must all count alike.
     """
-    backend, unit, width = rows.backend, safe_unit(rows.magnitude), rows.shape[1]
+    backend = rows.backend
+    unit = safe_unit(rows.magnitude)
+    width = rows.shape[1]
     if is_pairwise:
         direction = backend.full((width, 1), 1.0)
     else:
@@ -31,7 +33,9 @@ def sort_keys(rows: Rows, is_pairwise: bool = False) -> Array:
 
 def unique_rows(rows: Rows, is_pairwise: bool = False) -> Unique:
     """Find the exactly distinct rows, in the order of their keys."""
-    backend, xp, keys = rows.backend, rows.backend.xp, sort_keys(rows)
+    backend = rows.backend
+    xp = rows.backend.xp
+    keys = sort_keys(rows)
     order = xp.argsort(keys, stable=True)
     # Copies have equal keys up to rounding, so only rows with such keys need comparing.
     tolerance = 2.0**-52 * rows.magnitude / safe_unit(rows.magnitude) * rows.shape[1] ** 2
@@ -65,15 +69,18 @@ def _first_copies(rows: Rows, order: Array, is_close: Array) -> Array:
 
 def _sorted_into_copies(rows: Rows, listed: Array) -> tuple[Array, Array]:
     """Put copies side by side by their hashes, and mark each row that differs from the last."""
-    backend, xp = rows.backend, rows.backend.xp
+    backend = rows.backend
+    xp = rows.backend.xp
     tiles = list(backend.row_spans(len(listed), 4 * rows.row_entries))
     hashes = backend.concat([rows.take(listed[span]).hashes() for span in tiles])
     order = xp.argsort(hashes, stable=True)
-    listed, is_first = listed[order], backend.run_starts(hashes[order])
+    listed = listed[order]
+    is_first = backend.run_starts(hashes[order])
     previous = xp.concat([listed[:1], listed[:-1]])
     for span in tiles:
         own = backend.arange(0, span.stop - span.start)[:, None]
-        earlier, later = rows.take(previous[span]), rows.take(listed[span])
+        earlier = rows.take(previous[span])
+        later = rows.take(listed[span])
         is_first[span] |= earlier.difference_sums(ops_for(backend), later, own, 1)[:, 0] > 0
     return listed, is_first
 

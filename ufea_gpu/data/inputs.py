@@ -98,7 +98,8 @@ def send_rows(
     rows.numbering = Numbering(range(first_row, first_row + len(rows)))
     if math.isfinite(rows.magnitude):
         return rows
-    xp, tiles = backend.xp, backend.row_spans(*rows.shape)
+    xp = backend.xp
+    tiles = backend.row_spans(*rows.shape)
     if cell := rows.first_cell(xp.isinf if allow_nan else lambda block: ~xp.isfinite(block)):
         raise ValueError(
             f"{name} contains {'NaN' if math.isnan(cell[2]) else 'infinity'} at row {cell[0]}, "

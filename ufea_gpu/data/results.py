@@ -14,7 +14,8 @@ from .rows import Rows, magnitude
 def like_input(result: Array, data: Any, dtype: str) -> Array:
     """Hand a result back in the library, and on the device, that ``data`` came from."""
     # Narrow it first: the copy is smaller, and some devices have no float64.
-    here, home = backend_of(result), backend_of(data)
+    here = backend_of(result)
+    home = backend_of(data)
     result = here.asarray(result, dtype)
     return home.asarray(here.download(result) if here.on_gpu and not home.on_gpu else result)
 
@@ -42,11 +43,9 @@ def by_chunks(
 
     Each result has that shape, and takes so many entries to compute.
     """
-    chunks, dtype, plan = (
-        list(rows.chunks(max(entries, math.prod(shape)))),
-        rows.dtype,
-        rows.backend.plan,
-    )
+    chunks = list(rows.chunks(max(entries, math.prod(shape))))
+    dtype = rows.dtype
+    plan = rows.backend.plan
     if len(chunks) == 1:
         return handed_back(compute(rows.take(chunks[0])), like, rows.dtype)
     result = allocate_like(like, (len(rows), *shape), dtype, "A result of {}", plan)

@@ -52,7 +52,8 @@ class Rows(ABC):
     source: Any = None  # the host table that the values were sent from, if there is one
 
     def __init__(self, backend: Backend, values: Any) -> None:
-        self.backend, self.values = backend, values
+        self.backend = backend
+        self.values = values
         self.shape: tuple[int, int] = (values.shape[0], values.shape[1])
         self.numbering = Numbering(range(len(self)))
         self._prepared: dict[Hashable, Any] = {}

@@ -34,7 +34,8 @@ def systematic_sample(backend: Backend, importance: Array, count: int, order: Ar
 
     A row whose chance would pass 1 is certain, and stands for itself alone.
     """
-    xp, count = backend.xp, min(count, len(order))
+    xp = backend.xp
+    count = min(count, len(order))
     sizes = importance[order]
     steps = np.arange(count)
     # If the j largest are certain, the rest share count - j. The true j gives them the most.

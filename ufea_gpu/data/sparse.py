@@ -58,7 +58,9 @@ class SparseRows(Rows):
         return SparseRows(self.backend, self._wide.with_data(self._wide.data / unit))
 
     def _directions(self) -> tuple[Rows, Array]:
-        xp, matrix, rows = self.backend.xp, self._wide, self.values.rows
+        xp = self.backend.xp
+        matrix = self._wide
+        rows = self.values.rows
         peaks = matrix.with_data(xp.abs(matrix.data)).row_maxima()
         scaled = matrix.data / xp.where(peaks > 0, peaks, 1.0)[rows]
         scaled /= xp.where(peaks > 0, xp.sqrt(matrix.with_data(scaled**2).row_sums()), 1.0)[rows]
@@ -94,7 +96,8 @@ class SparseRows(Rows):
     def products_with(self, queries: Rows, dtype: str = "float64") -> Callable[[slice], Array]:
         if not self._favors_sparse(queries):
             return super().products_with(queries, dtype)
-        left, work = queries.values.astype("float64"), len(self) ** 2 * (len(queries) > 16)
+        left = queries.values.astype("float64")
+        work = len(self) ** 2 * (len(queries) > 16)
         ops = ops_for(self.backend, "entries", len(self), work)
 
         return partial(ops.sparse_inner, left, self._wide)
@@ -121,7 +124,8 @@ class SparseRows(Rows):
 
     def _in_columns(self, block: Array, columns: Array, width: int) -> Csr:
         """Make a sparse matrix of a dense block that lies in some of its columns."""
-        xp, indptr = self.backend.xp, self.backend.arange(0, len(block) + 1) * len(columns)
+        xp = self.backend.xp
+        indptr = self.backend.arange(0, len(block) + 1) * len(columns)
         indices, data = (xp.broadcast_to(part, block.shape).ravel() for part in (columns, block))
         return Csr(self.backend, indptr, indices, data, (len(block), width))
 
@@ -133,14 +137,16 @@ class SparseRows(Rows):
         return self._wide.with_data(self._wide.data**2).row_sums()
 
     def hashes(self) -> Array:
-        backend, matrix = self.backend, self.values
+        backend = self.backend
+        matrix = self.values
         running = backend.running_count(self._hashed(matrix.data, matrix.columns))
         totals = backend.xp.concat([backend.full(1, 0, "int64"), running])[matrix.indptr]
         return totals[1:] - totals[:-1]
 
     def _differences(self, others: Rows, listed: Array) -> Csr:
         """Give ``rows[listed[i, j]] - others[i]``, one below the other."""
-        backend, (count, size) = self.backend, listed.shape
+        backend = self.backend
+        count, size = listed.shape
         if isinstance(others, SparseRows):
             matrix = others._wide
         else:
@@ -166,7 +172,9 @@ class SparseRows(Rows):
             tile[row[span], column[span]] = sums[:, 0]
 
     def offsets(self, centers: Rows, listed: Array) -> Array:
-        backend, xp, (count, size) = self.backend, self.backend.xp, listed.shape
+        backend = self.backend
+        xp = self.backend.xp
+        count, size = listed.shape
         gaps = self._differences(centers, listed)
         # Each patch numbers the columns that it uses from 0.
         rows = gaps.rows

@@ -91,7 +91,8 @@ class Graph(Csr):
 
     def widest_level(self) -> int:
         """Count the most vertices on one level of a breadth-first search from the rim."""
-        backend, xp = self.backend, self.backend.xp
+        backend = self.backend
+        xp = self.backend.xp
         hops = self.with_data(backend.full(self.nnz, 1.0)).symmetrized()
         levels = hops.lengths_from(backend.arange(0, 1))
         rim = xp.argmax(xp.where(levels < math.inf, levels, -1.0))[None]

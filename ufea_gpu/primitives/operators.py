@@ -23,7 +23,9 @@ class Operator(ABC):
     priority: Callable[[], Array] | None = None  # ranks the rows, as `Pairwise.priority` does
 
     def __init__(self, backend: Backend, size: int) -> None:
-        self.backend, self.size, self.ops = backend, size, ops_for(backend)
+        self.backend = backend
+        self.size = size
+        self.ops = ops_for(backend)
         self.dimension = size  # of the space that it acts on
 
     @abstractmethod
@@ -47,7 +49,8 @@ class Operator(ABC):
         """No eigenvalue of a sparse operator is below this, if need be by Gershgorin's theorem."""
         if self.semidefinite:
             return 0.0
-        matrix, diagonal = self.factors[0], self.factors[0].diagonal()
+        matrix = self.factors[0]
+        diagonal = self.factors[0].diagonal()
         sizes = matrix.with_data(abs(matrix.data)).row_sums()
         return float((diagonal + abs(diagonal) - sizes).min())
 
@@ -78,7 +81,8 @@ class DenseSymmetric(Operator):
 class SparseSymmetric(Operator):
     def __init__(self, matrix: Csr, semidefinite: bool) -> None:
         super().__init__(matrix.backend, matrix.shape[0])
-        self.factors, self.semidefinite = [matrix], semidefinite
+        self.factors = [matrix]
+        self.semidefinite = semidefinite
 
     def __matmul__(self, block: Array) -> Array:
         return self.ops.csr_matmul(self.factors[0], block)
@@ -94,7 +98,8 @@ class Normal(Operator):
 
     def __init__(self, matrix: Any) -> None:
         super().__init__(matrix.backend, matrix.shape[1])
-        self._matrix, self.factors = matrix, [matrix, matrix.T] if isinstance(matrix, Csr) else []
+        self._matrix = matrix
+        self.factors = [matrix, matrix.T] if isinstance(matrix, Csr) else []
 
     def __matmul__(self, block: Array) -> Array:
         if not self.factors:
@@ -112,7 +117,9 @@ class PackedSymmetric(Operator):
 
     def __init__(self, matrix: Pairwise) -> None:
         super().__init__(matrix.backend, matrix.shape[0])
-        self.matrix, self.ops, self.priority = matrix, matrix.ops(), cache(matrix.priority)
+        self.matrix = matrix
+        self.ops = matrix.ops()
+        self.priority = cache(matrix.priority)
         self.is_stored = False
         self._panels: list[Array] = []
 

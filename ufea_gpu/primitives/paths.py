@@ -107,14 +107,19 @@ class _PathsByLinks(Pairwise):
 
     def __init__(self, links: Graph, table: Array) -> None:
         super().__init__(links.backend, (links.shape[0], table.shape[1]), False, "float64", 1)
-        self._links, self._table = links, table
+        self._links = links
+        self._table = table
 
     def tile(self, rows: Index, columns: slice, dtype: str = "float64") -> Array:
-        backend, xp, links = self.backend, self.backend.xp, self._links.take(rows)
+        backend = self.backend
+        xp = self.backend.xp
+        links = self._links.take(rows)
         # A row with fewer links than the most repeats its last.
         places = links.indptr[:-1, None] + backend.arange(0, int(links.degrees.max()))
         places = xp.minimum(places, links.indptr[1:, None] - 1)
-        ends, lengths, table = links.columns[places], links.data[places], self._table[:, columns]
+        ends = links.columns[places]
+        lengths = links.data[places]
+        table = self._table[:, columns]
         tile = backend.empty((len(ends), table.shape[1]), dtype)
         for span in backend.row_spans(len(ends), 32 * ends.shape[1] * table.shape[1]):
             offers = table[ends[span]]

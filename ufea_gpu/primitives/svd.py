@@ -171,7 +171,9 @@ def _gram(centered: CenteredRows, wanted: int | float, dtype: str) -> Operator:
 
 def _by_qr(centered: CenteredRows, wanted: int | float, total: float) -> _Decomposition:
     """Decompose the triangle of a QR factorisation that is built block by block."""
-    backend, xp, short = centered.backend, centered.backend.xp, min(centered.shape)
+    backend = centered.backend
+    xp = centered.backend.xp
+    short = min(centered.shape)
     purpose = "Resolving components that are this small beside the first"
     backend.require_memory(100 * short**2, purpose, "Ask for fewer, or standardise the columns.")
     triangle = backend.empty((0, short))

@@ -25,10 +25,12 @@ class TsqrFactor(Record, kind="tsqr-factor"):
 
     @classmethod
     def of(cls, rows: Rows) -> TsqrFactor:
-        backend, width = rows.backend, rows.shape[1]
+        backend = rows.backend
+        width = rows.shape[1]
         cls.require_memory(backend, *rows.shape)
         centering = replace(Centering.of(rows), scale=backend.full(width, 1.0))
-        centered, factor = CenteredRows(rows, centering), backend.empty((0, width))
+        centered = CenteredRows(rows, centering)
+        factor = backend.empty((0, width))
         for span in spans(len(rows), max(4 * width, backend.budget.tile_entries // width)):
             factor = compressed(backend, backend.xp.concat([factor, centered.block(span)]))
         return cls(len(rows), to_host(centering.mean), to_host(factor), rows.magnitude, rows.dtype)
@@ -47,7 +49,8 @@ class TsqrFactor(Record, kind="tsqr-factor"):
         return self.n_rows, len(self.mean)
 
     def __add__(self, other: TsqrFactor) -> TsqrFactor:
-        n_rows, gap = self.n_rows + other.n_rows, other.mean - self.mean
+        n_rows = self.n_rows + other.n_rows
+        gap = other.mean - self.mean
         self.require_memory(HOST, len(self.factor) + len(other.factor), len(gap))
         between = gap * np.sqrt(self.n_rows * (other.n_rows / n_rows))
         mean = self.mean + gap * (other.n_rows / n_rows)

@@ -14,7 +14,7 @@ from ..data.blocks import Blocks
 from ..plan import Task
 from ..primitives.eigen import find_eigenpairs
 from ..primitives.operators import DoubleCentered
-from ..primitives.pairwise import Metric, MetricName, Reference
+from ..primitives.pairwise import Metric, MetricName, ReferenceRows
 from ..primitives.pairwise.sparse_tables import filled_queries, filled_table, without_gaps
 from .approximations.landmarks import check_n_landmarks
 from .dask_arrays import summary
@@ -107,7 +107,7 @@ class ClassicalMDS(DistanceReducer):
     def _fit_linear(self, blocks: Blocks) -> Fit:
         k = self._checked_components(blocks)
         scaling = LinearEmbedding.fit_blocks(blocks, summary(blocks), k)
-        no_rows = Reference(rows=None, columns=None)
+        no_rows = ReferenceRows(rows=None, columns=None)
         dissimilarities = Dissimilarities(metric=Metric("euclidean", {}), reference=no_rows)
         return ClassicalMdsFit(scaling=scaling, dissimilarities=dissimilarities)
 
@@ -162,5 +162,5 @@ class ClassicalMdsFit(ScalingFit, kind="classical-mds-fit"):
     def for_file(self) -> ClassicalMdsFit:
         if isinstance(self.scaling, KernelEmbedding):
             return replace(self, dissimilarities=self.dissimilarities.for_file())
-        without_rows = replace(self.dissimilarities, reference=Reference(None, None))
+        without_rows = replace(self.dissimilarities, reference=ReferenceRows(None, None))
         return replace(self, dissimilarities=without_rows)

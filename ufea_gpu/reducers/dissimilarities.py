@@ -12,7 +12,7 @@ from ..backends import HOST, Array, to_host
 from ..data import Record, Rows
 from ..data.inputs import rows_on, send_rows
 from ..data.parameters import check_count
-from ..primitives.pairwise import Metric, Pairwise, Reference, Table
+from ..primitives.pairwise import Metric, Pairwise, ReferenceRows, Table
 from .landmark_reducer import LandmarkReducer
 from .state import Fitted
 
@@ -21,14 +21,14 @@ class Dissimilarities(Record, kind="dissimilarities"):
     """A metric, and the training rows or landmarks that it was applied to."""
 
     metric: Metric
-    reference: Reference
+    reference: ReferenceRows
     # A precomputed table is as large as all else together, so it is shared, and kept off a GPU.
     table: Rows | None = field(default=None, metadata={"host": True})
     checksum: int | None = None  # of a shared table, which its owner may edit
 
     @classmethod
     def of(cls, rows: Rows, metric: Metric, landmarks: Array | None) -> Self:
-        reference = Reference.of(rows, landmarks, metric.is_precomputed)
+        reference = ReferenceRows.of(rows, landmarks, metric.is_precomputed)
         if not metric.is_precomputed:
             return cls(metric, reference)
         if landmarks is None:

@@ -31,8 +31,10 @@ def read_graph(graph: Any, rows: Rows) -> StoredDistances:
 
 def check_lengths(known: StoredDistances, distances: Pairwise) -> None:
     """Measure a link of each row, as a graph of other rows or another metric would pass unseen."""
-    backend, last = known.backend, known.graph.indptr[1:] - 1
-    ends, lengths = known.graph.columns[last], known.graph.data[last]
+    backend = known.backend
+    last = known.graph.indptr[1:] - 1
+    ends = known.graph.columns[last]
+    lengths = known.graph.data[last]
     blocks = (distances.take(span, ends[span]).dense() for span in spans(len(last), BLOCK))
     true = backend.xp.concat([backend.copy(block.diagonal()) for block in blocks])
     if distances.backend.any(abs(lengths - true) > LENGTH_RTOL * (true + true.mean())):
@@ -44,7 +46,8 @@ def check_lengths(known: StoredDistances, distances: Pairwise) -> None:
 
 def among_vertices(known: StoredDistances, index: Array, inverse: Array) -> StoredDistances:
     """Merge the copies of each row."""
-    own, size = known.graph.take(index), len(index)
+    own = known.graph.take(index)
+    size = len(index)
     entries = own.rows, inverse[own.columns], own.data
     links = Csr.merged(known.backend, entries, (size, size), least=True)
     return StoredDistances(links.select(links.rows != links.indices), True, index)

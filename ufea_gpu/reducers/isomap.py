@@ -157,7 +157,8 @@ class Isomap(GraphReducer):
     def reconstruction_error(self) -> float:
         """Measure what the kept axes miss of the centred geodesic kernel, per row or landmark."""
         fit = self._on_host()
-        unit, landmarks = fit.scaling.unit, fit.scaling.landmarks
+        unit = fit.scaling.unit
+        landmarks = fit.scaling.landmarks
         vertices = np.arange(fit.graph.shape[0]) if landmarks is None else landmarks
         geodesics = find_geodesics(fit.graph, "float64").take(vertices, vertices)
         gram = double_center((-0.5 * (geodesics / unit) ** 2).dense())
@@ -186,7 +187,8 @@ class IsomapFit(Fit, kind="isomap-fit"):
         return None if vertices is None else self.neighborhood.index[vertices]
 
     def transform(self, rows: Rows) -> Array:
-        backend, links = rows.backend, self.neighborhood.links(rows)
+        backend = rows.backend
+        links = self.neighborhood.links(rows)
         if self.mutual is not None:
             links = links.select(self.mutual.keeps(links))
         if len(rows) <= SOURCES_TOGETHER:

@@ -192,7 +192,8 @@ class LinearEmbedding(Record, kind="linear-embedding"):
 
     @property
     def eigenvalues(self) -> Array:
-        values, rank = self.factors**2, self.axes.rank
+        values = self.factors**2
+        rank = self.axes.rank
         values[:rank] = (self.axes.singular_values[:rank] * self.factors[:rank]) ** 2
         return values
 
@@ -203,7 +204,8 @@ class LinearEmbedding(Record, kind="linear-embedding"):
 
     @cached_property
     def project(self) -> LinearMap:
-        backend, components = backend_of(self.factors), self.axes.components[: self.axes.rank]
+        backend = backend_of(self.factors)
+        components = self.axes.components[: self.axes.rank]
         matrix = padded(backend, components.T, len(self.factors)) * self.factors
         sizes = padded(
             HOST, to_host(self.axes.singular_values[: self.axes.rank]), len(self.factors)

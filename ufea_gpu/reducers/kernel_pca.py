@@ -26,7 +26,7 @@ from ..primitives.pairwise import (
     Kernel,
     KernelMatrix,
     Pairwise,
-    Reference,
+    ReferenceRows,
     Table,
     check_symmetric,
 )
@@ -141,7 +141,7 @@ class KernelPCA(InvertibleReducer, LandmarkReducer):
             gram = DoubleCentered(matrix / unit / unit)
             scaling = KernelEmbedding.from_top_eigenpairs(gram, wanted, unit, landmarks)
 
-        reference = Reference.of(rows, scaling.landmarks, self._is_pairwise)
+        reference = ReferenceRows.of(rows, scaling.landmarks, self._is_pairwise)
         inverse = None
         if self.fit_inverse_transform and reference.rows:
             points = scaling.coordinates[ALL if scaling.landmarks is None else scaling.landmarks]
@@ -159,7 +159,7 @@ class KernelPCA(InvertibleReducer, LandmarkReducer):
         kernel, wanted = self._checked_parameters(blocks)
         features = blocks.through(partial(_features, kernel))
         scaling = LinearEmbedding.fit_blocks(features, summary(features), wanted)
-        no_rows = Reference(rows=None, columns=None)
+        no_rows = ReferenceRows(rows=None, columns=None)
         return KernelPcaFit(scaling=scaling, kernel=kernel, reference=no_rows, inverse=None)
 
     def _matrix(self, kernel: Kernel, rows: Rows) -> Pairwise:
@@ -209,7 +209,9 @@ class InverseMap(Record, kind="inverse-map"):
 
     @classmethod
     def fit(cls, kernel: Kernel, points: Array, rows: Rows, alpha: float) -> InverseMap:
-        backend, size, centering = rows.backend, len(rows), Centering.of(rows)
+        backend = rows.backend
+        size = len(rows)
+        centering = Centering.of(rows)
         remedy = "Fit on fewer rows, or pass fit_inverse_transform=False."
         n_bytes = 24 * size * (size + rows.shape[1])
         backend.require_memory(n_bytes, f"The inverse map of {size:,} rows", remedy)
@@ -226,7 +228,7 @@ class InverseMap(Record, kind="inverse-map"):
 
 class KernelPcaFit(ScalingFit, kind="kernel-pca-fit"):
     kernel: Kernel
-    reference: Reference
+    reference: ReferenceRows
     inverse: InverseMap | None
 
     @property
@@ -258,7 +260,7 @@ class KernelPcaFit(ScalingFit, kind="kernel-pca-fit"):
 
     def for_file(self) -> KernelPcaFit:
         is_linear = isinstance(self.scaling, LinearEmbedding)
-        return replace(self, reference=Reference(None, None)) if is_linear else self
+        return replace(self, reference=ReferenceRows(None, None)) if is_linear else self
 
 
 def _refuse_identity(less_one: Pairwise, rows: Rows) -> None:

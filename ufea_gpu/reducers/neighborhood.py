@@ -18,7 +18,7 @@ from ..primitives.graph import Graph
 from ..primitives.neighbors import Neighbors, Search, find_neighbors
 from ..primitives.neighbors.components import join_components
 from ..primitives.neighbors.ties import TieRule
-from ..primitives.pairwise import Metric, MetricName, Pairwise, Reference, StoredDistances
+from ..primitives.pairwise import Metric, MetricName, Pairwise, ReferenceRows, StoredDistances
 from ..progress import stage, warn
 from .continuity import LipschitzBound
 from .given_graph import among_vertices, check_lengths
@@ -40,7 +40,7 @@ class Neighborhood(Record, kind="neighborhood"):
     inverse: Array  # training row, or landmark, i is at vertex inverse[i]
     n_pieces: int
     metric: Metric | None = None  # None, as the rest is, for a graph of given affinities
-    reference: Reference | None = None
+    reference: ReferenceRows | None = None
     n_neighbors: int | None = None
     radius: float | None = None
     recall: float | None = None  # None if the search was exact
@@ -54,7 +54,8 @@ class Neighborhood(Record, kind="neighborhood"):
 
     def links(self, rows: Rows) -> Graph:
         """Link new rows to their neighbours among the vertices, nearest first."""
-        metric, reference = cast(Metric, self.metric), cast(Reference, self.reference)
+        metric = cast(Metric, self.metric)
+        reference = cast(ReferenceRows, self.reference)
         search = Search(self.n_neighbors or 1, self.radius, ties=self.ties)
         links = find_neighbors(reference.distances(metric, rows), search).graph
         if metric.is_precomputed and len(alone := rows.backend.flatnonzero(links.degrees == 0)):
@@ -66,7 +67,7 @@ class Neighborhood(Record, kind="neighborhood"):
 
     def renumbered(self, order: Array) -> Self:
         """Make vertex ``order[i]`` the i-th."""
-        reference = cast(Reference, self.reference)
+        reference = cast(ReferenceRows, self.reference)
         ties = cast(TieRule, self.ties)
         return replace(
             self,
@@ -120,7 +121,9 @@ class Vertices:
     @cached_property
     def search(self) -> Search:
         """The request, with its number of neighbours settled."""
-        k, fewest, known = self.n_neighbors, self.fewest_neighbors, self.request.known
+        k = self.n_neighbors
+        fewest = self.fewest_neighbors
+        known = self.request.known
         if isinstance(k, float) and 0 < k <= 1:  # a share of the rows, the row itself included
             k = min(max(int(k * len(self.rows)) - 1, fewest), len(self) - 1)
         if known is not None:
@@ -176,7 +179,7 @@ class Vertices:
             inverse=self.inverse,
             n_pieces=n_pieces,
             metric=self.metric,
-            reference=Reference.of(self.rows, self.index, self.metric.is_precomputed),
+            reference=ReferenceRows.of(self.rows, self.index, self.metric.is_precomputed),
             n_neighbors=None if search.radius else search.n_neighbors,
             radius=search.radius,
             recall=neighbors.recall,
@@ -189,7 +192,8 @@ class Vertices:
         """Merge rows that differ but are no distance apart, such as parallel ones under cosine."""
         if not graph.nnz or float(graph.data.min()) > SUSPECT_RTOL * reach > 0:
             return None
-        backend, middle = graph.backend, len(self) // 2
+        backend = graph.backend
+        middle = len(self) // 2
         sample = self.distances.tile(slice(middle, middle + 1), slice(0, len(self)))[0]
         usual = backend.median(sample[sample < math.inf])
         links = graph.select(graph.data <= COINCIDENT_RTOL * usual)
@@ -247,12 +251,14 @@ class StandardizedFit(Fit):
         backend = backend_of(self.coordinates)
         centered = self.coordinates - backend.column_means(self.coordinates)
         scales = _deviations(backend, centered)
-        metric, reach = cast(Metric, self.neighborhood.metric), self.neighborhood.reach
+        metric = cast(Metric, self.neighborhood.metric)
+        reach = self.neighborhood.reach
         return LipschitzBound(self.coordinates, metric, scales, 1 / reach if reach else 1.0)
 
     def standardized(self, rows: Rows) -> Self:
         """Standardise raw eigenvectors; with landmarks, over all rows once those are placed."""
-        backend, axes = rows.backend, self.coordinates
+        backend = rows.backend
+        axes = self.coordinates
         if self.landmarks is not None:
             with stage("other rows"):
                 axes = replace(self, offset=0.0).transform_all(rows)

@@ -93,7 +93,8 @@ class ChiSquareSelector(SelectorMixin, BaseEstimator):
     ) -> tuple[np.ndarray, list[np.ndarray]]:
         """Score all terms and, if classes have shares, rank the terms that each one favours."""
         classes = [count_class(X, rows, self.weight_by_frequency) for rows in members]
-        scores, favourites = np.zeros(X.shape[1]), []
+        scores = np.zeros(X.shape[1])
+        favourites = []
         for counts, signed in zip(classes, signed_statistics(classes, len(scores)), strict=True):
             if counts.occurrences is not None:
                 mean_counts = np.zeros(len(scores))

@@ -64,8 +64,10 @@ class Redundancy:
 
     def terms_like(self, term: int) -> np.ndarray:
         """List the terms whose presence has a correlation (phi) with this one's above the limit."""
-        n, both = self._by_document.shape[0], self._by_term[[term]] @ self._by_document
-        own, others = self._frequency[term], self._frequency[both.indices]
+        n = self._by_document.shape[0]
+        both = self._by_term[[term]] @ self._by_document
+        own = self._frequency[term]
+        others = self._frequency[both.indices]
         excess = float(n) * both.data - own * others
         spread = np.sqrt(own * (n - own) * others * (n - others))
         return both.indices[excess > self._limit * spread]

@@ -125,5 +125,6 @@ def _term(pair: Pair) -> str:
 def _word_pattern() -> re.Pattern[str]:
     # Python's \w lacks the combining marks, such as the vowels of Indian scripts.
     marks = "".join(c for c in map(chr, range(0x10000)) if unicodedata.category(c)[0] == "M")
-    run, link = rf"[\w{marks}]+", rf"[{_INSIDE_WORDS}]|(?<=\d)[{_INSIDE_NUMBERS}](?=\d)"
+    run = rf"[\w{marks}]+"
+    link = rf"[{_INSIDE_WORDS}]|(?<=\d)[{_INSIDE_NUMBERS}](?=\d)"
     return re.compile(f"({run}(?:(?:{link}){run})*)")

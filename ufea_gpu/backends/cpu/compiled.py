@@ -50,7 +50,8 @@ class CompiledOps(ScipyOps):
     def shortest_paths(
         self, graph: Csr, sources: Array, n_targets: int, dtype: str = "float64"
     ) -> Array:
-        distances, none = np.empty((len(sources), n_targets), dtype), np.empty(0, np.int64)
+        distances = np.empty((len(sources), n_targets), dtype)
+        none = np.empty(0, np.int64)
         _search(graph, _view(sources), distances, (graph.shape[0], none, np.empty(0, dtype), none))
         return self.backend.asarray(distances)
 
@@ -68,14 +69,16 @@ class CompiledOps(ScipyOps):
         return [self.backend.asarray(distances) for distances in found]
 
     def stress_step(self, targets: Array, weights: Array, points: Array, anchors: Array) -> Pair:
-        totals, gradient = np.empty(len(points)), np.empty(tuple(points.shape))
+        totals = np.empty(len(points))
+        gradient = np.empty(tuple(points.shape))
         inputs = _view(targets), _view(points), lanes.padded_rows(_view(anchors).T)
         args = inputs, None if weights is None else _view(weights), None, (totals, gradient)
         in_parallel(stress.stress_step, args, len(points), 4 * gradient.size * len(anchors))
         return self.backend.asarray(totals), self.backend.asarray(gradient)
 
     def csr_matmul(self, matrix: Csr, block: Array, step: Recurrence | None = None) -> Array:
-        n_rows, width = matrix.shape[0], block.shape[1]
+        n_rows = matrix.shape[0]
+        width = block.shape[1]
         if width == 1:
             return super().csr_matmul(matrix, block, step)
         result = np.empty((n_rows, width)) if step is None else _view(step.previous)
@@ -106,10 +109,12 @@ class CompiledOps(ScipyOps):
 
     def pair_stress(self, targets: Array, weights: Array | None, points: Array) -> Pair:
         """Visit each pair once, reading only the lower triangles."""
-        here, weights = _view(points), None if weights is None else _view(weights)
+        here = _view(points)
+        weights = None if weights is None else _view(weights)
         axes = lanes.padded_rows(here.T)
         own = here[len(here) - len(targets) :]
-        totals, gradient = np.empty(len(own)), np.empty(own.shape)
+        totals = np.empty(len(own))
+        gradient = np.empty(own.shape)
         anchor_gradient = lanes.aligned_zeros(BANDS * axes.size).reshape(BANDS, *axes.shape)
         args = ((_view(targets), own, axes), weights), anchor_gradient, (totals, gradient)
         in_parallel(stress.stress_bands, args, BANDS, 2 * own.size * len(here))
@@ -126,7 +131,8 @@ class CompiledOps(ScipyOps):
     def sort_ties(self, ties: Ties, distances: Array, pairs: Array, weights: Array | None) -> None:
         if ties.longest > LONGEST_INSERTION:
             return super().sort_ties(ties, distances, pairs, weights)
-        columns, n_tied = (to_host(distances), to_host(pairs)), len(ties.places)
+        columns = (to_host(distances), to_host(pairs))
+        n_tied = len(ties.places)
         args = tuple(map(_view, ties[:2])), columns, None if weights is None else to_host(weights)
         return in_parallel(differences.sort_ties, args, n_tied, 8 * n_tied)
 
@@ -159,13 +165,14 @@ class CompiledOps(ScipyOps):
 
 
 def _search(graph: Csr, sources: np.ndarray, distances: np.ndarray, known: tuple) -> None:
-    is_left, n_groups = (
-        np.zeros(len(sources), bool),
-        -(-len(sources) * distances.itemsize // paths.GROUP_BYTES),
-    )
-    outgoing, args, work = _arrays(graph), (sources, distances), 8 * len(sources) * graph.nnz
+    is_left = np.zeros(len(sources), bool)
+    n_groups = -(-len(sources) * distances.itemsize // paths.GROUP_BYTES)
+    outgoing = _arrays(graph)
+    args = (sources, distances)
+    work = 8 * len(sources) * graph.nnz
     grouped = (outgoing, _arrays(graph.T, distances.dtype.name)), (*args, is_left), known
     in_parallel(paths.search_groups, grouped, n_groups, work)
     if len(left := np.flatnonzero(is_left)):
-        stride, work = 0.6 * float(outgoing[2].mean()), 4 * len(left) * graph.nnz
+        stride = 0.6 * float(outgoing[2].mean())
+        work = 4 * len(left) * graph.nnz
         in_parallel(paths.search_singly, (outgoing, (*args, left), stride), len(left), work)

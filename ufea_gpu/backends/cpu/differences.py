@@ -33,7 +33,9 @@ def refine_distances(tile: np.ndarray, operands: tuple, start: int, stop: int) -
     limits, queries, rows = operands
     for i in range(start, stop):
         for begin in range(0, tile.shape[1], RUN):
-            run, limit, hits = tile[i, begin : begin + RUN], limits[i], False
+            run = tile[i, begin : begin + RUN]
+            limit = limits[i]
+            hits = False
             for j in range(len(run)):
                 hits |= run[j] <= limit
             for j in range(len(run) if hits else 0):
@@ -45,7 +47,9 @@ def refine_distances(tile: np.ndarray, operands: tuple, start: int, stop: int) -
 def pair_lengths(operands: tuple, lengths: np.ndarray, start: int, stop: int) -> None:
     points, pairs = operands  # each packed as first << 32 | second
     for place in range(np.uint64(start), np.uint64(stop)):
-        first, second, squared = np.uint32(pairs[place] >> 32), np.uint32(pairs[place]), 0.0
+        first = np.uint32(pairs[place] >> 32)
+        second = np.uint32(pairs[place])
+        squared = 0.0
         for axis in range(points.shape[1]):
             squared += (points[first, axis] - points[second, axis]) ** 2
         lengths[place] = np.sqrt(squared)
@@ -56,9 +60,11 @@ def pair_gradient(operands: tuple, gradients: np.ndarray, start: int, stop: int)
     """Cut the list into as many bands as ``gradients`` has layers, and sum each into its own."""
     points, pairs, strengths = operands
     for band in range(start, stop):
-        begin, end = len(pairs) * band // len(gradients), len(pairs) * (band + 1) // len(gradients)
+        begin = len(pairs) * band // len(gradients)
+        end = len(pairs) * (band + 1) // len(gradients)
         for place in range(np.uint64(begin), np.uint64(end)):
-            first, second = np.uint32(pairs[place] >> 32), np.uint32(pairs[place])
+            first = np.uint32(pairs[place] >> 32)
+            second = np.uint32(pairs[place])
             for axis in range(points.shape[1]):
                 force = strengths[place] * (points[first, axis] - points[second, axis])
                 gradients[band, first, axis] += force
@@ -68,7 +74,8 @@ def pair_gradient(operands: tuple, gradients: np.ndarray, start: int, stop: int)
 @kernel()
 def sort_ties(ties: tuple, columns: tuple, weights: Any, start: int, stop: int) -> None:
     """Sort by insertion the groups that begin in a range. The last step has nearly sorted them."""
-    (places, groups), (distances, pairs) = ties, columns
+    places, groups = ties
+    distances, pairs = columns
     while 0 < start < stop and groups[start] == groups[start - 1]:
         start += 1
     first = start

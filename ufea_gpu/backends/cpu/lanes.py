@@ -27,7 +27,8 @@ _TAYLOR = tuple(1 / math.factorial(power) for power in range(14))
 class LanesType(types.Type):
     def __init__(self, dtype: Any, vector: Any) -> None:
         super().__init__(f"Lanes({dtype})")
-        self.dtype, self.vector = dtype, vector
+        self.dtype = dtype
+        self.vector = vector
 
 
 @register_model(LanesType)
@@ -47,7 +48,8 @@ def _emitting(emit: Callable[..., Any]) -> Callable[..., Any]:
 
 def _address(context: Any, builder: Any, signature: Any, args: Any, lanes: LanesType) -> Any:
     """Point at as many of an array's values as there are lanes."""
-    array, offset = context.make_array(signature.args[0])(context, builder, args[0]), args[1]
+    array = context.make_array(signature.args[0])(context, builder, args[0])
+    offset = args[1]
     if context.enable_boundscheck:
         for end in (offset, builder.add(offset, offset.type(lanes.vector.count - 1))):
             do_boundscheck(context, builder, end, array.nitems)
@@ -91,7 +93,8 @@ def store(typing: Any, array: Any, offset: Any, lanes: Any) -> Any:
 def _broadcast(builder: Any, value: Any) -> Any:
     if isinstance(value.type, ir.VectorType):
         return value
-    count, index = LANES * (2 if isinstance(value.type, ir.FloatType) else 1), ir.IntType(32)
+    count = LANES * (2 if isinstance(value.type, ir.FloatType) else 1)
+    index = ir.IntType(32)
     first = builder.insert_element(ir.VectorType(value.type, count)(None), value, index(0))
     return builder.shuffle_vector(first, first, ir.VectorType(index, count)(None))
 
@@ -158,9 +161,12 @@ def expm1(values: Any) -> Any:
     rounded = values * 1.4426950408889634 + _ROUNDER
     twos = rounded - _ROUNDER
     rest = values - twos * 0.6931471803691238 - twos * 1.9082149292705877e-10  # two parts of log 2
-    square, even, odd = rest * rest, spread(_TAYLOR[12]), spread(_TAYLOR[13])
+    square = rest * rest
+    even = spread(_TAYLOR[12])
+    odd = spread(_TAYLOR[13])
     for degree in range(10, 0, -2):  # two short chains, which the processor runs side by side
-        even, odd = even * square + _TAYLOR[degree], odd * square + _TAYLOR[degree + 1]
+        even = even * square + _TAYLOR[degree]
+        odd = odd * square + _TAYLOR[degree + 1]
     power = _power_of_two(rounded)
     return power * (rest + square * (even + odd * rest)) + (power - 1.0)
 

@@ -13,18 +13,23 @@ def _replace_top(
     values: np.ndarray, indices: np.ndarray, row: int, value: float, index: int
 ) -> None:
     """Sift an entry down. Its index is the highest so far, so it outranks equal values."""
-    one, slot, last = np.uint64(1), np.uint64(0), np.uint64(values.shape[1] - 1)
+    one = np.uint64(1)
+    slot = np.uint64(0)
+    last = np.uint64(values.shape[1] - 1)
     while slot + slot < last:
         left = slot + slot + one
         right = min(left + one, last)
-        here, there = values[row, left], values[row, right]
+        here = values[row, left]
+        there = values[row, right]
         is_right = (there > here) | ((there == here) & (indices[row, right] > indices[row, left]))
         child = left + np.uint64(is_right)  # which cannot be predicted, so nothing branches on it
         if values[row, child] <= value:
             break
-        values[row, slot], indices[row, slot] = values[row, child], indices[row, child]
+        values[row, slot] = values[row, child]
+        indices[row, slot] = indices[row, child]
         slot = child
-    values[row, slot], indices[row, slot] = value, index
+    values[row, slot] = value
+    indices[row, slot] = index
 
 
 @kernel()
@@ -32,7 +37,9 @@ def scan_rows(tile: np.ndarray, first: int, heaps: tuple, start: int, stop: int)
     values, indices = heaps
     for row in range(start, stop):
         for begin in range(0, tile.shape[1], RUN):
-            run, limit, hits = tile[row, begin : begin + RUN], values[row, 0], False
+            run = tile[row, begin : begin + RUN]
+            limit = values[row, 0]
+            hits = False
             for i in range(len(run)):
                 hits |= run[i] < limit
             if hits:
@@ -50,7 +57,9 @@ def scan_columns(tile: np.ndarray, first: int, heaps: tuple, start: int, stop: i
     for column in range(tile.shape[0]):
         entries = tile[column, start:stop]
         for begin in range(0, stop - start, RUN):
-            run, limits, hits = entries[begin : begin + RUN], all_limits[begin : begin + RUN], False
+            run = entries[begin : begin + RUN]
+            limits = all_limits[begin : begin + RUN]
+            hits = False
             for i in range(len(run)):
                 hits |= run[i] < limits[i]
             if hits:

@@ -14,15 +14,19 @@ def csr_matmul(operands: tuple, current: Any, terms: tuple, start: int, stop: in
 
     The block's rows are padded to whole lanes.
     """
-    ((indptr, indices, data), block, result), (scale, shift) = operands, terms
-    width, stride = result.shape[1], block.shape[1]
+    (indptr, indices, data), block, result = operands
+    scale, shift = terms
+    width = result.shape[1]
+    stride = block.shape[1]
     sums = np.empty(stride + LANES)
     for row in range(start, stop):
-        begin, end = np.uint64(indptr[row]), np.uint64(indptr[row + 1])
+        begin = np.uint64(indptr[row])
+        end = np.uint64(indptr[row + 1])
         for first in range(0, stride - LANES, 2 * LANES):
             a = b = c = d = spread(0.0)
             for stored in range(begin, end):  # sums take turns, so none waits for its last addition
-                at, value = indices[stored] * stride + first, data[stored]
+                at = indices[stored] * stride + first
+                value = data[stored]
                 a, c = c, a + value * load(block, at)
                 b, d = d, b + value * load(block, at + LANES)
             store(sums, first, a + c)
@@ -47,9 +51,13 @@ def csr_by_csr(operands: tuple, first: int, result: np.ndarray, start: int, stop
         sums = result[row]
         sums[:] = 0.0
         for stored in range(indptr[row], indptr[row + 1]):
-            begin, end = right_indptr[indices[stored]], right_indptr[indices[stored] + 1]
-            columns, values, value = right_indices[begin:end], right_data[begin:end], data[stored]
-            low, high = np.searchsorted(columns, first), np.searchsorted(columns, first + len(sums))
+            begin = right_indptr[indices[stored]]
+            end = right_indptr[indices[stored] + 1]
+            columns = right_indices[begin:end]
+            values = right_data[begin:end]
+            value = data[stored]
+            low = np.searchsorted(columns, first)
+            high = np.searchsorted(columns, first + len(sums))
             for other in range(np.uint64(low), np.uint64(high)):
                 sums[np.uint32(columns[other] - first)] += value * values[other]
 
@@ -66,12 +74,15 @@ def chebyshev(
     size = len(even)
     for step in range(start, stop):
         current, previous = (odd, even) if step % 2 else (even, odd)
-        image, times = current, 2.0 if step else 1.0
+        image = current
+        times = 2.0 if step else 1.0
         for number, (indptr, indices, data) in enumerate(factors):
             is_last = number == len(factors) - 1
             result = previous if is_last else work[number]
             for row in range(size):
-                sums, other, at = spread(0.0), spread(0.0), row * LANES
+                sums = spread(0.0)
+                other = spread(0.0)
+                at = row * LANES
                 for stored in range(np.uint64(indptr[row]), np.uint64(indptr[row + 1])):
                     # Two sums take turns, so that neither waits for its last addition.
                     sums, other = other, sums + data[stored] * load(image, indices[stored] * LANES)

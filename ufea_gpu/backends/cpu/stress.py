@@ -17,12 +17,17 @@ def stress_step(
     """With ``anchor_gradient``, the points are the last anchors. Each visits only those before it,
     and adds each pair's share there.
     """
-    (targets, points, anchor_axes), (totals, gradient) = inputs, outputs
-    (n_axes, stride), n_anchors = anchor_axes.shape, targets.shape[1]
-    row_gradient, last = aligned_zeros(n_axes * LANES).reshape(n_axes, LANES), np.empty((2, LANES))
+    targets, points, anchor_axes = inputs
+    totals, gradient = outputs
+    n_axes, stride = anchor_axes.shape
+    n_anchors = targets.shape[1]
+    row_gradient = aligned_zeros(n_axes * LANES).reshape(n_axes, LANES)
+    last = np.empty((2, LANES))
     for row in range(start, stop):
         n_visited = n_anchors if anchor_gradient is None else row + n_anchors - len(points)
-        whole, total, point = n_visited - n_visited % LANES, spread(0.0), points[row]
+        whole = n_visited - n_visited % LANES
+        total = spread(0.0)
+        point = points[row]
         row_gradient[:] = last[:] = 0.0
         for lane in range(n_visited - whole):  # the last few, with no weight in the spare lanes
             last[0, lane] = targets[row, whole + lane]
@@ -30,7 +35,8 @@ def stress_step(
 
         for first in range(0, n_visited, LANES):
             if first == whole:
-                wanted, weight = load(last, 0), load(last, LANES)
+                wanted = load(last, 0)
+                weight = load(last, LANES)
             else:
                 at = row * n_anchors + first
                 wanted = load(targets, at)

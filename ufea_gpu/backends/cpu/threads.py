@@ -78,7 +78,8 @@ def parallel_map(function: Callable[[Any], Any], items: Iterable[Any], work: int
                 return
             results[place] = function(item)
 
-    n_threads, helpers = threads_for(work, len(results)), []
+    n_threads = threads_for(work, len(results))
+    helpers = []
     token = _n_sharing.set(_n_sharing.get() * n_threads)
     try:
         for _ in range(n_threads - 1):  # a copy of the context carries NumPy's error state too

@@ -11,7 +11,9 @@ from typing import Any, NamedTuple
 from ..base import Array, spans
 from .launch import WARP, c_type, round_up
 
-TILE, STEP, BLOCK = 128, 64, 256  # as in pair_tiles.cu
+TILE = 128
+STEP = 64
+BLOCK = 256  # as in pair_tiles.cu
 SHARED_BYTES = 96 * 1024
 BAND = 32 * TILE  # rows that stay in the cache while all columns pass
 MOST_COLUMNS = 2**16  # beyond, the rounding of the sums leaves the screen little to go by
@@ -71,12 +73,13 @@ class HalfTiles:
     """Launches of ``pair_tiles.cu``."""
 
     def __init__(self, ops: Any) -> None:
-        self._ops, self._backend = ops, ops.backend
+        self._ops = ops
+        self._backend = ops.backend
 
     def can_multiply(self, n_columns: int) -> bool:
         return self._ops.launcher.cupy.has_tensor_cores and n_columns <= MOST_COLUMNS
 
-    def can_screen(self, n_rows: int, k: int) -> bool:
+    def has_float16_filter(self, n_rows: int, k: int) -> bool:
         return Sampling.of(n_rows, k) is not None
 
     def for_entries(self, rows: Array, origin: Array | None) -> Halves:
@@ -91,7 +94,8 @@ class HalfTiles:
         return self._rounded(rows, origin, 1, 1 - slack, 2 / (LOST_SHARE * (1 - LOST_SHARE)))
 
     def _rounded(self, rows: Array, origin: Array, n_parts: int, *weights: float) -> Halves:
-        backend, depth = self._backend, round_up(rows.shape[1], STEP)
+        backend = self._backend
+        depth = round_up(rows.shape[1], STEP)
         values = backend.empty((len(rows), n_parts, depth), "int16")
         halves = Halves(values, backend.empty((len(rows), 2), "float32"), {})
         args = *map(backend.contiguous, (rows, origin)), *rows.shape, depth, n_parts, *weights
@@ -139,7 +143,8 @@ class HalfTiles:
     def _sample(self, rows: Halves, stride: int) -> Halves:
         """Take a row at random from each stretch, so that no period in their order matters."""
         if stride not in rows.samples:
-            backend, count = self._backend, len(rows.terms) // stride
+            backend = self._backend
+            count = len(rows.terms) // stride
             middles = backend.asarray(backend.arange(0, count), "float64") + 0.5
             places = (middles + 0.5 * self._ops.noise(count, 1)[:, 0]) * stride
             rows.samples[stride] = rows.take(backend.asarray(places, "int64"))
@@ -185,7 +190,8 @@ class HalfTiles:
         function: tuple = (1.0, 0.0, 1),
         lists: tuple = (None, None, None),
     ) -> None:
-        is_symmetric, depth = ending == "FILTER" and left is right, left.values.shape[2]
+        is_symmetric = ending == "FILTER" and left is right
+        depth = left.values.shape[2]
         others = (
             *right[:2],
             len(right.terms),

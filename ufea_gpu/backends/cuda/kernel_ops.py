@@ -9,7 +9,7 @@ import numpy as np
 from ...plan import costs
 from ..base import Array, Backend
 from ..ops import Ops
-from . import proofs
+from . import self_tests
 from .launch import INSTANCES, Launcher, UnsoundKernelError
 
 
@@ -21,7 +21,7 @@ def or_portable(op: Callable[..., Any]) -> Callable[..., Any]:
         try:
             return op(self, *args, **options)
         except UnsoundKernelError:
-            if proofs.is_under_way():
+            if self_tests.is_under_way():
                 raise
         return getattr(Ops, op.__name__)(self, *args, **options)
 
@@ -37,12 +37,12 @@ class KernelOps(Ops):
     def launch(self, instance: str, n_threads: int, *args: Any, **shape: int) -> None:
         if instance not in INSTANCES:
             raise TypeError(f"There is no kernel {instance}.")
-        if proofs.problem_with(self, instance):
+        if self_tests.problem_with(self, instance):
             raise UnsoundKernelError(instance)
         self.launcher(instance, n_threads, *args, **shape)
 
     def are_sound(self, *instances: str) -> bool:
-        return not any(proofs.problem_with(self, instance) for instance in instances)
+        return not any(self_tests.problem_with(self, instance) for instance in instances)
 
     def address_table(self, arrays: list[Array]) -> Array:
         """List the addresses of row-major arrays on the device, for a kernel to loop over them."""
@@ -52,4 +52,4 @@ class KernelOps(Ops):
         return self._address_tables[addresses]
 
     def _repays(self, n_rows: int) -> bool:
-        return n_rows >= costs.GPU_FUSED_FROM_ROWS or proofs.is_under_way()
+        return n_rows >= costs.GPU_FUSED_FROM_ROWS or self_tests.is_under_way()

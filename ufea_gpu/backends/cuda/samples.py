@@ -238,7 +238,7 @@ def _recorded_steps(ops: Any) -> Array:
     def step() -> None:
         block[...] = ops.csr_matmul(graph, block) - block
 
-    again = ops.backend.record_unproven(step)
+    again = ops.backend.record_untested(step)
     for _ in range(3):
         again()
     return block

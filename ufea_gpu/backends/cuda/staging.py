@@ -49,7 +49,8 @@ def upload(backend: Any, host: np.ndarray, dtype: str | None, room: Room | None 
 
 
 def download(backend: Any, array: Array) -> np.ndarray:
-    host, flat = np.empty(tuple(array.shape), dtype_name(array)), backend.contiguous(array)
+    host = np.empty(tuple(array.shape), dtype_name(array))
+    flat = backend.contiguous(array)
     _copy(backend, host.reshape(-1), flat.reshape(-1), False, backend.event())
     return host
 
@@ -65,7 +66,8 @@ class Uploader:
         self._next: Room | None = None
 
     def __call__(self, host: np.ndarray) -> Array:
-        backend, room = self._backend, self._next
+        backend = self._backend
+        room = self._next
         if not tuning.is_large_copy(host.nbytes):
             return backend.asarray(host)
         fits = room is not None and host.size <= len(room.array) <= 2 * host.size
@@ -75,7 +77,8 @@ class Uploader:
 
 
 def _copy(backend: Any, host: np.ndarray, array: Array, is_upload: bool, event: Any) -> None:
-    piece_bytes, dtype = costs.GPU_COPY_BYTES, np.dtype(dtype_name(array))
+    piece_bytes = costs.GPU_COPY_BYTES
+    dtype = np.dtype(dtype_name(array))
     lanes = _lanes(backend.copy_lane, backend.label, piece_bytes, os.getpid())
     move = partial(_move_piece, lanes, dtype, is_upload, event)
     pieces = spans(len(host), max(1, piece_bytes // dtype.itemsize))

@@ -17,7 +17,8 @@ from numpy.lib import format as npy
 from ...backends import HOST
 from ...version import __version__
 
-FORMAT, VERSION = "ufea_gpu model", 3
+FORMAT = "ufea_gpu model"
+VERSION = 3
 DOCUMENT = "model.json"
 ARRAY_KINDS = "biufSUMm"  # numbers, text and times: nothing that NumPy would pickle
 JSON_GROWTH = 40  # the most bytes of Python objects that a byte of JSON becomes

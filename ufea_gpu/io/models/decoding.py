@@ -13,7 +13,8 @@ from .kinds import built
 
 class Decoder:
     def __init__(self, read_array: Callable[[int], np.ndarray], version: int) -> None:
-        self._array, self._version = cache(read_array), version
+        self._array = cache(read_array)
+        self._version = version
 
     def decode(self, node: Any, depth: int = 0) -> Any:
         if depth > DEEPEST:

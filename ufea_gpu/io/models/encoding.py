@@ -78,7 +78,8 @@ class Encoder:
 
 def _refusal(value: Any, where: str) -> str:
     if callable(value):
-        what, remedy = "a function", "Name a built-in option (for a metric, also 'precomputed')"
+        what = "a function"
+        remedy = "Name a built-in option (for a metric, also 'precomputed')"
     else:
         what = f"of the class {type(value).__name__}"
         remedy = "Leave it out or use the default, save the reducer by itself"

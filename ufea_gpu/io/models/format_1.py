@@ -43,14 +43,16 @@ def _record(kind: str, **fields: Any) -> Any:
 
 def _landmarks(old: Old) -> np.ndarray | None:
     """Number the landmarks within the sample of a Dask array, if one was drawn."""
-    landmarks, sample = old.landmark_indices_, old.sample_indices_
+    landmarks = old.landmark_indices_
+    sample = old.sample_indices_
     if landmarks is None or sample is None:
         return landmarks
     return None if len(landmarks) == len(sample) else np.searchsorted(sample, landmarks)
 
 
 def _scaling(old: Old, coordinates: np.ndarray, landmarks: np.ndarray | None) -> Any:
-    part, coordinates = old._scaling, coordinates.astype(np.float64)
+    part = old._scaling
+    coordinates = coordinates.astype(np.float64)
     if hasattr(part, "axes"):
         return _record("linear-embedding", coordinates=coordinates, **vars(part))
     fields = vars(part) | {"residual": getattr(old, "landmark_residual_", None)}
@@ -59,7 +61,8 @@ def _scaling(old: Old, coordinates: np.ndarray, landmarks: np.ndarray | None) ->
 
 
 def _measuring(old: Old) -> dict[str, Any]:
-    part, metric = old._reference, old._reference.metric
+    part = old._reference
+    metric = old._reference.metric
     fields = {"name": metric.name, "parameters": metric.parameters}
     fields["sparse_is_graph"] = part.sparse_is_graph
     reference = _record("reference", rows=rows_of(part.table), columns=part.columns)
@@ -87,7 +90,8 @@ def _standardized(old: Old, is_linked: bool = True) -> dict[str, Any]:
 
 
 def _pca(old: Old) -> dict[str, Any]:
-    standardize, gaussian = old.scale_ is not None, vars(old._gaussian).copy()
+    standardize = old.scale_ is not None
+    gaussian = vars(old._gaussian).copy()
     unit = 1.0 if standardize else old._axes.centering.scale[0]
     fields = {"axes": gaussian.pop("axes"), "n_rows": old.n_samples_, "seen": old._summary}
     fields |= {"whiten": bool(np.any(old._factors != unit)), "standardize": standardize}
@@ -107,7 +111,8 @@ def _mds(old: Old) -> dict[str, Any]:
 
 
 def _kernel_pca(old: Old) -> dict[str, Any]:
-    landmarks, inverse = _landmarks(old), None
+    landmarks = _landmarks(old)
+    inverse = None
     if hasattr(old, "dual_coef_"):
         fields = {"points": old.X_transformed_fit_, "coefficients": old.dual_coef_}
         inverse = _record("inverse-map", mean=old._mean, **fields)

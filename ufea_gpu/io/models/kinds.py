@@ -82,7 +82,8 @@ def built(kind: str, version: int, fields: dict[str, Any]) -> Any:
     """Make an object from its parameters and fields. A missing parameter takes its default."""
     if kind not in KINDS | Record.kinds or version != KIND_VERSION:
         raise ValueError(f"it holds a {kind!r} of version {version}, which this one does not know")
-    cls, fields = Record.kinds.get(kind) or resolve_name(KINDS[kind]), dict(fields)
+    cls = Record.kinds.get(kind) or resolve_name(KINDS[kind])
+    fields = dict(fields)
     if not issubclass(cls, BaseEstimator):
         fields.pop(RETIRED_FIELDS.get(kind, ""), None)
         return cls(**fields)

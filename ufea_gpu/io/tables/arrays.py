@@ -101,11 +101,13 @@ def _chosen_array(arrays: Mapping[str, Any], options: ReadingOptions) -> Table:
         name = tables[0] if len(tables) == 1 else ""
     if name not in arrays:
         raise ValueError(f"Choose one of the arrays with --sheet: {listed(arrays, 20)}.")
-    table, (_, underscore, part) = _table(member(name), options), name.partition("_")
+    table = _table(member(name), options)
+    _, underscore, part = name.partition("_")
     keys = (label + underscore + part for label in LABEL_ARRAYS)
     if not (key := next((key for key in keys if key in arrays and key != name), "")):
         return table
-    labels, (n_rows, width) = member(key), table.numbers.shape
+    labels = member(key)
+    n_rows, width = table.numbers.shape
     if sparse.issparse(labels) or np.shape(labels) not in [(n_rows,), (n_rows, 1)]:
         raise ValueError(
             f"The table has {n_rows:,} rows, but the labels in {key!r} have the shape "
@@ -147,7 +149,8 @@ def _sparse_table(X: Any) -> Table:
     def text(column: int) -> pa.Array:
         return pa.array(matrix[:, [column]].toarray()[:, 0]).cast(pa.large_string())
 
-    none, header = np.empty((X.shape[0], 0)), [""] * X.shape[1]
+    none = np.empty((X.shape[0], 0))
+    header = [""] * X.shape[1]
     return Table(header, none, none > 0, text, lambda row: f"row {row + 1}", matrix=matrix)
 
 

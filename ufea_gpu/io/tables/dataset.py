@@ -17,7 +17,8 @@ from .identifiers import find_identifiers, has_leading_zeros
 from .numbers import LOGICAL, QUANTITY, STRAY_SHARE, is_missing, matches, trim
 from .table import Table, counted, listed, unique_names
 
-CONSTANT, UNUSED = "constant", "unused"  # columns that are not even carried to the output
+CONSTANT = "constant"
+UNUSED = "unused"  # columns that are not even carried to the output
 UNLIKE_SCALES = 100
 
 
@@ -113,7 +114,8 @@ class Dataset:
         lines = [f"{counted(self.X.shape[0], 'row')}, {counted(len(self.features), kind)}, {span}."]
         if self.label is not None:
             lines.append(f"Label: {self.label_name!r}, {self._describe_label(self.label)}.")
-        names, reasons = self.table.names, sorted(self.set_aside.items())
+        names = self.table.names
+        reasons = sorted(self.set_aside.items())
         if aside := [f"{names[j]!r} ({why})" for j, why in reasons if not self._is_padding(j)]:
             lines.append(f"Set aside: {listed(aside, 12, str)}.")
         if self.n_gaps:
@@ -199,7 +201,8 @@ def _row_totals(table: Table, others: set[int | None]) -> dict[int, str]:
 
 def unmeasured_columns(table: Table) -> tuple[dict[int, str], dict[int, str]]:
     """List the columns that hold no measurements, and those that may not, each with the reason."""
-    n_numbers, n_words = (~np.isnan(table.numbers)).sum(axis=0), table.is_word.sum(axis=0)
+    n_numbers = (~np.isnan(table.numbers)).sum(axis=0)
+    n_words = table.is_word.sum(axis=0)
     found = dict.fromkeys(np.flatnonzero(n_numbers + n_words == 0).tolist(), "empty")
     for j in np.flatnonzero(n_words).tolist():
         if matches(trim(table.text(j)), QUANTITY).sum() < STRAY_SHARE * (n_numbers + n_words)[j]:

@@ -52,12 +52,14 @@ def read_text(path: Path, options: ReadingOptions) -> Table:
 
 
 def _table_of_dialect(rows: Rows, options: ReadingOptions) -> Table:
-    count, is_transposed = rows.n_annotations or 0, options.transpose
+    count = rows.n_annotations or 0
+    is_transposed = options.transpose
     if rows.n_annotations is not None and is_transposed is None:
         is_transposed = True
     if count and not is_transposed:
         first = next(place for place, row in enumerate(rows.cells) if row) + 1
-        rows.cells[first : first + count], count = [[]] * count, 0
+        rows.cells[first : first + count] = [[]] * count
+        count = 0
     known = replace(options, header=rows.has_header, transpose=is_transposed, decimal=".")
     table = table_from_grid(whole_grid(rows.cells), known)
     label = len(table.header) - 1 if rows.has_label_last and not is_transposed else None
@@ -86,7 +88,8 @@ def _split(lines: Iterable[str], delimiter: str) -> Iterator[list[str]]:
 def _choose_delimiter(lines: list[str]) -> str:
     """Choose the one that cuts out the most numbers. Spaces also occur in text, so come last."""
     beginnings = [line[:2000] for line in lines]
-    scores, clean = {}, {}
+    scores = {}
+    clean = {}
     for delimiter in DELIMITERS:
         rows = [next(_reader([line], delimiter, strict=False), []) for line in beginnings]
         rows = [row for row in rows if len(row) > 1]

@@ -27,7 +27,8 @@ class Samples(NamedTuple):
 def find_samples(body: Grid, titles: list[str], options: ReadingOptions) -> Samples:
     """Leave out text and ``--ignore``, and ask about a numeric column that is unlike the rest."""
     index = body.index[:: -(-len(body.index) // ROWS_EXAMINED)]
-    cells, width = trim(body.take(index)), index.shape[1]
+    cells = trim(body.take(index))
+    width = index.shape[1]
     n_numbers, n_missing = (
         flags.reshape(index.shape).sum(axis=0)
         for flags in (matches(cells, QUANTITY), is_missing(cells))

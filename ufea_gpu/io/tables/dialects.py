@@ -33,7 +33,8 @@ def _tab_separated(lines: Iterable[str]) -> list[list[str]]:
 
 
 def _geo_series_matrix(lines: Iterable[str]) -> Rows:
-    cells, about = _tab_separated(lines), dict[str, list[str]]()
+    cells = _tab_separated(lines)
+    about = dict[str, list[str]]()
     for name, *values in filter(None, cells):
         if name in ("!Sample_title", "!Sample_source_name_ch1"):
             about[name.removeprefix("!Sample_")] = values

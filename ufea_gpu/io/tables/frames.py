@@ -20,7 +20,8 @@ LONGEST_KEY = 64  # bytes; a longer value, such as a picture, is carried only as
 
 
 def read_parquet(path: Path, options: ReadingOptions) -> Table:
-    stored, vectors = pq.read_table(path).flatten(), {}
+    stored = pq.read_table(path).flatten()
+    vectors = {}
     for place, name in enumerate(stored.column_names):
         column = stored.column(place)
         if name not in options.ignore and (matrix := _as_matrix(name, column)) is not None:
@@ -31,7 +32,8 @@ def read_parquet(path: Path, options: ReadingOptions) -> Table:
     frame = stored.drop_columns(list(vectors)).to_pandas(integer_object_nulls=True)  # exact IDs
     has_row_names = any(frame.index.names) or not frame.index.equals(pd.RangeIndex(len(frame)))
     n_levels = frame.index.nlevels if has_row_names else 0
-    frame, parts = frame.reset_index(drop=not has_row_names, allow_duplicates=True), {}
+    frame = frame.reset_index(drop=not has_row_names, allow_duplicates=True)
+    parts = {}
     for name, block in vectors.items():
         parts[name] = list(range(frame.shape[1], frame.shape[1] + block.shape[1]))
         frame = pd.concat([frame, block], axis=1)

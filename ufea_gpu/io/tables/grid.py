@@ -39,12 +39,15 @@ class _Rows:
     """Rows of any length, end to end."""
 
     def __init__(self, rows: Iterable[list[str]]) -> None:
-        rows, kind = iter(rows), pa.large_list(pa.large_string())
+        rows = iter(rows)
+        kind = pa.large_list(pa.large_string())
         batches = iter(lambda: list(islice(rows, 500)), [])  # few Python strings live at once
         lists = pa.chunked_array([pa.array(batch, kind) for batch in batches], kind)
         lists = lists.combine_chunks()
         offsets = lists.offsets.to_numpy()
-        self.cells, self.starts, self.lengths = lists.flatten(), offsets[:-1], np.diff(offsets)
+        self.cells = lists.flatten()
+        self.starts = offsets[:-1]
+        self.lengths = np.diff(offsets)
         filled = np.flatnonzero(pc.binary_length(trim(self.cells)).to_numpy())
         if not len(filled):
             raise ValueError("The file is empty.")
@@ -66,7 +69,8 @@ def find_grid(
     all_rows: Iterable[list[str]], unit: str, options: ReadingOptions | None = None
 ) -> Grid:
     """Leave out empty rows, a title, footnotes, and the rows that the user said to skip."""
-    rows, options = _Rows(all_rows), options or ReadingOptions()
+    rows = _Rows(all_rows)
+    options = options or ReadingOptions()
     filled = np.flatnonzero(rows.n_filled)
     is_wanted = (filled >= options.skip_rows) & (filled <= filled[-1] - (options.skip_footer or 0))
     if not len(filled := filled[is_wanted]):
@@ -88,7 +92,8 @@ def whole_grid(all_rows: Iterable[list[str]]) -> Grid:
 
 def _rectangle(rows: _Rows, kept: np.ndarray, unit: str, notes: list[str]) -> Grid:
     """Refuse rows of uneven length."""
-    lengths, extents = rows.lengths[kept], rows.extents[kept]
+    lengths = rows.lengths[kept]
+    extents = rows.extents[kept]
     usual = int(np.bincount(lengths[1:] if len(kept) > 2 else lengths[-1:]).argmax())
     needed = min(usual, extents.max())
     # R writes no cell above its row names.
@@ -102,7 +107,8 @@ def _rectangle(rows: _Rows, kept: np.ndarray, unit: str, notes: list[str]) -> Gr
             "Give every row a cell for each column, and quote text that holds the delimiter. For "
             "lines around the table, pass --skip-rows or --skip-footer."
         )
-    columns, empty_cell = np.arange(usual), len(rows.cells)
+    columns = np.arange(usual)
+    empty_cell = len(rows.cells)
     index = np.where(columns < lengths[:, None], rows.starts[kept, None] + columns, empty_cell)
     if lacks_corner:
         index[0] = np.roll(index[0], 1)

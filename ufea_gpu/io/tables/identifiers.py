@@ -13,7 +13,8 @@ ID_NAME = re.compile(
     r"(.* )?id|(\w+ )?date|id \D.*|unnamed \d+|(subject|patient|sample)(id| no| number)?"
 )
 FEWEST_ROWS = 6  # fewer can count up by chance
-MANY_ROWS, MANY_COLUMNS = 20, 50
+MANY_ROWS = 20
+MANY_COLUMNS = 50
 
 
 def is_id_name(name: str) -> bool:
@@ -38,14 +39,16 @@ def names_a_column_of_ids(cell: str) -> bool:
 
 def find_identifiers(table: Table) -> tuple[dict[int, str], dict[int, str]]:
     """List the columns that are IDs, and those that could be, each with the reason."""
-    found, doubted = dict.fromkeys(table.id_columns, "row names"), {}
+    found = dict.fromkeys(table.id_columns, "row names")
+    doubted = {}
     if table.is_array:
         return found, {}
     if table.has_names and not table.header[0]:
         found[0] = "row names"
     numbers = table.numbers
     is_whole = ~(numbers > np.floor(numbers)).any(axis=0) & (np.fmin.reduce(numbers) >= 0)
-    whole, highest = np.flatnonzero(is_whole).tolist(), np.fmax.reduce(numbers)[is_whole]
+    whole = np.flatnonzero(is_whole).tolist()
+    highest = np.fmax.reduce(numbers)[is_whole]
     # Counts and intensities have their like beside them, and an ID has not.
     enough_peers = np.clip((np.isfinite(numbers).any(axis=0).sum() - 1) / 2, 1, 10)
     for place, j in enumerate(whole):
@@ -69,7 +72,9 @@ def _likeness_to_ids(values: np.ndarray, is_first: bool, has_peers: bool) -> str
     distinct, counts = np.unique(values, return_counts=True)
     if len(distinct) < FEWEST_ROWS:
         return ""
-    low, high, is_unique = distinct[0], distinct[-1], len(distinct) == len(values)
+    low = distinct[0]
+    high = distinct[-1]
+    is_unique = len(distinct) == len(values)
     is_grouped = np.count_nonzero(np.diff(values)) + 1 == len(distinct)
     if is_first and (np.diff(values) >= is_unique).all() and (is_unique or counts.min() > 1):
         return "only rises"

@@ -23,7 +23,8 @@ def with_labels(table: Table, other: Table, label: str) -> Table:
         return replace(with_annotations(table, extra), notes=notes)
     cells = pd.DataFrame({j: other.words(j) for j in range(len(other.names))}).drop_duplicates()
     own, theirs = _id_columns(table, other, cells.drop(columns=label_column))
-    cells, ids = cells[cells[theirs] != ""], table.words(own)
+    cells = cells[cells[theirs] != ""]
+    ids = table.words(own)
     if other.header[theirs] and other.header[theirs] in ids:  # so that was no header
         cells = pd.concat([pd.DataFrame([other.header]), cells])
         other = replace(other, header=[""] * len(other.header))

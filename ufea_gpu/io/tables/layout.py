@@ -19,16 +19,15 @@ def table_from_grid(grid: Grid, options: ReadingOptions, delimiter: str = ",") -
         expected = frozenset(options.ignore + options.use) - {grid.take(grid.index[0])[0].as_py()}
     is_headed = has_header(grid, expected) if options.header is None else options.header
     titles = trim(grid.take(grid.index[0])).to_pylist() if is_headed else []
-    notes, body = (
-        list(grid.notes),
-        replace(grid, index=grid.index[is_headed:], lines=grid.lines[is_headed:]),
-    )
+    notes = list(grid.notes)
+    body = replace(grid, index=grid.index[is_headed:], lines=grid.lines[is_headed:])
     if not len(body.index):
         raise ValueError("The table has no rows of data.")
     columns = np.arange(grid.index.shape[1])
     if options.transpose:
         samples = find_samples(body, titles, options)
-        columns, notes = samples.columns, notes + samples.notes
+        columns = samples.columns
+        notes = notes + samples.notes
 
     def cell_place(position: int) -> str:
         row, column = divmod(position, len(columns))
@@ -86,8 +85,10 @@ def _transposed(
     upright: Table, rows: np.ndarray, index: np.ndarray, samples: Samples, body: Grid
 ) -> Table:
     """Make those rows the columns, after one of the samples' names if they have any."""
-    numbers, is_word = upright.numbers[rows].T, upright.is_word[rows].T
-    header, n_names = [samples.feature_names[row] for row in rows], int(bool(samples.corner))
+    numbers = upright.numbers[rows].T
+    is_word = upright.is_word[rows].T
+    header = [samples.feature_names[row] for row in rows]
+    n_names = int(bool(samples.corner))
     if samples.corner:
         header = [samples.corner, *header]
         numbers = np.column_stack([np.full(len(numbers), np.nan), numbers])

@@ -47,7 +47,8 @@ DAMAGE = (BadZipFile, BadGzipFile, EOFError, LookupError, ParseError, pa.ArrowEx
 
 def read_table(source: str | Path, options: ReadingOptions | None = None) -> Table:
     """Read a file by its extension, as text if that says nothing, or else a built-in example."""
-    path, options = Path(source), options or ReadingOptions()
+    path = Path(source)
+    options = options or ReadingOptions()
     is_compressed = path.suffix.lower() == ".gz"
     suffix = Path(path.stem if is_compressed else path).suffix.lower()
     if str(source) in EXAMPLES and not path.is_file():
@@ -78,7 +79,8 @@ def _read_example(name: str) -> Table:
         frame, labels = _spirals()
     else:
         bunch = getattr(datasets, f"load_{name.replace('-', '_')}")(as_frame=True)
-        frame, labels = bunch.data, bunch.target
+        frame = bunch.data
+        labels = bunch.target
         labels = bunch.target_names[labels] if "target_names" in bunch else labels
     table = table_from_frame(frame.assign(**{EXAMPLES[name]: labels}))
     return replace(table, label_column=frame.shape[1], is_array=True)
@@ -86,7 +88,8 @@ def _read_example(name: str) -> Table:
 
 def _spirals() -> tuple[pd.DataFrame, np.ndarray]:
     """Wind two ribbons from one centre, and turn them into 20 noisy columns."""
-    rng, sides = np.random.default_rng(0), np.resize([1, -1], 1000)
+    rng = np.random.default_rng(0)
+    sides = np.resize([1, -1], 1000)
     angles = 3.5 * np.pi * np.sqrt(rng.random(1000))
     turns = sides * angles * [np.cos(angles), np.sin(angles)]
     points = np.column_stack([*turns, rng.uniform(0, 2, 1000)])

@@ -6,7 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 MOST_SUMMARIES = 10  # at one end of a table
-MOST_CELLS, FEWEST_COLUMNS = 20_000, 8  # that are examined
+MOST_CELLS = 20_000
+FEWEST_COLUMNS = 8  # that are examined
 BY_CHANCE = 1e-3  # a record must be less likely than this to match as well
 CHANCE_OF_TOTAL = 0.02  # in one column
 FEWEST_LEVELS = 6  # with fewer, as in a factorial design, a record may well be the mean
@@ -35,7 +36,8 @@ def summary_rows(numbers: np.ndarray) -> tuple[np.ndarray, int]:
         rest, numbers = (
             np.delete(a, subtotals, axis=0) for a in (np.arange(len(numbers)), numbers)
         )
-        places, depths = np.arange(len(rest)), range(1, min(MOST_SUMMARIES, len(rest) // 2) + 1)
+        places = np.arange(len(rest))
+        depths = range(1, min(MOST_SUMMARIES, len(rest) // 2) + 1)
         at_end = {depth: _match(numbers, places[-depth:]) for depth in depths}
         matching = [(found.n_columns, d) for d, found in at_end.items() if found.are_summaries]
         if depth := max(matching, default=(0, 0))[1]:
@@ -48,7 +50,8 @@ def summary_rows(numbers: np.ndarray) -> tuple[np.ndarray, int]:
 
 def _subtotals(numbers: np.ndarray) -> np.ndarray:
     """List the rows that each add up those since the last, if there are several."""
-    few, found = np.nan_to_num(numbers[:, np.argsort(-np.nansum(abs(numbers), axis=0))[:5]]), [-1]
+    few = np.nan_to_num(numbers[:, np.argsort(-np.nansum(abs(numbers), axis=0))[:5]])
+    found = [-1]
     while len(part := few[(start := found[-1] + 1) :]) > 2:
         is_sum = np.isclose(2 * part, part.cumsum(axis=0), rtol=1e-6) & (part != 0)
         places = 2 + np.flatnonzero(is_sum[2:].mean(axis=1) > 0.7)[:1]
@@ -61,13 +64,18 @@ def _subtotals(numbers: np.ndarray) -> np.ndarray:
 
 
 def _match(numbers: np.ndarray, rows: np.ndarray) -> Match:
-    body, cells = np.delete(numbers, rows, axis=0), numbers[rows]
+    body = np.delete(numbers, rows, axis=0)
+    cells = numbers[rows]
     if len(body) < 2:
         return Match(False, False)
-    count, total = (~np.isnan(body)).sum(axis=0), np.nansum(body, axis=0)
-    spread, low, high = np.nanstd(body, axis=0), np.fmin.reduce(body), np.fmax.reduce(body)
+    count = (~np.isnan(body)).sum(axis=0)
+    total = np.nansum(body, axis=0)
+    spread = np.nanstd(body, axis=0)
+    low = np.fmin.reduce(body)
+    high = np.fmax.reduce(body)
     # A total may have been taken before its terms were rounded, unless they are counts.
-    first, own_rounding = body[:50], _rounding(cells)
+    first = body[:50]
+    own_rounding = _rounding(cells)
     terms_rounding = _rounding(first).min(axis=0, initial=0.5, where=~np.isnan(first))
     terms_rounding[terms_rounding == 0.5] = 0
     slack = own_rounding + 2 * terms_rounding / np.sqrt(count)
@@ -84,7 +92,8 @@ def _match(numbers: np.ndarray, rows: np.ndarray) -> Match:
     chances = np.select([is_beyond, is_telling], [CHANCE_OF_TOTAL, slack / spread], 1).prod(axis=1)
     is_filled = ~np.isnan(cells) & ((spread > 0) | (cells != low))  # or it could match anything
     is_known = is_filled & (is_total | (is_mean & (3 * slack < spread)))
-    n_filled, n_known = is_filled.sum(axis=1), is_known.sum(axis=1)
+    n_filled = is_filled.sum(axis=1)
+    n_known = is_known.sum(axis=1)
     needed = n_filled - n_filled // 4  # an ID or a ratio has no total
     if not np.any((chances < BY_CHANCE) & (n_known >= needed)):
         n_clear = (is_total & (cells > 3 * high) & (high > 0)).sum(axis=1)
@@ -113,13 +122,15 @@ def _rounding(values: np.ndarray) -> np.ndarray:
 def count_doubtful_rows(numbers: np.ndarray, is_word: np.ndarray, follows_gap: np.ndarray) -> int:
     """Count last rows that match no statistic, but do not look like records either."""
     is_filled = is_word | ~np.isnan(numbers)
-    n_filled, n_rows = is_filled.sum(axis=1), len(numbers)
+    n_filled = is_filled.sum(axis=1)
+    n_rows = len(numbers)
     for depth in range(min(MOST_SUMMARIES, n_rows // 3), 0, -1):
         is_nameless = is_word[:-depth, 0].all() and not is_filled[-depth:, 0].any()
         is_sparse = n_filled[-depth:].max() < n_filled[:-depth].min()
         if is_sparse and (follows_gap[-depth] or (is_nameless and depth > 1)):
             return depth
-    last, sums = numbers[-1], np.nansum(abs(numbers[:-1]), axis=0)
+    last = numbers[-1]
+    sums = np.nansum(abs(numbers[:-1]), axis=0)
     is_compared = ~np.isnan(last) & (sums > 0)
     is_like_total = (
         is_compared.sum() > 1

@@ -139,7 +139,8 @@ def table_from_frame(frame: pd.DataFrame, decimal: str | None = None) -> Table:
 
 def with_annotations(table: Table, extra: Table) -> Table:
     """Add columns that describe the rows: after those that there are, but before sparse ones."""
-    start, count = table.numbers.shape[1], len(extra.header)
+    start = table.numbers.shape[1]
+    count = len(extra.header)
 
     def text(column: int) -> pa.Array:
         if start <= column < start + count:
@@ -163,7 +164,9 @@ def unique_names(names: Iterable[str]) -> list[str]:
     ['a', 'a.2', 'a.1', 'b']
     """
     names = list(names)
-    taken, repeats, unique = set(names), Counter[str](), []
+    taken = set(names)
+    repeats = Counter[str]()
+    unique = []
     for name in names:
         candidate = name
         while repeats[name] and candidate in taken:

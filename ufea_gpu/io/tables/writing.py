@@ -14,7 +14,8 @@ from openpyxl.cell import WriteOnlyCell
 from .numbers import NUMBER, matches
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx", ".parquet")
-SHEET_ROWS, SHEET_COLUMNS = 1_048_576, 16_384
+SHEET_ROWS = 1_048_576
+SHEET_COLUMNS = 16_384
 CELL_CHARACTERS = 32_767
 NOT_IN_XML = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 

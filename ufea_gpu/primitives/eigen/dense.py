@@ -16,7 +16,9 @@ def require_dense_memory(backend: Backend, size: int, k: int) -> None:
 
 
 def solve_dense(problem: Eigenproblem) -> RitzPairs:
-    xp, backend, size = problem.xp, problem.backend, problem.operator.size
+    xp = problem.xp
+    backend = problem.backend
+    size = problem.operator.size
     require_dense_memory(backend, size, problem.k)
     matrix = problem.operator.dense()
     if problem.deflation is None:

@@ -32,8 +32,11 @@ class Eigenproblem:
     def __init__(
         self, operator: Operator, k: int, top: bool, deflation: Array | None, is_ones: bool
     ) -> None:
-        self.operator, self.k, self.top = operator, k, top
-        self.backend, self.xp = operator.backend, operator.backend.xp
+        self.operator = operator
+        self.k = k
+        self.top = top
+        self.backend = operator.backend
+        self.xp = operator.backend.xp
         self.ops = ops_for(self.backend)
         self.norm = 0.0  # it grows as products reveal more
         self.deflation = None

@@ -20,7 +20,8 @@ def factorization_seconds(operator: Operator, n_vectors: int) -> float:
 
     The widest level of a breadth-first search is a separator, and its block fills in.
     """
-    backend, matrix = operator.backend, operator.factors[0]
+    backend = operator.backend
+    matrix = operator.factors[0]
     separator = Graph.of(backend, matrix).widest_level()
     if 12 * (10 * matrix.nnz + separator**2) > HOST.free_memory():
         return np.inf

@@ -26,7 +26,8 @@ def lanczos(problem: Eigenproblem, max_steps: int, guess: Array | None = None) -
     for width in tuning.lanczos_widths(n_tracked, problem.operator.size, problem.backend.budget):
         n_steps = max_steps * n_tracked // width
         found = problem.run(_ritz_pairs(problem, problem.start(width), n_tracked, n_steps))
-        first, last = found.values[: 1 - width], found.values[width - 1 :]
+        first = found.values[: 1 - width]
+        last = found.values[width - 1 :]
         is_spread = np.abs(first - last) > CLUSTER_RTOL * (np.abs(first) + 0.01 * problem.norm)
         if len(found.values) > k and is_spread.all() and problem.is_acceptable(found):
             break

@@ -34,7 +34,8 @@ def signs_by_range(lowest: np.ndarray, highest: np.ndarray) -> np.ndarray | None
 
 def deciding_rows(backend: Backend, axes: Array, priority: Priority | None = None) -> Array:
     """List the row with each column's largest size. Of a long table's parts, these suffice."""
-    xp, sizes = backend.xp, backend.xp.abs(backend.by_columns(axes))
+    xp = backend.xp
+    sizes = backend.xp.abs(backend.by_columns(axes))
     ranks = priority() if priority else backend.asarray(backend.arange(0, len(axes)), "float64")
     is_largest = sizes >= (1 - TIE_RTOL) * xp.max(sizes, axis=0)
     return backend.first_least(xp.where(is_largest, ranks[:, None], math.inf).T)
@@ -44,12 +45,14 @@ def settle_eigenspaces(
     backend: Backend, vectors: Array, eigenspaces: list[slice], k: int, priority: Priority | None
 ) -> Array:
     """Keep k eigenvectors. Within an eigenspace, each in turn points at the farthest row left."""
-    xp, settled = backend.xp, backend.copy(vectors[:, :k])
+    xp = backend.xp
+    settled = backend.copy(vectors[:, :k])
     for group in eigenspaces:
         count = min(group.stop, k) - group.start
         if group.stop - group.start == 1 or count > MAX_MULTIPLICITY:
             continue
-        space, taken = vectors[:, group], backend.empty((count, group.stop - group.start))
+        space = vectors[:, group]
+        taken = backend.empty((count, group.stop - group.start))
         remaining = backend.dots(space, space, 1)
         for done in range(count):
             direction = space[deciding_rows(backend, remaining[:, None], priority)]

@@ -49,7 +49,9 @@ class SubspaceIteration:
         self._width = -(-(problem.k + max(5, problem.k // 2)) // 8) * 8  # whole vector registers
 
     def __iter__(self) -> Iterator[RitzPairs]:
-        problem, operator, backend = self.problem, self.operator, self.problem.backend
+        problem = self.problem
+        operator = self.operator
+        backend = self.problem.backend
         upper = problem.norm = max(problem.norm, _upper_bound(operator))
         inverse: Callable[[np.ndarray], np.ndarray] | None = None
         can_factorize = True
@@ -139,9 +141,11 @@ class SubspaceIteration:
 
     def _filter(self, block: Array, low: float, high: float, degree: int, n_steps: float) -> Array:
         """Apply the Chebyshev polynomial that stays within 1 from low to high, and soars below."""
-        operator, work = self.operator, self._nnz * self._width * n_steps
+        operator = self.operator
+        work = self._nnz * self._width * n_steps
         operator.ops = ops_for(operator.backend, "chebyshev", operator.size, work)
-        scale, shift = 2 / (high - low), -(high + low) / (high - low)
+        scale = 2 / (high - low)
+        shift = -(high + low) / (high - low)
         return operator.ops.chebyshev(operator.factors, block, float(scale), float(shift), degree)
 
     def _extract(self, block: Array) -> RitzPairs:
@@ -157,7 +161,8 @@ class SubspaceIteration:
 
     def _cut(self, values: np.ndarray, upper: float) -> float:
         """Choose where the filter begins: at the block's end, but clear of the wanted values."""
-        last_wanted, lower = values[self.problem.k - 1], self.operator.lower_bound
+        last_wanted = values[self.problem.k - 1]
+        lower = self.operator.lower_bound
         clearance = 0.02 * min(last_wanted - lower, upper - last_wanted)
         return max(values[-1], last_wanted + clearance, lower + 1e-15 * (upper - lower))
 

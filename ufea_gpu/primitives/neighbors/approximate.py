@@ -43,7 +43,9 @@ def should_approximate(distances: Pairwise, k: int) -> bool:
 def approximately_nearest(distances: Pairwise, k: int, effort: int) -> tuple[Graph, float] | None:
     """Link each row to k others, and give the recall; None if no attempt reaches the least."""
     assert isinstance(distances, Euclidean | Manhattan)
-    backend, xp, size = distances.backend, distances.backend.xp, distances.shape[0]
+    backend = distances.backend
+    xp = distances.backend.xp
+    size = distances.shape[0]
     sample = evenly_spaced(backend, size, RECALL_SAMPLE)
     true_reach = nearest(distances, k + 1, sample).row_maxima()[sample, None] * (1 + TIE_RTOL)
 
@@ -71,7 +73,8 @@ def _descend(distances: Euclidean | Manhattan, width: int, seed: int) -> np.ndar
         ) from error
 
     # It computes in float32, so offsets and scales come off first.
-    rows, table = distances.scaled(distances.rows), np.empty(distances.rows.shape, np.float32)
+    rows = distances.scaled(distances.rows)
+    table = np.empty(distances.rows.shape, np.float32)
     for span in rows.backend.row_spans(*rows.shape):
         table[span] = rows.host(span) - to_host(rows.origin)
     table /= max(table.max(), -table.min())

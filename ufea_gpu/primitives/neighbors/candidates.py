@@ -10,7 +10,7 @@ from ..pairwise import Euclidean, Manhattan, Pairwise
 from ..pairwise.distances import LowerBounds
 
 TIE_RTOL = 1e-10  # distances that differ by less are equal
-SCREEN_SPARES = 6
+FILTER_SPARES = 6
 
 
 def search_problem(distances: Pairwise, k: int) -> Problem:
@@ -44,17 +44,18 @@ def filtered_search(
     distances: Euclidean, dtype: str, groups: Array, index: Index, count: int, reach: Array
 ) -> Candidates:
     """Keep the least lower bounds from products in a type, and measure those rows directly."""
-    xp, bounds = distances.backend.xp, LowerBounds(distances)
+    xp = distances.backend.xp
+    bounds = LowerBounds(distances)
     ceilings = math.inf if reach is None else bounds.ceilings(reach, dtype)[:, None]
     lowest, columns = bounds.topk(count, index, dtype, groups, ceilings)
     lengths = distances.listed(index, columns)
     return Candidates(columns, lengths, bounds.least_distance(xp.max(lowest, axis=1), dtype))
 
 
-def screened_search(
+def tensor_core_search(
     distances: Euclidean, tiles: Any, k: int, index: Index, count: int, reach: Array
 ) -> Candidates:
     """Keep the least bounds from products in float16. As those are loose, measure a few more."""
     left, right = distances.halves(tiles.for_bounds, index)
-    columns, bounds = tiles.lowest_bounds(left, right, k, count + SCREEN_SPARES + k // 8)
+    columns, bounds = tiles.lowest_bounds(left, right, k, count + FILTER_SPARES + k // 8)
     return Candidates(columns, distances.listed(index, columns), distances.from_sums(bounds))

@@ -27,7 +27,8 @@ def join_components(
     """
     if graph.is_connected(directed):
         return graph, 1
-    backend, send = graph.backend, graph.backend.asarray
+    backend = graph.backend
+    send = graph.backend.asarray
     labels, is_closed = _components(graph.to_scipy(), directed)
     n_components = int(labels.max()) + 1
     while labels.max() > 0:
@@ -58,18 +59,22 @@ def _contenders(
     A sample searches first. By the triangle inequality, no vertex is nearer to another component
     than its nearest sampled one is, less the distance between the two.
     """
-    backend, send = distances.backend, distances.backend.asarray
+    backend = distances.backend
+    send = distances.backend.asarray
     stride = math.ceil(len(searching) * len(labels) / costs.LINK_PAIRS)
     if stride <= 1 or not isinstance(distances, Euclidean | Manhattan):
         return send(searching)
     stride = max(stride, LEAST_STRIDE)
     firsts = np.unique(labels[searching], return_index=True)[1]
-    sample, searching = send(np.union1d(searching[firsts], searching[::stride])), send(searching)
-    groups, power = send(labels, "int64"), 0.5 if isinstance(distances, Cosine) else 1
+    sample = send(np.union1d(searching[firsts], searching[::stride]))
+    searching = send(searching)
+    groups = send(labels, "int64")
+    power = 0.5 if isinstance(distances, Cosine) else 1
     outward = nearest(distances, 1, sample, groups).row_minima()[sample] ** power
     shortest = backend.scatter_min(groups[sample], outward, int(labels.max()) + 1)
     to_sample = nearest(distances.take(searching, sample), 1)
-    proxy, gaps = to_sample.columns[to_sample.indptr[:-1]], to_sample.row_minima() ** power
+    proxy = to_sample.columns[to_sample.indptr[:-1]]
+    gaps = to_sample.row_minima() ** power
     is_near = outward[proxy] - gaps <= shortest[groups[searching]] * (1 + 1e-6 + rtol)
     return searching[is_near | (groups[sample][proxy] != groups[searching])]
 
@@ -77,7 +82,8 @@ def _contenders(
 def _components(graph: sparse.csr_array, directed: bool) -> tuple[np.ndarray, np.ndarray]:
     """Label each vertex's component, and mark the vertices of the groups that no edge leaves."""
     n_groups, group = csgraph.connected_components(graph, directed, connection="strong")
-    sources, targets = np.repeat(group, np.diff(graph.indptr)), group[graph.indices]
+    sources = np.repeat(group, np.diff(graph.indptr))
+    targets = group[graph.indices]
     is_left = np.zeros(n_groups, bool)
     is_left[sources[sources != targets]] = True
     is_closed = ~is_left[group]

@@ -17,12 +17,18 @@ from ...progress import note
 from ..graph import Graph
 from ..pairwise import Euclidean, Pairwise, StoredDistances
 from ..pairwise.distances import DirectDistances
-from .candidates import TIE_RTOL, filtered_search, scanned_search, screened_search, search_problem
+from .candidates import (
+    TIE_RTOL,
+    filtered_search,
+    scanned_search,
+    search_problem,
+    tensor_core_search,
+)
 from .sketch import leading_directions, sketched_search
 from .tree import quick_tree, tree_search
 
 SPARE_FOR_TIES = 100  # candidates in a second search; a row with more ties is scanned in ties.py
-WIDER_SCREEN = 4  # times as many rows as were asked for, lie under the limits of a second screen
+WIDER_FILTER = 4  # times as many rows as were asked for, lie under the limits of a second screen
 UNLUCKY_SHARE = 1 / 16  # if more queries than this fail a screen, float16 is too coarse for them
 
 # Of some queries, a count of candidates, and how far each is known to have to look, or None.
@@ -133,22 +139,22 @@ def _searchers(
         first.append(partial(sketched_search, distances, basis, k, tie_rtol))
     if groups is None and "tensor-cores" in searches_to_try(problem, budget):
         tiles = distances.half_tiles("MINIMA", "FILTER")
-        if tiles and tiles.can_screen(distances.shape[1], k):
+        if tiles and tiles.has_float16_filter(distances.shape[1], k):
             reason = "Float16 products propose, and differences re-rank."
             choice = Choice("search", "tensor-cores", reason)
-            first.append(partial(screened_search, distances, tiles, k))
-            if tiles.can_screen(distances.shape[1], WIDER_SCREEN * k):
-                first.append(partial(_screened_again, distances, tiles, WIDER_SCREEN * k))
+            first.append(partial(tensor_core_search, distances, tiles, k))
+            if tiles.has_float16_filter(distances.shape[1], WIDER_FILTER * k):
+                first.append(partial(_tensor_core_search_again, distances, tiles, WIDER_FILTER * k))
     note(choice)
     by_float32 = partial(filtered_search, distances, distances.product_dtype("float32"), groups)
     return [*first, by_float32, by_float64, by_differences]
 
 
-def _screened_again(
+def _tensor_core_search_again(
     distances: Euclidean, tiles: Any, k: int, index: Array, count: int, reach: Array
 ) -> Candidates | None:
     """Raise the limits of the few queries that had ties, or an unlucky sample."""
     n_asked = min(distances.shape[0], costs.UNCERTIFIED_BATCH)
     if len(index) > max(1, UNLUCKY_SHARE * n_asked):
         return None
-    return screened_search(distances, tiles, k, index, count, reach)
+    return tensor_core_search(distances, tiles, k, index, count, reach)

@@ -20,7 +20,9 @@ SAMPLE_QUERIES = 64
 
 def within_radius(distances: Pairwise, radius: float, tie_rtol: float) -> Graph:
     """Link each query to the rows within a radius, or else to its nearest; nearest first."""
-    backend, xp, (n_queries, n_rows) = distances.backend, distances.backend.xp, distances.shape
+    backend = distances.backend
+    xp = distances.backend.xp
+    n_queries, n_rows = distances.shape
     index = backend.arange(0, n_queries)
     found = []
     limit = radius * (1 + tie_rtol)
@@ -29,7 +31,8 @@ def within_radius(distances: Pairwise, radius: float, tie_rtol: float) -> Graph:
         graph = nearest(distances, k, ALL if len(index) == n_queries else index)
         is_full = (graph.row_maxima() <= limit) & (graph.degrees > 0)
         found.append(graph.select((graph.data <= limit) & ~is_full[graph.rows]).entries)
-        index, k = backend.flatnonzero(is_full), 4 * k
+        index = backend.flatnonzero(is_full)
+        k = 4 * k
     note(Choice("search", "scan", "Every pair is compared with the radius."))
     found += _scanned(distances, index, limit)
 
@@ -44,7 +47,9 @@ def within_radius(distances: Pairwise, radius: float, tie_rtol: float) -> Graph:
 
 def _first_count(distances: Pairwise, limit: float) -> int | None:
     """Guess how many nearest rows hold most queries' radius; None if they are slow to find."""
-    backend, xp, (n_queries, n_rows) = distances.backend, distances.backend.xp, distances.shape
+    backend = distances.backend
+    xp = distances.backend.xp
+    n_queries, n_rows = distances.shape
     if not isinstance(distances, Euclidean) or n_queries * n_rows < costs.RADIUS_FROM_PAIRS:
         return None
     some = distances.take(evenly_spaced(backend, n_queries, SAMPLE_QUERIES), ALL)
@@ -55,7 +60,8 @@ def _first_count(distances: Pairwise, limit: float) -> int | None:
 
 def _scanned(distances: Pairwise, index: Array, limit: float) -> Iterator[Entries]:
     """Look at every distance of some queries; or of a symmetric matrix, at each pair once."""
-    backend, n_rows = distances.backend, distances.shape[1]
+    backend = distances.backend
+    n_rows = distances.shape[1]
     is_whole = len(index) == distances.shape[0]
     is_halved = is_whole and distances.symmetric and not isinstance(distances, StoredDistances)
     for span in spans(len(index), backend.budget.panel_height(n_rows, distances.depth)):
@@ -80,7 +86,8 @@ def _near_cells(distances: Pairwise, index: Index, width: int, limit: float) -> 
             tile < min(float(bounds.ceilings(np.float64(limit), "float32")), 1e38)
         )
         if 0 < len(cells) <= costs.RADIUS_LISTED_SHARE * len(tile):
-            queries, parts = backend.arange(0, distances.shape[0])[index], []
+            queries = backend.arange(0, distances.shape[0])[index]
+            parts = []
             for part in (cells[span] for span in backend.row_spans(len(cells), distances.depth)):
                 parts.append(distances.listed(queries[part // width], part[:, None] % width)[:, 0])
             near = backend.flatnonzero((lengths := backend.xp.concat(parts)) <= limit)

@@ -25,11 +25,13 @@ def leading_directions(distances: Pairwise) -> Array | None:
     if "sketch" not in searches_to_try(problem, distances.backend.budget):
         return None
     assert isinstance(distances, Euclidean)
-    backend, rows = distances.backend, distances.scaled(distances.rows)
+    backend = distances.backend
+    rows = distances.scaled(distances.rows)
     sample = rows.host(evenly_spaced(backend, len(rows), SAMPLE_ROWS)) - to_host(rows.origin)
     sample -= sample.mean(axis=0)
     is_judged = np.arange(len(sample)) % 10 == 0  # rows that the directions were not made from
-    learned, judged = sample[~is_judged].astype(np.float32), sample[is_judged]
+    learned = sample[~is_judged].astype(np.float32)
+    judged = sample[is_judged]
     learned /= np.abs(learned).max() or 1
     width = max(1, min(rows.shape[1] // NARROWING, len(learned) // 5))
     start = learned[:: len(learned) // width][:width].T
@@ -42,7 +44,8 @@ def sketched_search(
     distances: Euclidean, basis: Array, k: int, tie_rtol: float, index: Index, count: int, _: Array
 ) -> Candidates:
     """List many candidates by their bounds, and measure them only while one could be nearer."""
-    backend, xp = distances.backend, distances.backend.xp
+    backend = distances.backend
+    xp = distances.backend.xp
     n_listed = min(MORE_CANDIDATES * count, distances.shape[1])
     bounds, columns = _lowest_bounds(distances, basis, n_listed)
     lengths = backend.full(tuple(bounds.shape), math.inf)
@@ -66,7 +69,8 @@ def _lowest_bounds(distances: Euclidean, basis: Array, count: int) -> tuple[Arra
     sketch = projected(rows, rows.origin, basis)
     others = sketch if distances.symmetric else projected(queries, rows.origin, basis)
     narrow = Euclidean(others, sketch)
-    bounds, dtype = LowerBounds(narrow), narrow.product_dtype("float32")
+    bounds = LowerBounds(narrow)
+    dtype = narrow.product_dtype("float32")
     # A guess at each list's last entry, from a sample of the rows, spares most changes to it.
     stride = max(1, 3 * count // (2 * GUESS_RANK))
     sample = evenly_spaced(rows.backend, len(rows), len(rows) // stride)

@@ -17,9 +17,11 @@ from ..pairwise import Euclidean, Pairwise
 from .candidates import search_problem
 from .sketch import projected
 
-SAMPLE_ROWS, TRIAL_QUERIES = 128, 16
+SAMPLE_ROWS = 128
+TRIAL_QUERIES = 16
 WIDTHS = (3, 4, 6, 8, 12, 16, 24, 32, 64)
-SPLIT_AXES, SPLIT_VARIANCE = 8, 0.8  # a tree is too shallow to split more, so those must hold this
+SPLIT_AXES = 8
+SPLIT_VARIANCE = 0.8  # a tree is too shallow to split more, so those must hold this
 ROUNDING_RTOL = 1e-13  # of a turned row's length
 
 
@@ -45,13 +47,16 @@ def quick_tree(distances: Pairwise, k: int) -> Tree | None:
 def tree_search(
     distances: Euclidean, found: Tree, index: Index, count: int, reach: Array
 ) -> Candidates:
-    backend, (tree, basis) = distances.backend, found
+    backend = distances.backend
+    tree, basis = found
     queries = distances.scaled(distances.queries).take(index)
     if basis is not None:
         queries = projected(queries, distances.scaled(distances.rows).origin, basis)
-    points, workers = to_host(queries.dense()), threads_for(1000 * len(queries), len(queries))
+    points = to_host(queries.dense())
+    workers = threads_for(1000 * len(queries), len(queries))
     lengths, columns = tree.query(points, np.arange(1, count + 1), workers=workers)
-    lengths, columns = backend.asarray(lengths), backend.asarray(columns)
+    lengths = backend.asarray(lengths)
+    columns = backend.asarray(columns)
     if basis is None:
         lengths = distances.from_sums(lengths**2)
         return Candidates(columns, lengths, lengths[:, -1])
@@ -62,7 +67,8 @@ def tree_search(
 
 def _turned_tree(rows: Rows, k: int) -> Tree | None:
     """Try a few rows as queries, to see how many axes they need and how many rows they meet."""
-    backend, n_rows = rows.backend, len(rows)
+    backend = rows.backend
+    n_rows = len(rows)
     if (axes := _leading_axes(rows)) is None:
         return None
     trials = evenly_spaced(backend, n_rows, TRIAL_QUERIES)
@@ -70,7 +76,8 @@ def _turned_tree(rows: Rows, k: int) -> Tree | None:
     reach = np.partition(to_host(lengths), k - 1, axis=1)[:, k - 1]
     points = projected(rows, rows.origin, backend.asarray(axes)).host()
 
-    n_met, n_listed = [], []
+    n_met = []
+    n_listed = []
     for point, radius in zip(points[to_host(trials)], reach, strict=True):
         is_met = np.abs(points[:, 0] - point[0]) <= radius
         gaps = np.abs(points[is_met] - point)

@@ -31,7 +31,8 @@ class Pairwise(ABC):
     def __init__(
         self, backend: Backend, shape: tuple[int, int], symmetric: bool, dtype: str, depth: int
     ) -> None:
-        self.backend, self.shape = backend, shape
+        self.backend = backend
+        self.shape = shape
         self.symmetric = symmetric  # whether its rows and its columns are the same points
         self.dtype = dtype  # of the input, which is the narrowest that it may be stored in
         self.depth = depth  # the values that are read to make a row of a tile
@@ -73,7 +74,8 @@ class Pairwise(ABC):
 
     def typical_size(self) -> float:
         """Gauge the size of the entries, from a few of them."""
-        xp, first = self.backend.xp, self.tile(slice(0, 1), slice(0, self.shape[1]))
+        xp = self.backend.xp
+        first = self.tile(slice(0, 1), slice(0, self.shape[1]))
         return float(xp.max(xp.where(xp.isfinite(first), xp.abs(first), 0.0)))
 
     def unit(self) -> float:
@@ -104,7 +106,8 @@ class Pairwise(ABC):
     def whole_rows(self, span: slice) -> Array:
         """Compute a range of rows, however many values each is made from."""
         height = max(16, 8 * self.backend.budget.tile_entries // self.depth)
-        rows, columns = self.backend.arange(span.start, span.stop), slice(0, self.shape[1])
+        rows = self.backend.arange(span.start, span.stop)
+        columns = slice(0, self.shape[1])
         parts = [self.tile(rows[part], columns) for part in spans(len(rows), height)]
         return parts[0] if len(parts) == 1 else self.backend.xp.concat(parts)
 
@@ -163,7 +166,9 @@ class Pairwise(ABC):
         With ``groups``, a row looks only at columns outside its own group. A list with too few
         entries below its ceiling is filled up with that ceiling, in column -1.
         """
-        backend, ops, n_columns = self.backend, self.ops(), self.shape[1]
+        backend = self.backend
+        ops = self.ops()
+        n_columns = self.shape[1]
         n_rows = self.shape[0] if index is ALL else len(index)
         values = backend.empty((n_rows, count), dtype)
         columns = backend.full((n_rows, count), -1, "int64")
@@ -201,7 +206,8 @@ class Pairwise(ABC):
     def zero_diagonal(self, tile: Array, rows: Index, columns: slice) -> Array:
         """Put a symmetric matrix's points at no distance from themselves."""
         if self.symmetric:
-            backend, xp = self.backend, self.backend.xp
+            backend = self.backend
+            xp = self.backend.xp
             own = backend.arange(0, self.shape[0])[rows] - columns.start
             is_inside = (own >= 0) & (own < tile.shape[1])
             cells = backend.arange(0, len(tile)), own * is_inside
@@ -217,7 +223,8 @@ class RowPairs(Pairwise):
     def __init__(self, queries: Rows, rows: Rows) -> None:
         shape = len(queries), len(rows)
         super().__init__(queries.backend, shape, queries is rows, queries.dtype, queries.shape[1])
-        self.queries, self.rows = queries, rows
+        self.queries = queries
+        self.rows = rows
 
     def between(self, queries: Rows, rows: Rows) -> Pairwise:
         """Make the same function of other queries and rows."""
@@ -240,7 +247,9 @@ class Derived(Pairwise):
 
     def __init__(self, inner: Pairwise, shape: tuple[int, int]) -> None:
         super().__init__(inner.backend, shape, inner.symmetric, inner.dtype, inner.depth)
-        self._inner, self.name, self.rounding = inner, inner.name, inner.rounding
+        self._inner = inner
+        self.name = inner.name
+        self.rounding = inner.rounding
         self.is_computed = inner.is_computed
 
     def check_finite(self, result: Array) -> Array:

@@ -49,14 +49,16 @@ class _PowerSums(RowPairs):
         return self._direct(index, listed, listed.shape[1])
 
     def tile(self, rows: Index, columns: slice, dtype: str = "float64") -> Array:
-        backend, listed = self.backend, self.backend.arange(columns.start, columns.stop)
+        backend = self.backend
+        listed = self.backend.arange(columns.start, columns.stop)
         n_queries = len(range(self.shape[0])[rows]) if isinstance(rows, slice) else len(rows)
         shape = n_queries, len(listed)
         direct = self._direct(rows, backend.xp.broadcast_to(listed, shape), self.shape[1])
         return backend.asarray(direct, dtype)
 
     def _direct(self, index: Index, listed: Array, pairs_per_query: int) -> Array:
-        queries, ops = self.scaled(self.queries).take(index), self._ops(pairs_per_query)
+        queries = self.scaled(self.queries).take(index)
+        ops = self._ops(pairs_per_query)
         sums = self.scaled(self.rows).difference_sums(ops, queries, listed, self.power)
         return self.from_sums(sums)
 
@@ -81,11 +83,13 @@ class Euclidean(_PowerSums):
 
     def squared_tile(self, index: Index, columns: slice, dtype: str) -> Array:
         """Compute squared distances between the scaled rows."""
-        rows, queries = self.scaled(self.rows), self.scaled(self.queries).take(index)
+        rows = self.scaled(self.rows)
+        queries = self.scaled(self.queries).take(index)
         own = None  # on tensor cores, measuring the diagonal again takes fewer calls
         if dtype == "float32" and (tiles := self.half_tiles("IDENTITY")):
             left, right = self.halves(tiles.for_entries, index)
-            sums, squares = tiles.entries("IDENTITY", left, right.take(columns)), left.terms[:, 1]
+            sums = tiles.entries("IDENTITY", left, right.take(columns))
+            squares = left.terms[:, 1]
         else:
             sums_at, squares = rows.squared_distances(queries, self.product_dtype(dtype))
             sums = self.backend.contiguous(sums_at(columns))
@@ -118,7 +122,8 @@ class Euclidean(_PowerSums):
     def halves(self, rounded: Callable, index: Index, is_centered: bool = True) -> tuple[Any, Any]:
         """Round some queries, and all the rows, by a method of ``half_tiles``."""
         rows = self.scaled(self.rows)
-        origin, key = rows.origin if is_centered else None, (rounded.__name__, is_centered)
+        origin = rows.origin if is_centered else None
+        key = (rounded.__name__, is_centered)
         right = rows.prepared(key, lambda: rounded(rows.values, origin))
         if self.symmetric:
             return right if index is ALL else right.take(index), right
@@ -174,7 +179,8 @@ class LowerBounds(_View):
 
     def ceilings(self, reach: Array, dtype: str) -> Array:
         """Give bounds whose least distance is clearly beyond a reach."""
-        distances, tiny = self._distances, float(np.finfo(dtype).tiny) * 2**25
+        distances = self._distances
+        tiny = float(np.finfo(dtype).tiny) * 2**25
         sums = 2 * reach if isinstance(distances, Cosine) else (reach / distances.scale) ** 2
         return sums * 1.001 + tiny
 

@@ -66,7 +66,8 @@ class KernelMatrix(RowPairs):
 
     def __init__(self, queries: Rows, rows: Rows, kernel: Kernel) -> None:
         super().__init__(queries, rows)
-        self._kernel, self._distances = kernel, Euclidean(queries, rows)
+        self._kernel = kernel
+        self._distances = Euclidean(queries, rows)
 
     def between(self, queries: Rows, rows: Rows) -> Pairwise:
         return KernelMatrix(queries, rows, self._kernel)
@@ -77,9 +78,11 @@ class KernelMatrix(RowPairs):
             return fused
         if kernel.name == "rbf":
             return self._gaussian(self._distances.squared_tile(rows, columns, dtype))
-        left, right = self.queries.take(rows), self.rows
+        left = self.queries.take(rows)
+        right = self.rows
         if kernel.name == "cosine":
-            left, right = left.directions()[0], right.directions()[0]
+            left = left.directions()[0]
+            right = right.directions()[0]
         product_dtype = self._distances.product_dtype(dtype)
         right = right.prepared(product_dtype, partial(_as_dtype, right, product_dtype)) or right
         tile = self.backend.contiguous(right.products_with(left, product_dtype)(columns))
@@ -87,7 +90,9 @@ class KernelMatrix(RowPairs):
 
     def _fused_tile(self, index: Index, columns: slice) -> Array | None:
         """Apply the kernel's function where the products are made, if the backend can."""
-        kernel, distances, is_rbf = self._kernel, self._distances, self._kernel.name == "rbf"
+        kernel = self._kernel
+        distances = self._distances
+        is_rbf = self._kernel.name == "rbf"
         if is_rbf:
             ending = "EXPM1" if kernel.up_to_constant else None
         elif kernel.is_polynomial:
@@ -122,7 +127,8 @@ class KernelMatrix(RowPairs):
 
     def _gaussian(self, squares: Array) -> Array:
         """Compute ``exp(-gamma |x - y|^2)`` in place."""
-        scale, factor = self._distances.scale, -self._kernel.gamma
+        scale = self._distances.scale
+        factor = -self._kernel.gamma
         if scale != 1:  # one at a time, since zero times an overflowed factor is NaN
             squares *= scale
             squares *= factor

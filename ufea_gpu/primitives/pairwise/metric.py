@@ -21,7 +21,8 @@ _SCIPY_NAMES = {
     "bray": "braycurtis",
 }
 _SQUARED = ("cosine", "correlation", "sqeuclidean")
-SAMPLE_ROWS, SHORTCUT = 24, 1.6  # the square of a whole is up to twice those of its halves
+SAMPLE_ROWS = 24
+SHORTCUT = 1.6  # the square of a whole is up to twice those of its halves
 
 
 def planned_metric(metric: MetricName) -> str:
@@ -98,7 +99,7 @@ def _looks_squared(table: Rows) -> bool:
     return bool((direct[:, None] > SHORTCUT * (direct[:, :, None] + direct)).any())
 
 
-class Reference(Record, kind="reference"):
+class ReferenceRows(Record, kind="reference"):
     """The training rows that new rows are compared with."""
 
     rows: Rows | None  # a copy of them; None if the input is precomputed

@@ -21,7 +21,9 @@ class Table(Pairwise):
 
     def __init__(self, table: Rows, symmetric: bool = False, of_distances: bool = False) -> None:
         super().__init__(table.backend, table.shape, symmetric, table.dtype, table.shape[1])
-        self.rounding, self._table, self._of_distances = table.dtype, table, of_distances
+        self.rounding = table.dtype
+        self._table = table
+        self._of_distances = of_distances
         self._rows = self._columns = None  # those selected, if not all
 
     def tile(self, rows: Index, columns: slice, dtype: str = "float64") -> Array:
@@ -66,7 +68,8 @@ class StoredDistances(Pairwise):
     def __init__(self, graph: Csr, symmetric: bool, numbers: Array) -> None:
         dtype = f"float{8 * graph.data.dtype.itemsize}"
         super().__init__(graph.backend, graph.shape, symmetric, dtype, graph.shape[1])
-        self.graph, self.numbers = graph, numbers
+        self.graph = graph
+        self.numbers = numbers
 
     def with_diagonal(self) -> StoredDistances:
         """Store each point's distance of zero from itself, as other distances have it."""
@@ -144,14 +147,16 @@ def check_symmetric(table: Rows, what: str) -> None:
 
 
 def _asymmetric_cell(table: Rows, limit: float) -> tuple[int, int] | None:
-    backend, xp = table.backend, table.backend.xp
+    backend = table.backend
+    xp = table.backend.xp
     if isinstance(table, SparseRows):
         gaps = table.values - table.values.T
         wrong = backend.flatnonzero(abs(gaps.data) > limit)[:1]
         return (int(gaps.rows[wrong][0]), int(gaps.indices[wrong][0])) if len(wrong) else None
 
     def is_wrong(rows: slice, columns: slice) -> Array:
-        here, there = table.dense(rows, columns), table.dense(columns, rows).T
+        here = table.dense(rows, columns)
+        there = table.dense(columns, rows).T
         return (xp.abs(here - there) > limit) | (xp.isnan(here) != xp.isnan(there))
 
     side = math.isqrt(backend.budget.tile_entries) // 4

@@ -54,13 +54,15 @@ class ScipyMetric(RowPairs):
 
     def __init__(self, queries: Rows, rows: Rows, name: Any, parameters: dict) -> None:
         super().__init__(queries, rows)
-        self._name, self._parameters = name, parameters
+        self._name = name
+        self._parameters = parameters
 
     def between(self, queries: Rows, rows: Rows) -> Pairwise:
         return ScipyMetric(queries, rows, self._name, self._parameters)
 
     def tile(self, index: Index, columns: slice, dtype: str = "float64") -> Array:
-        queries, rows = self._operand(self.queries, index), self.rows.take(columns)
+        queries = self._operand(self.queries, index)
+        rows = self.rows.take(columns)
         tile = np.empty((len(queries), len(rows)))
         for span in HOST.row_spans(*rows.shape):
             others = self._operand(rows, span)

@@ -23,7 +23,8 @@ PILOT_ROWS = 16
 SPARE_AXES = 16  # beyond twice the wanted ones, to see how easily the two mix
 # A landmark feature counts if its eigenvalue is above these shares of the last wanted one's, and
 # of the most negative one's size. Below the second, it is noise that the extension magnifies.
-EIGENVALUE_RTOL, NEGATIVE_RTOL = 1e-3, 0.3
+EIGENVALUE_RTOL = 1e-3
+NEGATIVE_RTOL = 0.3
 
 
 class AffineMap(NamedTuple):
@@ -54,7 +55,9 @@ class Nystrom:
     """Fits one matrix on more and more landmarks, which go where earlier ones explained least."""
 
     def __init__(self, matrix: Pairwise, wanted: Wanted, landmarks: Landmarks) -> None:
-        self._matrix, self._wanted, self._landmarks = matrix, wanted, landmarks
+        self._matrix = matrix
+        self._wanted = wanted
+        self._landmarks = landmarks
         self._backend = backend = matrix.backend
         self._diagonal = matrix.diagonal()
         self._importance = backend.full(len(self._diagonal), 1 / len(self._diagonal))
@@ -73,19 +76,27 @@ class Nystrom:
         return (mapping(self._matrix.take(span, landmarks)) for span in chunks)
 
     def fit(self, count: int) -> NystromAxes:
-        backend, xp, n_rows = self._backend, self._backend.xp, len(self._diagonal)
+        backend = self._backend
+        xp = self._backend.xp
+        n_rows = len(self._diagonal)
         landmarks = self._landmarks.drawn(count, self._importance)
         among = self._matrix.take(landmarks.index, landmarks.index)
         entries = among.check_finite(among.dense())
-        projection, column_means = self._feature_map(entries, landmarks), landmarks.mean(entries)
+        projection = self._feature_map(entries, landmarks)
+        column_means = landmarks.mean(entries)
         to_features = AffineMap(projection, column_means @ projection)
 
         # One pass gives the features, and in a last column each row's mean entry.
         with_mean = xp.concat([projection, shares(backend, landmarks.weights)[:, None]], axis=1)
-        kept, means, lengths, sums, products = [], [], [], 0.0, 0.0
+        kept = []
+        means = []
+        lengths = []
+        sums = 0.0
+        products = 0.0
         for part in self._placed(landmarks.index, AffineMap(with_mean, 0.0)):
             features = part[:, :-1] - to_features.offset
-            sums, products = sums + xp.sum(features, axis=0), products + features.T @ features
+            sums = sums + xp.sum(features, axis=0)
+            products = products + features.T @ features
             means.append(backend.copy(part[:, -1]))
             lengths.append(backend.dots(features, features, 1))
             if n_rows * features.shape[1] <= costs.KEPT_ENTRIES or len(features) == n_rows:
@@ -103,12 +114,15 @@ class Nystrom:
         to_axes = AffineMap(projection @ rotation, (to_features.offset + center) @ rotation)
         chunks = [features @ rotation - center @ rotation for features in kept]
         coordinates = xp.concat(chunks or list(self._placed(landmarks.index, to_axes)))
-        maps, rest = (to_features, to_axes), (n_wanted, shortfall, unexplained, trace)
+        maps = (to_features, to_axes)
+        rest = (n_wanted, shortfall, unexplained, trace)
         return NystromAxes(landmarks.index, *maps, coordinates, found.values[:n_axes], *rest)
 
     def _feature_map(self, entries: Array, landmarks: Sample) -> Array:
         """Find the projection on those of the landmarks' axes that stand above the noise."""
-        backend, wanted, roots = self._backend, self._wanted, landmarks.weights[:, None] ** 0.5
+        backend = self._backend
+        wanted = self._wanted
+        roots = landmarks.weights[:, None] ** 0.5
         gram = DenseSymmetric(backend, landmarks.double_centered(entries) * roots * roots.T)
         found = find_eigenpairs(gram, gram.size - 1, orthogonal_to=roots[:, 0])
         found = found._replace(norm=max(found.norm, magnitude(landmarks.weights @ entries)))
@@ -120,13 +134,16 @@ class Nystrom:
             tallest = next(iter(self._matrix.chunks(gram.size))).stop
             most = max(costs.CHUNK_ENTRIES // tallest, 2 * wanted + 50)
         else:
-            k, least, most = 1, -NEGATIVE_RTOL * found.values[-1], count
+            k = 1
+            least = -NEGATIVE_RTOL * found.values[-1]
+            most = count
         count = min(count, most, max(k, int(np.count_nonzero(found.values > least))))
         return roots * found.vectors[:, :count] / backend.asarray(np.sqrt(found.values[:count]))
 
     def _principal_axes(self, scatter: DenseSymmetric, trace: float) -> tuple:
         """Give the features' eigenpairs, how many are wanted, and by how much those fall short."""
-        wanted, size = self._wanted, scatter.size
+        wanted = self._wanted
+        size = scatter.size
         if isinstance(wanted, int):
             return (
                 find_eigenpairs(scatter, min(2 * wanted + SPARE_AXES, size)),

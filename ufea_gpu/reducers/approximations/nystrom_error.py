@@ -21,7 +21,8 @@ FEWEST_PROBES = 200
 
 def nystrom_error(matrix: Pairwise, axes: NystromAxes, wanted: Wanted) -> tuple[float, float]:
     """Estimate the Procrustes disparity, and the relative residual ``|G Y - Y L| / |Y L|``."""
-    backend, k = matrix.backend, axes.n_wanted
+    backend = matrix.backend
+    k = axes.n_wanted
     values = np.maximum(axes.values, 1e-15 * axes.values[0])
     vectors = axes.coordinates / backend.asarray(np.sqrt(values))
     count = max(FEWEST_PROBES, len(axes.landmarks) // 4)
@@ -67,7 +68,8 @@ def _missed_eigenvalue(
 
     It is the top eigenvalue of what they miss, raised by whatever the spare axes hold of it.
     """
-    roots, diagonal = probes.weights[:, None] ** 0.5, backend.arange(0, len(unexplained))
+    roots = probes.weights[:, None] ** 0.5
+    diagonal = backend.arange(0, len(unexplained))
     scaled = probes.double_centered(unexplained) * roots * roots.T
     scaled[diagonal, diagonal] /= probes.weights  # a row's likeness to itself stands for no pair
     top = find_eigenpairs(DenseSymmetric(backend, (scaled + scaled.T) / 2), 1)
@@ -99,7 +101,9 @@ def _disparity(
     share = noise.T / (noise + noise.T)
     couplings = share * couplings + (share * couplings).T
     sizes = np.sqrt(couplings**2 + share * noise)
-    corrected, roots, total = values + np.diag(couplings), np.sqrt(values[:k]), values[:k].sum()
+    corrected = values + np.diag(couplings)
+    roots = np.sqrt(values[:k])
+    total = values[:k].sum()
 
     among_wanted = np.sum((sizes[:k, :k] / (roots + roots[:, None])) ** 2) / total
     with_spare = squared_sine(sizes[:k, k:], corrected[:k, None] - corrected[k:]).sum(axis=1)

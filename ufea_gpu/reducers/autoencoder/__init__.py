@@ -129,7 +129,8 @@ class Autoencoder(InvertibleReducer):
         check_option("activation", self.activation, ACTIVATIONS)
         check_option("loss", self.loss, ("mse", "bce"))
         check_flag("early_stopping", self.early_stopping)
-        widths, share = self.hidden_layers, self.validation_fraction
+        widths = self.hidden_layers
+        share = self.validation_fraction
         if not isinstance(widths, tuple | list):
             raise ValueError(f"hidden_layers must be a tuple of widths, not {widths!r}.")
         if not check_number("validation_fraction", share, 0, above=True) < 1:
@@ -139,10 +140,8 @@ class Autoencoder(InvertibleReducer):
                 f"loss='bce' needs values from 0 to 1, but row {cell[0]}, column {cell[1]} is "
                 f"{cell[2]:g}. Rescale X, as MinMaxScaler does, or use 'mse'."
             )
-        size, rate = (
-            self.batch_size,
-            check_number("learning_rate", self.learning_rate, 0, above=True),
-        )
+        size = self.batch_size
+        rate = check_number("learning_rate", self.learning_rate, 0, above=True)
         backend = torch_beside(rows.backend)
         if size is None:
             largest = min(len(rows) // 100, backend.budget.largest_batch)
@@ -162,7 +161,8 @@ class Autoencoder(InvertibleReducer):
 
     def _pca_start(self, rows: Rows, settings: Settings) -> tuple[Centering, Mlp, Mlp]:
         """Scale the varying columns to a unit mean square, and make PCA's encoder and decoder."""
-        backend, xp = rows.backend, rows.backend.xp
+        backend = rows.backend
+        xp = rows.backend.xp
         axes = axes_to_whiten(rows, self.n_components)
         k = axes.rank
         n_varying = len(axes.centering.varying)
@@ -202,6 +202,7 @@ class AutoencoderFit(Fit, kind="autoencoder-fit"):
         return self.encoder.apply(rows.backend, centered.block, len(rows)) * self.signs
 
     def inverse_transform(self, coordinates: Rows) -> Array:
-        backend, block = coordinates.backend, coordinates.dense
+        backend = coordinates.backend
+        block = coordinates.dense
         output = self.decoder.apply(backend, lambda s: block(s) * self.signs, len(coordinates))
         return self.output.rebuild(backend, output)

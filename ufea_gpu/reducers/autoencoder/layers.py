@@ -75,7 +75,9 @@ class OutputLayer(Record, kind="output-layer"):
 
         No row is rebuilt beyond such a limit, so the network spends nothing on hitting it exactly.
         """
-        xp, limits, tiles = rows.backend.xp, [], list(rows.backend.row_spans(*rows.shape))
+        xp = rows.backend.xp
+        limits = []
+        tiles = list(rows.backend.row_spans(*rows.shape))
         ends = (xp.minimum, xp.min, -math.inf), (xp.maximum, xp.max, math.inf)
         for of_two, of_tile, unlimited in ends:
             extreme = reduce(of_two, (of_tile(rows.dense(span), axis=0) for span in tiles))

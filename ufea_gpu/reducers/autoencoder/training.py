@@ -39,7 +39,8 @@ class _TrainableMlp:
         self, backend: Backend, start: Mlp, widths: list[int], generator: Any, gains: Array = None
     ) -> None:
         self._gains = gains
-        self._start, self._activation = start, getattr(torch, start.activation)
+        self._start = start
+        self._activation = getattr(torch, start.activation)
         self._linear = backend.asarray(start.linear, "float32")
         self._offset = backend.asarray(start.offset, "float32")
         sizes = [start.linear.shape[0], *widths, start.linear.shape[1]]
@@ -116,7 +117,9 @@ class _Stepper:
     """Steps of Adam on batches. Those of the usual size reuse their arrays, and so are recorded."""
 
     def __init__(self, backend: Backend, step: Callable[..., None], size: int) -> None:
-        self._backend, self._step, self._size = backend, step, size
+        self._backend = backend
+        self._step = step
+        self._size = size
         self._inputs: list[Array] = []
 
     def __call__(self, *inputs: Array) -> None:
@@ -142,7 +145,8 @@ def train(
     settings: Settings,
 ) -> tuple:
     """Run Adam, halving its rate on plateaus, and keep the epoch with the lowest judged loss."""
-    backend, generator = settings.backend, settings.generator
+    backend = settings.backend
+    generator = settings.generator
     with backend.activate(), torch.inference_mode(False), torch.enable_grad():
         encode = _TrainableMlp(backend, encoder, settings.widths, generator)
         gains = None
@@ -193,7 +197,9 @@ def train(
         take_step = _Stepper(backend, step, settings.batch_size)
         losses = [judged_loss()]
         n_steps = 0
-        best, benchmark, stalled = (encode.snapshot(), decode.snapshot()), losses[0], 0
+        best = (encode.snapshot(), decode.snapshot())
+        benchmark = losses[0]
+        stalled = 0
         for _ in tracked(range(settings.max_epochs)):
             if stalled >= settings.patience:
                 break
@@ -222,10 +228,12 @@ def train(
 
 def _loss_function(backend: Backend, output_layer: OutputLayer) -> Callable[[Array, Array], Array]:
     """Compare the decoder's output with a batch of centred rows."""
-    functional, centering = torch.nn.functional, output_layer.centering
+    functional = torch.nn.functional
+    centering = output_layer.centering
     narrow = partial(backend.asarray, dtype="float32")
     if output_layer.limits is None:
-        mean, scale = narrow(centering.mean), narrow(centering.scale)
+        mean = narrow(centering.mean)
+        scale = narrow(centering.scale)
         cross_entropy = functional.binary_cross_entropy_with_logits
         return lambda output, batch: cross_entropy(output, batch * scale + mean)
     is_limited = abs(to_host(output_layer.limits)) < math.inf

@@ -136,7 +136,8 @@ class FastICA(InvertibleReducer):
             if self.n_components is None:
                 _check_enough_rows(rows.shape, len(whitening.matrix))
             return whitening
-        width, why = rows.shape[1], "whiten=False keeps every column"
+        width = rows.shape[1]
+        why = "whiten=False keeps every column"
         if self.n_components is not None:
             check_count("n_components", self.n_components, width, width, why)
         return Whitening.none(rows.backend if isinstance(rows, Rows) else HOST, width)

@@ -22,7 +22,8 @@ from .contrasts import CONTRASTS
 from .dependence import best_turns, moment_sums, total_entropy
 from .whitening import WhiteRows
 
-WHOLE_STEPS, NEAR_CHANGE = 10, 1e-3  # L-BFGS takes over after so many, or once they change less
+WHOLE_STEPS = 10
+NEAR_CHANGE = 1e-3  # L-BFGS takes over after so many, or once they change less
 LEAST_CURVATURE = 1e-2  # of the largest; nearly Gaussian sources would take huge steps
 LONGEST_TURN = 0.3  # radians in one step, within which slopes tell how the contrast changes
 MOST_FLIPS = 6  # of a nearly Gaussian source's sign, after which it stays

@@ -34,13 +34,15 @@ class Whitening(Record):
         axes = axes_to_whiten(rows, n_components)
         components = axes.components[: axes.rank]
         sizes = axes.singular_values[: axes.rank, None]
-        deviations, reported = sizes / math.sqrt(len(rows)), components / sizes
+        deviations = sizes / math.sqrt(len(rows))
+        reported = components / sizes
         maps = components / deviations, components * deviations
         return cls(axes.centering, *maps, reported / axes.centering.scale)
 
     @classmethod
     def none(cls, backend: Backend, width: int) -> Self:
-        ones, identity = backend.full(width, 1.0), backend.eye(width)
+        ones = backend.full(width, 1.0)
+        identity = backend.eye(width)
         return cls(Centering(0 * ones, ones, ones), identity, identity, None)
 
     def apply(self, rows: Rows) -> Rows:
@@ -66,7 +68,9 @@ class WhiteRows:
     """Whitened rows in parts. They are kept if the plan allows, and else made for every pass."""
 
     def __init__(self, rows: Rows | Blocks, whitening: Whitening) -> None:
-        self.n_rows, self._rows, self._whiten = len(rows), rows, whitening.apply
+        self.n_rows = len(rows)
+        self._rows = rows
+        self._whiten = whitening.apply
         self.backend = rows.backend if isinstance(rows, Rows) else HOST
         self.cached: Rows | None = None  # all of them, if they are here
         is_small = len(rows) * (width := len(whitening.matrix)) <= costs.KEPT_ENTRIES
@@ -88,7 +92,8 @@ class WhiteRows:
 
     def map(self, function: Callable[[Rows], np.ndarray], is_rough: bool = False) -> list:
         """Apply a function with a small result on the host to each part."""
-        rows, whiten = self._rows, self._whiten
+        rows = self._rows
+        whiten = self._whiten
         if isinstance(rows, Blocks):
             return rows.map(lambda part: function(whiten(part)))
         held = self._narrow if is_rough else self.cached

@@ -73,7 +73,9 @@ def _gaussian(graph: Graph, widths: Array | float, least: float) -> Graph:
 
 def silverman_width(distances: Pairwise) -> float:
     """Apply Silverman's rule to a spread that outliers do not move: median distance / sqrt 2."""
-    backend, xp, size = distances.backend, distances.backend.xp, distances.shape[0]
+    backend = distances.backend
+    xp = distances.backend.xp
+    size = distances.shape[0]
     sample = backend.arange(0, size)[:: -(-size // SPREAD_SAMPLE)]
     medians = backend.empty(len(sample))
     for span in spans(len(sample), backend.budget.panel_height(size, distances.depth)):

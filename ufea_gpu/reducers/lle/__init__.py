@@ -123,7 +123,8 @@ class LocallyLinearEmbedding(GraphReducer):
             weights = patches.reconstruction_weights(reg)
             # The normal operator of I - W, which is (I - W)^T (I - W).
             cost = Normal(Csr.identity(rows.backend, graph.shape[0]) - weights)
-            found, ltsa_share = _bottom_eigenpairs(cost, k), 0.0
+            found = _bottom_eigenpairs(cost, k)
+            ltsa_share = 0.0
         else:
             found, ltsa_share = _aligned(patches, self.method, k, reg, neighborhood.n_neighbors)
 
@@ -135,7 +136,8 @@ class LocallyLinearEmbedding(GraphReducer):
         """Give the distinct rows or their landmarks, the number of axes, and the ridge."""
         check_option("metric", Metric.standard_form(self.metric, None)[0], METRICS)
         check_option("method", self.method, FEWEST_NEIGHBORS)
-        reg, fewest = check_number("reg", self.reg, 0), FEWEST_NEIGHBORS[self.method]
+        reg = check_number("reg", self.reg, 0)
+        fewest = FEWEST_NEIGHBORS[self.method]
         vertices = Vertices.distinct(rows, self.metric, None, self.n_neighbors, search)
         size = len(vertices)
         most = sum(fewest(d) < size for d in range(1, min(rows.shape[1], size - 1) + 1))

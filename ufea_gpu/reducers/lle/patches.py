@@ -30,7 +30,9 @@ class Patches:
 
     def __init__(self, graph: Csr, centers: Rows, rows: Rows) -> None:
         unit = safe_unit(rows.magnitude)
-        self.graph, self.backend, self._unit = graph, rows.backend, unit
+        self.graph = graph
+        self.backend = rows.backend
+        self._unit = unit
         self._rows = rows.divided(unit)
         self._centers = self._rows if centers is rows else centers.divided(unit)
 
@@ -51,7 +53,9 @@ class Patches:
                 yield Batch(edges, points, stack)
 
     def _grams(self, centers: Array, neighbors: Array) -> Array:
-        backend, xp, size = self.backend, self.backend.xp, neighbors.shape[1]
+        backend = self.backend
+        xp = self.backend.xp
+        size = neighbors.shape[1]
 
         def grams(span: slice) -> Array:
             offsets = self._rows.offsets(self._centers.take(centers[span]), neighbors[span])
@@ -85,7 +89,8 @@ class Patches:
             # On a curve, one quadratic direction a patch leaves most functions unpenalised.
             is_hessian = method == "hessian" and dimension > 1
             penalty = _hessian_penalty if is_hessian else _tangent_penalty
-        xp, parts = self.backend.xp, []
+        xp = self.backend.xp
+        parts = []
         for batch in self:
             blocks = penalty(self.backend, batch.grams, dimension)
             points = self.backend.asarray(batch.points, "int32")
@@ -96,7 +101,8 @@ class Patches:
 
     def roughness(self, functions: Array, dimension: int) -> np.ndarray:
         """Measure LTSA's penalty on each column, without assembling its matrix."""
-        backend, totals = self.backend, self.backend.full(functions.shape[1], 0.0)
+        backend = self.backend
+        totals = self.backend.full(functions.shape[1], 0.0)
         for batch in self:
             residual = _tangent_penalty(backend, batch.grams, dimension) @ functions[batch.points]
             residual = backend.xp.reshape(residual, (-1, len(totals)))
@@ -112,7 +118,8 @@ class Patches:
 
 
 def _weights(backend: Backend, grams: Array, reg: float) -> Array:
-    xp, (count, size, _) = backend.xp, grams.shape
+    xp = backend.xp
+    count, size, _ = grams.shape
     ridge = max(reg, VARIANCE_RTOL) * backend.eye(size)
     weights = xp.linalg.solve(grams + ridge, backend.full((count, size, 1), 1.0))[:, :, 0]
     return weights / xp.sum(weights, axis=1, keepdims=True)
@@ -143,7 +150,8 @@ def _modified_penalty(
     backend: Backend, grams: Array, dimension: int, reg: float, usual: float
 ) -> Array:
     """Zhang and Wang's several weight vectors a patch, as ``W @ W.T`` in closed form."""
-    xp, size = backend.xp, grams.shape[1]
+    xp = backend.xp
+    size = grams.shape[1]
     values, vectors = _spectra(backend, grams)
     ratios = _tail_ratios(backend, values)[:, : size - dimension]
     is_small = (ratios < usual * (1 - 1e-9)) | (ratios == 0)
@@ -182,7 +190,8 @@ def _tangent_penalty(backend: Backend, grams: Array, dimension: int) -> Array:
 
 def _hessian_penalty(backend: Backend, grams: Array, dimension: int) -> Array:
     """Donoho and Grimes: only the d (d + 1) / 2 quadratic directions."""
-    xp, tangent = backend.xp, _tangent_coordinates(backend, grams, dimension)
+    xp = backend.xp
+    tangent = _tangent_coordinates(backend, grams, dimension)
     products = [tangent[:, :, axis:] * tangent[:, :, axis, None] for axis in range(dimension)]
     beyond = _beyond_affine(backend, tangent)
     quadratic = beyond @ xp.concat(products, axis=2)

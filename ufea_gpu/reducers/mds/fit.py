@@ -46,16 +46,18 @@ class MdsFit(Fit, kind="mds-fit"):
                 embedding = self.transform_all(rows)
         backend = rows.backend
         center = backend.column_means(embedding)
-        points, embedding = self.points - center / self.unit, embedding - center
+        points = self.points - center / self.unit
+        embedding = embedding - center
         if self.monotone is not None:
             scatter = to_host((embedding / self.unit).T @ (embedding / self.unit))
             rotation = backend.asarray(np.linalg.eigh(-scatter)[1])
-            points, embedding = points @ rotation, embedding @ rotation
+            points = points @ rotation
+            embedding = embedding @ rotation
         signs = axis_signs(backend, embedding, partial(sort_keys, rows))
         return replace(self, points=points * signs, embedding=embedding * signs)
 
     @cached_property
-    def placer(self) -> OutOfSampleMap:
+    def out_of_sample_map(self) -> OutOfSampleMap:
         return OutOfSampleMap(
             self.points, self.is_sammon, self.monotone, self.dissimilarities.metric
         )
@@ -71,7 +73,9 @@ class MdsFit(Fit, kind="mds-fit"):
         # Each step of a descent has a fixed cost, which tall tiles share out.
         width = max(distances.shape[1], self.n_components**2)
         for span in spans(len(rows), max(16, backend.budget.tile_entries // width)):
-            placed[span] = self.placer.place(ops, distances.whole_rows(span), rows.take(span))
+            placed[span] = self.out_of_sample_map.place(
+                ops, distances.whole_rows(span), rows.take(span)
+            )
         return placed * self.unit
 
     def for_file(self) -> MdsFit:

@@ -34,7 +34,7 @@ def fit_on_landmarks(scaling: Scaling, landmarks: Landmarks, count: int) -> MdsF
         return fit
 
     fit = _with_stress_of_all_rows(scaling, fit.oriented(rows))
-    against_all = replace(fit, points=fit.embedding / fit.unit).placer
+    against_all = replace(fit, points=fit.embedding / fit.unit).out_of_sample_map
     return fit.with_more_error(against_all.unsettled_share(scaling.distances / fit.unit))
 
 

@@ -15,7 +15,8 @@ ROUNDED_TIE_RTOL = 1e-5  # of distances between float32 rows, whose values may b
 NARROW_GAPS_SHARE = 0.01  # of the range of the lower half of the dissimilarities
 # Groups have collapsed if, from some rank to this many times it, the disparities grow by so much
 # more than the dissimilarities do. Distances among scattered points grow smoothly with their rank.
-COLLAPSE_WINDOW, COLLAPSE_JUMP = 1.25, 5
+COLLAPSE_WINDOW = 1.25
+COLLAPSE_JUMP = 5
 METRIC_SHARE = 0.2  # of the stress, that then holds their rows apart
 
 
@@ -30,7 +31,9 @@ class MonotoneMap(Record, kind="monotone-map"):
     outputs: Array
 
     def __call__(self, backend: Backend, tile: Array) -> Array:
-        xp, inputs, outputs = backend.xp, self.inputs, self.outputs
+        xp = backend.xp
+        inputs = self.inputs
+        outputs = self.outputs
         rises = (outputs[1:] - outputs[:-1]) / (inputs[1:] - inputs[:-1])
         slopes = xp.concat([rises, outputs[-1:] / inputs[-1:]])
         knot = xp.searchsorted(inputs, tile, side="right") - 1
@@ -49,18 +52,23 @@ class OrdinalStress(Stress):
 
     def __init__(self, metric: Stress, metric_share: float = 0.0) -> None:
         self.backend = backend = metric.backend
-        self.row_weights, self.total, self.ops = metric.row_weights, metric.total, metric.ops
+        self.row_weights = metric.row_weights
+        self.total = metric.total
+        self.ops = metric.ops
         ranked, self._weights, self._pairs = _ranked_pairs(metric)
         knots = np.unique(np.linspace(0, len(ranked) - 1, KNOTS).astype(np.int64))
-        self._knots, self._knot_ranks = backend.asarray(knots), knots
-        self.metric_share, self._ranked = metric_share, ranked if metric_share else None
+        self._knots = backend.asarray(knots)
+        self._knot_ranks = knots
+        self.metric_share = metric_share
+        self._ranked = ranked if metric_share else None
         self._knot_inputs = to_host(ranked[self._knots])
         self._tie_rtol = _tie_tolerance(backend, ranked)
         self._ties = _tied_runs(backend, ranked, self._tie_rtol)
 
     def __call__(self, points: Array) -> tuple[Array, Array]:
         """Return the stress and its gradient."""
-        xp, distances = self.backend.xp, self._distances(points)
+        xp = self.backend.xp
+        distances = self._distances(points)
         errors = self._disparities(distances)
         xp.subtract(distances, errors, out=errors)
         spread = self._dot(distances, distances) or math.nan  # if all the points coincide
@@ -82,7 +90,8 @@ class OrdinalStress(Stress):
         distances = self._distances(points := self.rescaled(points))
         disparities = self._disparities(distances)
         stretch = self._dot(distances, distances) / self._dot(distances, disparities)
-        inputs, outputs = self._knot_inputs, to_host(disparities[self._knots] * stretch)
+        inputs = self._knot_inputs
+        outputs = to_host(disparities[self._knots] * stretch)
         # Tied knots merge, and the curve starts at the origin.
         is_new = np.diff(inputs, prepend=0) > self._tie_rtol * inputs
         group = np.cumsum(is_new)
@@ -91,7 +100,8 @@ class OrdinalStress(Stress):
 
     def has_collapsed(self, points: Array) -> bool:
         """Say if whole groups of rows lie far closer together than their dissimilarities ask."""
-        ranks, inputs = self._knot_ranks, self._knot_inputs
+        ranks = self._knot_ranks
+        inputs = self._knot_inputs
         outputs = to_host(self._disparities(self._distances(points))[self._knots])
         later = np.minimum(np.searchsorted(ranks, COLLAPSE_WINDOW * ranks), len(ranks) - 1)
         jumps = outputs[later] * inputs > COLLAPSE_JUMP * outputs * inputs[later]
@@ -128,11 +138,14 @@ class OrdinalStress(Stress):
 
 def _ranked_pairs(metric: Stress) -> tuple[Array, Array | None, Array]:
     """List the targets, weights and pairs of rows that weigh anything, the least target first."""
-    backend, xp = metric.backend, metric.backend.xp
-    targets, metric.targets = _lower_triangle(backend, metric.targets), None
+    backend = metric.backend
+    xp = metric.backend.xp
+    targets = _lower_triangle(backend, metric.targets)
+    metric.targets = None
     weights = None
     if metric.weights is not None:
-        weights, metric.weights = _lower_triangle(backend, metric.weights), None
+        weights = _lower_triangle(backend, metric.weights)
+        metric.weights = None
         targets[weights <= 0] = np.inf
     pairs = xp.argsort(targets, stable=False)[: int(backend.count(xp.isfinite(targets)))]
     targets = targets[pairs]
@@ -160,7 +173,8 @@ def _tie_tolerance(backend: Backend, ranked: Array) -> float:
 
 def _tied_runs(backend: Backend, ranked: Array, rtol: float) -> list[Ties]:
     """Find the groups of tied values, in short runs of whole groups."""
-    xp, is_new = backend.xp, backend.full(len(ranked) + 1, True, "bool")
+    xp = backend.xp
+    is_new = backend.full(len(ranked) + 1, True, "bool")
     for span in backend.row_spans(len(ranked) - 1, 16):
         later = slice(span.start + 1, span.stop + 1)
         is_new[later] = ranked[later] > ranked[span] * (1 + rtol)

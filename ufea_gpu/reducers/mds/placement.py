@@ -57,7 +57,8 @@ class OutOfSampleMap:
 
     def place(self, ops: Ops, targets: Array, rows: Rows) -> Array:
         """Place rows from their distances to the anchors. One beside an anchor lands beside it."""
-        backend, xp = ops.backend, ops.backend.xp
+        backend = ops.backend
+        xp = ops.backend.xp
         has_gaps = math.isnan(float(targets.sum()))
         known = xp.where(xp.isnan(targets), math.inf, targets) if has_gaps else targets
         links = _nearest(ops, known)
@@ -84,14 +85,14 @@ class OutOfSampleMap:
 
         This sees what no sample of landmarks holds, such as far rows that pull on each other.
         """
-        backend, anchors, moves = distances.backend, self._anchors, 0.0
+        backend = distances.backend
+        anchors = self._anchors
+        moves = 0.0
         probes = probe_rows(backend, anchors - backend.column_means(anchors), SETTLED_ROWS)
         ops = ops_for(backend, "stress", len(anchors), SETTLED_ROWS * len(anchors))
         for span, targets in distances.take(probes.index, slice(0, len(anchors))).panels():
-            weights, start = (
-                pair_weights(backend, targets, self._is_sammon),
-                anchors[probes.index[span]],
-            )
+            weights = pair_weights(backend, targets, self._is_sammon)
+            start = anchors[probes.index[span]]
             targets = targets if self._monotone is None else self._monotone(backend, targets)
             gaps = self._descend(ops, targets, weights, start).points - start
             moves = moves + probes.weights[span] @ (gaps * gaps).sum(axis=1)

@@ -128,7 +128,9 @@ def _complete_distances(stress: Stress) -> Pairwise:
     """Stand in for each pair that weighs nothing with the shortest detour by known pairs."""
     if isinstance(stress, PackedStress):
         return stress.distances
-    backend, xp, size = stress.backend, stress.backend.xp, len(stress.targets)
+    backend = stress.backend
+    xp = stress.backend.xp
+    size = len(stress.targets)
     if stress.weights is None or int(backend.count(stress.weights != 0)) == size * (size - 1):
         return Table(DenseRows(backend, stress.targets), symmetric=True)
     known = xp.where(stress.weights > 0, stress.targets, math.inf)

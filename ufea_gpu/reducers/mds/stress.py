@@ -36,13 +36,15 @@ def pair_weights(backend: Backend, targets: Array, sammon: bool, given: Array = 
 class Stress:
     """``sum w (|y_i - y_j| - target)^2`` over pairs, as a function of the points y."""
 
-    is_metric, metric_share = True, 0.0
+    is_metric = True
+    metric_share = 0.0
 
     def __init__(self, distances: Pairwise, n_axes: int, dtype: str, weights: Any = None) -> None:
         """Store the targets in a type, with weights that are None, "sammon" or a ``Pairwise``."""
         backend = distances.backend
         size = distances.shape[0]
-        self.backend, self.targets = backend, distances.dense(dtype, dtype)
+        self.backend = backend
+        self.targets = distances.dense(dtype, dtype)
         self.dtype = dtype
         given = weights.dense(dtype) if isinstance(weights, Pairwise) else None
         self.weights = pair_weights(backend, self.targets, weights == "sammon", given)
@@ -90,7 +92,8 @@ class Stress:
 
     def spread(self, points: Array) -> float:
         """Sum the weighted squared distances over pairs."""
-        backend, points = self.backend, points - points.mean(axis=0)
+        backend = self.backend
+        points = points - points.mean(axis=0)
         laplacian_times = self.row_weights[:, None] * points
         if self.weights is not None:
             for span in backend.row_spans(len(points), len(points)):
@@ -112,8 +115,12 @@ class PackedStress(Stress):
     dtype = "float32"
 
     def __init__(self, distances: Pairwise, n_axes: int) -> None:
-        backend, size = distances.backend, distances.shape[0]
-        self.backend, self.distances, self.weights, self._panels = backend, distances, None, []
+        backend = distances.backend
+        size = distances.shape[0]
+        self.backend = backend
+        self.distances = distances
+        self.weights = None
+        self._panels = []
         for span in spans(size, -(-size // PANELS)):
             panel = backend.empty((span.stop - span.start, span.stop), "float32")
             for part in spans(len(panel), backend.budget.panel_height(span.stop, distances.depth)):
@@ -129,8 +136,10 @@ class PackedStress(Stress):
         return self._panels[-1]
 
     def __call__(self, points: Array) -> tuple[Array, Array]:
-        total, gradient = 0.0, self.backend.full(tuple(points.shape), 0.0)
+        total = 0.0
+        gradient = self.backend.full(tuple(points.shape), 0.0)
         for panel in self._panels:
             stress, part = self.ops.pair_stress(panel, None, points[: panel.shape[1]])
-            total, gradient[: len(part)] = total + stress, gradient[: len(part)] + part
+            total = total + stress
+            gradient[: len(part)] = gradient[: len(part)] + part
         return total, gradient

@@ -144,7 +144,8 @@ class PCA(InvertibleReducer):
         fit = self._state.on(HOST)
         if fit.seen:
             return fit.seen
-        axes, centering = fit.axes, fit.axes.centering
+        axes = fit.axes
+        centering = fit.axes.centering
         if len(axes.components) < min(fit.n_rows - 1, self.n_features_in_):
             raise ValueError(
                 "partial_fit cannot go on from fit, which dropped the other components. Start a "

@@ -44,13 +44,15 @@ class PrincipalGaussian(Record, kind="principal-gaussian"):
         return _matrix(axes, *self._precisions()) / scale / scale[:, None]
 
     def log_density(self, axes: PrincipalAxes, rows: Rows) -> Array:
-        backend, xp = rows.backend, rows.backend.xp
+        backend = rows.backend
+        xp = rows.backend.xp
         along, elsewhere = self._precisions()
         n_others = rows.shape[1] - len(along)
         log_determinant = xp.sum(xp.log(along)) - 2 * xp.sum(xp.log(axes.centering.scale))
         log_determinant += n_others * math.log(elsewhere) if n_others else 0.0
 
-        centered, squares = CenteredRows(rows, axes.centering), backend.empty(len(rows))
+        centered = CenteredRows(rows, axes.centering)
+        squares = backend.empty(len(rows))
         components = axes.components[: len(along)]
         for span in backend.row_spans(*rows.shape):
             block = centered.block(span)
@@ -70,7 +72,8 @@ class PrincipalGaussian(Record, kind="principal-gaussian"):
 
 def _matrix(axes: PrincipalAxes, along: np.ndarray, elsewhere: float) -> np.ndarray:
     """Form the matrix with those eigenvalues along the axes, and one more elsewhere."""
-    components, size = axes.components[: len(along)], axes.components.shape[1]
+    components = axes.components[: len(along)]
+    size = axes.components.shape[1]
     purpose = f"A matrix of {size:,} x {size:,}"
     HOST.require_memory(24 * size**2, purpose, "Work with components_ instead.")
     matrix = components.T * (along - elsewhere) @ components

@@ -19,7 +19,8 @@ RECORDING = "recorded steps"  # as a CUDA graph, which is proven as a kernel is
 
 # What is wrong with an instance in a process, for a library on a device; None if nothing is.
 VERDICTS: dict[tuple[str, str, str, int], str | None] = {}
-_lock, _local = threading.RLock(), threading.local()
+_lock = threading.RLock()
+_local = threading.local()
 
 
 def is_under_way() -> bool:

@@ -1,4 +1,4 @@
-"""Each kernel proves itself before its first use, and one that fails gives way to portable code."""
+"""Each kernel is tested before its first use, and one that fails gives way to portable code."""
 
 import os
 import warnings
@@ -8,7 +8,7 @@ import pytest
 
 from tests.promises.catalogue import assert_close, embed, gauss, make
 from ufea_gpu.backends import HOST, load_backend, ops_for, to_host
-from ufea_gpu.backends.cuda import proofs
+from ufea_gpu.backends.cuda import self_tests
 from ufea_gpu.backends.cuda.launch import INSTANCES
 from ufea_gpu.primitives import knn_graph
 
@@ -40,10 +40,10 @@ MISTAKES = [
     ("refine_distances<float, float>", "mds", "lane == next", "lane == 0"),
     ("relax<float>", "isomap", "changed + other) >= before", "changed + other) == 0"),
     ("repeat_levels", "nonmetric", "n_levels, place)", "n_levels, place / 2)"),
-    ("row_limits", "screened", "!= rank - 1", "!= rank"),
+    ("row_limits", "filtered", "!= rank - 1", "!= rank"),
     ("scaled_square<float>", "isomap", "own[i] * own[i]", "own[i]"),
     ("seed_paths<float>", "isomap", "= lengths[link]", "= 1 + lengths[link]"),
-    ("shortlist", "screened", "rank == count) bounds", "rank == count + 1) bounds"),
+    ("shortlist", "filtered", "rank == count) bounds", "rank == count + 1) bounds"),
     ("sort_ties", "tied", "at > places[first]", "at > places[first] + 1"),
     ("start_paths<float>", "isomap", "source + i) : infinity<T>()", "source + i) : 1"),
     ("stress_step<float>", "sammon", "blockIdx.y * AXES", "0"),
@@ -68,7 +68,7 @@ def as_if_large(set_costs):
 
 def fit_and_transform(variant, backend):
     """Besides the catalogue's, there are variants for kernels that its small fits never need."""
-    if variant == "screened":
+    if variant == "filtered":
         X = gauss(520).astype("float32")
         return knn_graph(X, 1, backend=backend.name, plan=backend.plan).data
     if variant == "rising":
@@ -84,13 +84,15 @@ def fit_and_transform(variant, backend):
     return np.r_[model.fit_transform(X[5:]), model.transform(X[:5])]
 
 
-def test_a_sound_gpu_passes_every_proof(gpu, monkeypatch):
-    monkeypatch.setattr(proofs, "VERDICTS", {})
-    assert proofs.problems_by_kernel(ops_for(gpu)) == dict.fromkeys([*KERNELS, proofs.RECORDING])
+def test_a_sound_gpu_passes_every_self_test(gpu, monkeypatch):
+    monkeypatch.setattr(self_tests, "VERDICTS", {})
+    assert self_tests.problems_by_kernel(ops_for(gpu)) == dict.fromkeys(
+        [*KERNELS, self_tests.RECORDING]
+    )
 
 
-def test_so_do_tensors(tensor_backend, unproven):
-    assert set(proofs.problems_by_kernel(ops_for(tensor_backend)).values()) == {None}
+def test_so_do_tensors(tensor_backend, untested):
+    assert set(self_tests.problems_by_kernel(ops_for(tensor_backend)).values()) == {None}
 
 
 def test_every_kernel_has_a_planted_mistake():
@@ -107,15 +109,15 @@ def test_a_wrong_kernel_is_named_and_the_fit_is_still_right(
     kernel = instance.partition("<")[0]
     plant(kernel, correct, planted)
     others = [other for other in INSTANCES if other.partition("<")[0] != kernel]
-    proven = {(other, "cupy", "cuda:0", os.getpid()): None for other in others}
-    monkeypatch.setattr(proofs, "VERDICTS", proven)
+    passed = {(other, "cupy", "cuda:0", os.getpid()): None for other in others}
+    monkeypatch.setattr(self_tests, "VERDICTS", passed)
     with pytest.warns(RuntimeWarning, match="Slower portable code|cannot be a CUDA") as caught:
         found = fit_and_transform(variant, load_backend("cupy"))
     assert any(f"in place of {instance} on cuda:0" in str(warning.message) for warning in caught)
     assert_close(found, fit_and_transform(variant, HOST), 1e-4)
 
 
-def test_a_kernel_that_does_not_build_is_reported_once(unproven, plant, stand_in):
+def test_a_kernel_that_does_not_build_is_reported_once(untested, plant, stand_in):
     plant("noise", "const unsigned state", "const wrong state")
     ops = ops_for(load_backend("cupy"))
     with warnings.catch_warnings(record=True, action="always") as caught:
@@ -124,23 +126,23 @@ def test_a_kernel_that_does_not_build_is_reported_once(unproven, plant, stand_in
     assert ["wrong" in str(warning.message) for warning in caught] == [True]
 
 
-def test_a_proof_runs_once_for_each_device(unproven, stand_in):
+def test_a_self_test_runs_once_for_each_device(untested, stand_in):
     for device in ("cuda:0", "cuda:0", "cuda:1"):
         with (backend := load_backend("cupy", device)).activate():
             ops_for(backend).noise(2, 2)
     assert [launch.device for launch in stand_in.launched] == [0, 0, 0, 1, 1]
 
 
-def test_a_full_gpu_is_not_held_against_a_kernel(unproven, stand_in):
+def test_a_full_gpu_is_not_held_against_a_kernel(untested, stand_in):
     ops = ops_for(backend := load_backend("cupy"))
     square = backend.eye(2)
     stand_in.free_bytes = 1000
     with pytest.raises(MemoryError):
         ops.scaled_square(square, 1.0)
-    assert not proofs.VERDICTS
+    assert not self_tests.VERDICTS
 
 
-def test_an_older_card_takes_the_portable_tiles_with_no_warning(unproven, stand_in, as_if_large):
+def test_an_older_card_takes_the_portable_tiles_with_no_warning(untested, stand_in, as_if_large):
     stand_in.compute_capability, X = "75", gauss(110).astype("float32")
     backend = load_backend("cupy")
     assert_close(embed("kernel-pca", X, backend), embed("kernel-pca", X), 1e-4)

@@ -10,7 +10,7 @@ from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from .backends import HOST, Csr, to_host
+from .backends import HOST, Array, Csr, to_host
 from .data.inputs import as_table, send_rows
 from .data.parameters import check_flag, check_option
 from .messages import named
@@ -94,7 +94,7 @@ class Preparation(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
             self.scale_ = scaler.scale_
         return self
 
-    def transform(self, X: Any) -> Any:
+    def transform(self, X: Any) -> Array:
         """Return a prepared copy of ``X``."""
         check_is_fitted(self)
         table = host_table(X)
@@ -113,12 +113,12 @@ class Preparation(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
             table /= self.scale_
         return table
 
-    def unscaled(self, table: Any) -> Any:
+    def unscaled(self, table: Array) -> Array:
         """Copy a NumPy or CSR table, with every step taken but the last."""
         stand_in = getattr(self, "zero_stand_in_", None)
         return transformed(self.filled(table), self.transformation, stand_in)
 
-    def filled(self, table: Any) -> Any:
+    def filled(self, table: Array) -> Array:
         """Copy a NumPy or CSR table, with its gaps filled."""
         filled = table.copy()
         if self.missing == "zero":
@@ -136,7 +136,7 @@ class Preparation(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         return tags
 
 
-def host_table(X: Any) -> Any:
+def host_table(X: Any) -> Array:
     """Return any table as NumPy or SciPy CSR floats. NaN may stay; infinity is refused."""
     table = as_table(X)
     table = table.to_scipy() if isinstance(table, Csr) else table

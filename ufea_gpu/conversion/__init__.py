@@ -14,7 +14,7 @@ from .searches import translated_grids
 GRID_PARAMETERS = ("param_grid", "param_distributions")
 
 
-def from_sklearn(estimator: Any) -> Any:
+def from_sklearn(estimator: BaseEstimator) -> BaseEstimator:
     """Give the unfitted equivalent of a scikit-learn reducer, or of a pipeline or search of them.
 
     Solver switches are dropped, and other parameters are translated, in a search's grid too. One

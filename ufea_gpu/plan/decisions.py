@@ -173,7 +173,10 @@ def searches_to_try(problem: Problem, budget: Budget) -> list[str]:
 
 
 def approximates(problem: Problem, n_searched_columns: int, budget: Budget) -> bool:
-    """Say if an exact search in so many columns would outlast two runs of pynndescent."""
+    """Say if an exact search would outlast the two runs of pynndescent that check each other.
+
+    ``n_searched_columns`` is the width that the exact search multiplies, after any projection.
+    """
     plan = budget.plan
     if budget.on_gpu or problem.n_rows <= plan.exact_rows:
         return False
@@ -218,6 +221,7 @@ def choose_landmarks(problem: Problem, budget: Budget, can_be_exact: bool) -> La
 
 
 def _doublings(first: int, problem: Problem) -> list[int]:
+    """List ``first`` and its doublings that exceed k and are at most half of the rows."""
     counts = [first * 2**step for step in range(costs.LANDMARK_DOUBLINGS + 1)]
     return [count for count in counts if problem.n_components < count <= problem.n_rows / 2]
 
@@ -276,7 +280,7 @@ def choose_dtype(problem: Problem, budget: Budget) -> Choice:
 def choose_eigensolver(
     size: int, k: int, budget: Budget, *, is_formed: bool = False, is_sparse_bottom: bool = False
 ) -> Choice:
-    """Choose the solver to begin with, for k eigenpairs of a matrix of that size.
+    """Choose the solver to begin with, for k eigenpairs of a matrix with ``size`` rows.
 
     A GPU decomposes a matrix that ``is_formed`` in less time than an iteration's calls take.
     """

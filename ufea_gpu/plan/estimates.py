@@ -37,7 +37,7 @@ def triangle_bytes(size: int, dtype: str, budget: Budget) -> float:
 
 
 def exact_bytes(problem: Problem, dtype: str, budget: Budget) -> float:
-    """Estimate the memory of the exact method, with its n x n matrices in that type."""
+    """Estimate the memory of the exact method, with its n x n matrices in ``dtype``."""
     size = problem.n_rows
     if problem.task == Task.GRAPH:
         return costs.GRAPH_BYTES_PER_ROW * size
@@ -88,13 +88,16 @@ def dense_seconds(size: int) -> float:
 
 
 def filter_seconds(n_steps: float, n_multiplications: int, budget: Budget) -> float:
-    """Estimate the steps of a Chebyshev filter, each of so many multiplications."""
+    """Estimate ``n_steps`` of a Chebyshev filter, each of ``n_multiplications``."""
     each = costs.GPU_FILTER_SECONDS if budget.on_gpu else costs.FILTER_SECONDS
     return n_steps * (costs.FILTER_STEP_SECONDS + n_multiplications * each)
 
 
 def lu_seconds(nnz: int, separator: float, n_vectors: int) -> float:
-    """Estimate a sparse LU and its solves. The block of a separator of that size fills in."""
+    """Estimate a sparse LU and its solves.
+
+    ``separator`` counts the vertices that cut the graph in two. Their block becomes dense.
+    """
     factorizing = costs.LU_ENTRY_SECONDS * nnz + costs.LU_FILL_SECONDS * separator**3
     solving = costs.LU_SOLVE_SECONDS * n_vectors * separator**2
     return factorizing + solving

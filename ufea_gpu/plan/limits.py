@@ -29,15 +29,15 @@ class Plan:
     """
 
     memory_limit: float = _limit(math.inf, "The most bytes that count as free, on any device")
-    exact_rows: float = _limit(20_000, "Up to so many rows, nothing is approximated")
+    exact_rows: float = _limit(20_000, "Up to this many rows, nothing is approximated")
     remade_kernel_rows: float = _limit(
-        100_000, "Up to so many rows, a kernel too large to store is recomputed for each product"
+        100_000, "Up to this many rows, a kernel that exceeds memory is recomputed"
     )
     approximate_from_rows: float = _limit(
-        1e6, "From about so many rows, a CPU may search neighbours approximately"
+        1e6, "From about this many rows, a CPU may search neighbours approximately"
     )
     dask_sample_rows: int = _limit(100_000, "The size of the first sample of a Dask array")
-    gpu_from_flops: float = _limit(3e10, "From so much work, backend='auto' takes a GPU")
+    gpu_from_flops: float = _limit(3e10, "The work from which backend='auto' takes a GPU")
     gpu_exact_share: float = _limit(0.8, "The share of a GPU's memory that an exact method may use")
     gpu_resident_share: float = _limit(
         0.25, "A table larger than this share of a GPU's memory is streamed from the host"

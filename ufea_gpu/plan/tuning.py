@@ -1,5 +1,7 @@
 """The lesser choices within a stage. They change its time, and its result only by rounding."""
 
+import math
+
 from . import costs
 from .budget import Budget
 from .limits import Plan
@@ -7,13 +9,13 @@ from .problem import Problem
 
 
 def compiles(op: str, n_rows: int, work: float) -> bool:
-    """Say if so much work of an op in ``costs.UNCOMPILED_NANOSECONDS`` repays loading numba."""
+    """Say if ``work`` units of ``op`` repay loading numba. ``costs`` defines each op's unit."""
     seconds = 1e-9 * costs.UNCOMPILED_NANOSECONDS[op] * work
     return n_rows >= costs.COMPILE_FROM_ROWS and seconds >= costs.COMPILE_FROM_SECONDS
 
 
 def fits_any_gpu(problem: Problem, plan: Plan) -> bool:
-    """Say if new rows are so few that a GPU need not be asked for its free memory."""
+    """Say if a transform is small enough to skip the slow query of a GPU's free memory."""
     n_entries = problem.n_rows * (problem.n_columns + problem.n_training_rows)
     return problem.n_training_rows > 0 and n_entries <= plan.cpu_tile_entries
 
@@ -24,18 +26,22 @@ def is_large_copy(n_bytes: int) -> bool:
 
 
 def streams(n_bytes: int, budget: Budget) -> bool:
-    """Say if a table of that size stays on the host, to leave a GPU room to work in."""
+    """Say if a table of ``n_bytes`` stays on the host and is sent to the GPU tile by tile."""
     return budget.on_gpu and n_bytes > budget.plan.gpu_resident_share * budget.free_bytes
 
 
 def keeps_queries_sparse(n_steps: int, n_queries: int, nnz: int, n_columns: int) -> bool:
-    """Say if a sparse-by-sparse product of so many steps beats making the queries dense."""
+    """Say if a sparse-by-sparse product beats making the queries dense.
+
+    The first takes ``n_steps`` multiplications. The second multiplies each query by the table's
+    ``nnz`` stored values, after writing its ``n_columns``, at about 30 multiplications each.
+    """
     n_dense_steps = n_queries * (nnz + 30 * n_columns)
     return costs.SPARSE_STEP_COST * n_steps < n_dense_steps
 
 
 def tree_repays(n_met: float, n_axes: int, shape: tuple[int, int], budget: Budget) -> bool:
-    """Say if a k-d tree on some axes, in which a query meets so many rows, beats products."""
+    """Say if a k-d tree on ``n_axes``, where a query visits ``n_met`` rows, beats products."""
     n_rows, n_columns = shape
     by_tree = costs.TREE_QUERY_NANOSECONDS + n_met * (costs.TREE_ROW_NANOSECONDS + n_axes)
     per_pair = costs.PRODUCT_PAIR_NANOSECONDS + n_columns * costs.PRODUCT_COLUMN_NANOSECONDS
@@ -48,7 +54,11 @@ def keeps_paths(n_vertices: int, budget: Budget) -> bool:
 
 
 def searches_pivots_at_once(budget: Budget) -> bool:
-    """Say if one path search from evenly spaced pivots beats one each from far-apart pivots."""
+    """Say if the pivots that order a graph's vertices are searched from together.
+
+    A GPU takes evenly spaced pivots in one search. A CPU takes each as far as possible from those
+    before it, which needs a search for each.
+    """
     return budget.on_gpu
 
 
@@ -67,14 +77,14 @@ def decomposes_on_host(size: int, budget: Budget) -> bool:
 
 def lanczos_widths(n_tracked: int, size: int, budget: Budget) -> list[int]:
     """List the block widths to try. A narrow block needs less work, a wide one fewer launches."""
-    narrow = 8 * -(-n_tracked // 32)  # a quarter, in whole vector registers
+    narrow = 8 * math.ceil(n_tracked / 32)  # a quarter, in whole vector registers
     if narrow == n_tracked or (budget.on_gpu and size < costs.GPU_NARROW_FROM_SIZE):
         return [n_tracked]
     return [narrow, n_tracked]
 
 
 def davidson_repays(size: int, width: int, n_filter_steps: float, budget: Budget) -> bool:
-    """Say if Davidson's method, on blocks that wide, beats so many steps of a Chebyshev filter."""
+    """Say if Davidson's method, on ``width`` vectors, beats the remaining Chebyshev steps."""
     if size < costs.DAVIDSON_FROM_SIZE:
         return False
     if budget.on_gpu:
@@ -89,5 +99,8 @@ def unmixes_in_float32(dtype: str, n_rows: int, budget: Budget) -> bool:
 
 
 def trains_in_span(n_rows: int, n_columns: int) -> bool:
-    """Say if the autoencoder gains more from narrower layers than all principal axes cost."""
+    """Say if the autoencoder trains on the rows' principal coordinates, in place of the columns.
+
+    On a wide table that narrows its outer layers to n units, at the cost of a full PCA.
+    """
     return 4 * n_rows <= n_columns and n_rows * n_columns <= costs.KEPT_ENTRIES

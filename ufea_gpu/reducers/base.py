@@ -47,7 +47,7 @@ class Reducer(
 
     @abstractmethod
     def _fit(self, rows: Rows) -> tuple[Fit, Array | None]:
-        """Give the fitted record, and the rows' coordinates if the fit has computed them."""
+        """Return the fitted record, and the rows' coordinates if the fit has computed them."""
 
     @property
     def _is_pairwise(self) -> bool:
@@ -59,7 +59,7 @@ class Reducer(
         return False
 
     def _problem(self, shape: tuple[int, ...], n_training_rows: int = 0) -> Problem:
-        """Describe a job on a table of that shape, for the plan."""
+        """Describe a fit of a table of ``shape``; with ``n_training_rows``, a transform."""
         metric = "precomputed" if self._is_pairwise else getattr(self, "metric", "euclidean")
         return Problem(
             self._task,
@@ -109,7 +109,10 @@ class Reducer(
         return outcome.coordinates
 
     def _fit_table(self, table: Any, like: Any = None, **options: Any) -> Outcome:
-        """Fit on the backend that suits. If "auto" took a GPU that fills up, the CPU takes over."""
+        """Choose a backend and fit there. If "auto" took a GPU that fills up, the CPU takes over.
+
+        With ``like``, the outcome has the rows' coordinates, in that array's type and device.
+        """
         home = backend_of(table)
         backend = self._request.select(home, self._problem(table.shape))
         if self._request.may_leave(backend, home):
@@ -124,6 +127,7 @@ class Reducer(
         return self._fit_on(backend, table, like, **options)
 
     def _fit_on(self, backend: Backend, table: Any, like: Any, **options: Any) -> Outcome:
+        """Send the table to ``backend``, and run the method's own ``_fit`` on it."""
         with backend.activate():
             rows = send_rows(table, backend, allow_nan=self._allows_nan)
             if all_rows_equal(rows):
@@ -139,6 +143,7 @@ class Reducer(
         return Outcome(state, backend.name, backend.label, coordinates=coordinates)
 
     def _table_of(self, X: Any) -> Any:
+        """Convert a user's input to a 2-D array or sparse matrix, or a Dask array to `Blocks`."""
         if not is_dask_array(X):
             return as_table(X)
         if self._is_pairwise:
@@ -156,7 +161,7 @@ class Reducer(
         return draft
 
     def _commit(self, draft: Self, outcome: Outcome, events: Events, n_samples: int) -> None:
-        """Complete a draft, and take all its attributes in one step."""
+        """Add a fit's results to ``draft``, and then become it, so no failure leaves half a fit."""
         draft._state = outcome.state
         draft.n_samples_ = n_samples
         draft.sample_indices_ = outcome.sample_indices
@@ -174,7 +179,11 @@ class Reducer(
     def _apply(
         self, method: Method, X: Any, shape: tuple[int, ...], takes_coordinates: bool = False
     ) -> Array:
-        """Run a method of the record that gives that shape for each row; return it as X came."""
+        """Run a method of the fitted record on a user's table, and return X's type of array.
+
+        ``shape`` is that of the result for one row. With ``takes_coordinates``, X holds coordinates
+        and not rows, as for ``inverse_transform``.
+        """
         has_names = "feature_names_in_" in vars(self)
         if has_names and self._is_pairwise and hasattr(X, "iloc"):
             X = with_columns(X, self.feature_names_in_)
@@ -209,7 +218,7 @@ class Reducer(
             return state.apply(method, rows, shape, X)
 
     def _on_host(self) -> Any:
-        """Give the fitted record with NumPy arrays."""
+        """Return the fitted record with NumPy arrays."""
         check_is_fitted(self)
         return self._state.on(HOST)
 

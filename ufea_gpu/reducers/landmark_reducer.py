@@ -19,7 +19,10 @@ class LandmarkReducer(Reducer):
     def _planned_landmarks(
         self, task: Task, rows: Rows, wanted: Wanted, n_distinct: int | None = None
     ) -> Landmarks:
-        """Settle ``n_landmarks`` for a task on all the rows, or on so many distinct ones."""
+        """Turn ``n_landmarks`` into the counts to try, for ``wanted`` components.
+
+        A graph method passes ``n_distinct``, since it fits only the distinct rows.
+        """
         problem = self._problem(rows.shape)._replace(
             task=task,
             n_rows=n_distinct or len(rows),

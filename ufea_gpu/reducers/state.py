@@ -38,7 +38,7 @@ class Fit(Record):
         return self.n_components
 
     def transform(self, rows: Rows) -> Array:
-        """Give new rows' coordinates, in float64 or the rows' type, on this record's backend."""
+        """Return new rows' coordinates, in float64 or the rows' type, on this record's backend."""
         raise NotImplementedError
 
     def transform_all(self, rows: Rows) -> Array:
@@ -47,7 +47,7 @@ class Fit(Record):
         return rows.backend.xp.concat(parts)
 
     def with_more_error(self, error: float) -> Self:
-        """Add the disparity of a further approximation."""
+        """Add the estimated Procrustes disparity of a further approximation."""
         return replace(self, error=error + (self.error or 0))
 
     def for_file(self) -> Self:
@@ -66,16 +66,17 @@ class State:
         self._copies = {(backend.name, backend.label): fit}
 
     def on(self, backend: Backend) -> Any:
-        """Give the record with its arrays on a backend."""
+        """Return the record with its arrays on a backend."""
         key = backend.name, backend.label
         if key not in self._copies:
             self._copies[key] = self.fit.to(backend)
         return self._copies[key]
 
     def apply(self, method: Method, rows: Rows, shape: tuple[int, ...], like: Any = None) -> Array:
-        """Run a method of the record, which gives that shape for each row, a chunk at a time.
+        """Run a method of the record on ``rows``, a chunk at a time.
 
-        The result has the array type of ``like``, or by default that of the rows' backend.
+        ``shape`` is that of the result for one row. The result has the array type of ``like``, or
+        by default that of the rows' backend.
         """
         fit = self.on(rows.backend)
         compute = getattr(fit, method) if isinstance(method, str) else partial(method, fit)
@@ -84,7 +85,7 @@ class State:
         return by_chunks(compute, rows, like, shape, self.fit.working_entries)
 
     def apply_to_table(self, method: Method, table: Any, width: int) -> np.ndarray:
-        """Do the same for a table on the host, on the backend that fitted the record."""
+        """Run `apply` on a host table, using the backend that fitted the record."""
         with self.backend.activate():
             return self.apply(method, send_rows(table, self.backend), (width,), like=table)
 

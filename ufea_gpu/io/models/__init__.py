@@ -1,7 +1,9 @@
 """Save and load fitted models, as data alone. docs/saving.md describes the format."""
 
+from __future__ import annotations
+
 import os
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
@@ -11,6 +13,10 @@ from .archive import open_archive, write_archive
 from .decoding import Decoder
 from .encoding import Encoder
 from .kinds import kind_of
+
+if TYPE_CHECKING:  # they import pandas, which a reducer's file does not need
+    from ...comparison.model import BestModel
+    from ..tables.model import TableModel
 
 __all__ = ["load", "save"]
 
@@ -56,7 +62,7 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
         write_archive(draft, tree, encoder.arrays)
 
 
-def load(path: str | os.PathLike[str]) -> Any:
+def load(path: str | os.PathLike[str]) -> BaseEstimator | BestModel | TableModel:
     """Read a model that ``save`` wrote. Nothing is unpickled, and no code in the file can run.
 
     Parameters

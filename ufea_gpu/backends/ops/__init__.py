@@ -1,4 +1,8 @@
-"""The ops that backends tune, in portable array code: the contract and oracle of each version."""
+"""The inner loops that backends tune, in portable array code.
+
+These versions define what each op does, and are the reference against which the numba and CUDA
+versions are tested.
+"""
 
 from .arrays import ArrayOps, ColumnMoments
 from .eigen import EigenOps, Recurrence

@@ -7,14 +7,11 @@ import numpy as np
 
 from ..base import Array, to_host
 from ..csr import Csr
-from .arrays import ArrayOps
+from .arrays import TINY, ArrayOps
 
 
 class Recurrence(NamedTuple):
-    """Turns a product into ``scale * product + shift * current - previous``.
-
-    ``previous`` is overwritten with the result.
-    """
+    """The three-term step ``previous <- scale * product + shift * current - previous``."""
 
     scale: float
     shift: float
@@ -24,7 +21,7 @@ class Recurrence(NamedTuple):
 
 class EigenOps(ArrayOps):
     def csr_matmul(self, matrix: Csr, block: Array, step: Recurrence | None = None) -> Array:
-        """Multiply a sparse matrix by a dense block, optionally as one step of a recurrence."""
+        """Return ``matrix @ block``, or the result of the recurrence ``step`` on that product."""
         product = matrix @ block
         if step is None:
             return product
@@ -33,7 +30,7 @@ class EigenOps(ArrayOps):
         return self.backend.xp.subtract(product, step.previous, out=step.previous)
 
     def factors_times(self, factors: Sequence[Csr], block: Array) -> Array:
-        """Apply sparse matrices in turn."""
+        """Return ``factors[-1] @ ... @ factors[0] @ block``."""
         for factor in factors:
             block = self.csr_matmul(factor, block)
         return block
@@ -41,76 +38,106 @@ class EigenOps(ArrayOps):
     def chebyshev(
         self, factors: Sequence[Csr], block: Array, scale: float, shift: float, degree: int
     ) -> Array:
-        """Apply a Chebyshev polynomial of ``scale * A + shift``; A applies the square factors."""
+        """Return ``T_degree(B) @ block``, with T the Chebyshev polynomials of the first kind.
+
+        Here ``B = scale * A + shift * I``, and A applies the square ``factors`` in turn. The
+        recurrence ``T_(k+1) = 2 B T_k - T_(k-1)`` alternates between two arrays, which hold the
+        terms of even and of odd degree.
+        """
         even = self.backend.copy(block)
         odd = self.backend.full(tuple(block.shape), 0.0)
+        if degree == 0:
+            return even
 
-        def advance(current: Array, previous: Array, times: int = 2) -> None:
-            recurrence = Recurrence(times * scale, times * shift, current, previous)
-            self.csr_matmul(factors[-1], self.factors_times(factors[:-1], current), recurrence)
+        def advance(current: Array, previous: Array, multiplier: int = 2) -> None:
+            step = Recurrence(
+                scale=multiplier * scale,
+                shift=multiplier * shift,
+                current=current,
+                previous=previous,
+            )
+            self.csr_matmul(factors[-1], self.factors_times(factors[:-1], current), step)
 
         def advance_twice() -> None:
             advance(odd, even)
             advance(even, odd)
 
-        if degree:
-            advance(even, odd, times=1)
-            self.repeat_steps(advance_twice, (degree - 1) // 2)
-        if degree and degree % 2 == 0:
-            advance(odd, even)
-        return odd if degree % 2 else even
+        advance(even, odd, multiplier=1)  # T_1 = B T_0
+        self.repeat_steps(advance_twice, (degree - 1) // 2)
+        if degree % 2 == 1:
+            return odd
+        advance(odd, even)
+        return even
 
     def repeat_steps(self, step: Callable[[], None], count: int) -> None:
-        """Repeat a step that works in place on the same arrays, and never waits for the host."""
+        """Call ``step`` ``count`` times.
+
+        A GPU may replay it as a CUDA graph, so it must work in place on the same arrays and never
+        make the host wait.
+        """
         for _ in range(count):
             step()
 
     def tridiagonalize(self, factors: Sequence[Csr], start: Array, n_steps: int) -> np.ndarray:
-        """Run plain Lanczos from a unit column, and stack its alphas and betas on the host."""
+        """Run Lanczos, without reorthogonalisation, on the product of ``factors``.
+
+        ``start`` is a unit vector of shape (n, 1). The result is on the host, of shape
+        (2, n_steps): the tridiagonal matrix's diagonal alpha, and then its off-diagonal beta.
+        """
         dots = self.backend.dots
         alphas = []
         betas = []
         vector = start
-        previous = 0.0
+        previous_term = 0.0  # the last beta times the last vector
         for _ in range(n_steps):
-            image = self.factors_times(factors, vector) - previous
-            alphas.append(dots(image, vector, 0))
-            image -= alphas[-1] * vector
-            betas.append(dots(image, image, 0) ** 0.5)
-            previous = betas[-1] * vector
-            vector = image / (betas[-1] + 1e-300)
+            residual = self.factors_times(factors, vector) - previous_term
+            alpha = dots(residual, vector, 0)
+            residual -= alpha * vector
+            beta = dots(residual, residual, 0) ** 0.5
+
+            previous_term = beta * vector
+            vector = residual / (beta + TINY)
+            alphas.append(alpha)
+            betas.append(beta)
         return to_host(self.backend.xp.concat([*alphas, *betas])).reshape(2, -1)
 
     def symmetric_product(self, panels: Iterable[Array], block: Array, dtype: str) -> Array:
-        """Multiply by a symmetric matrix, given as row panels that end at the diagonal block.
+        """Return ``A @ block`` for a symmetric A that is stored as its block lower triangle.
 
-        The products may be in the panels' type, ``dtype``; their totals are float64.
+        The ``panels`` are ``A[start:stop, :stop]`` for successive ranges of rows. Their products
+        may be computed in their own type, ``dtype``, and are accumulated in float64.
         """
         # With the vectors as rows, BLAS streams each panel in the order in which it is stored.
-        product = self.backend.long_product
+        long_product = self.backend.long_product
         vectors = self.backend.copy(block.T, dtype)
         result = self.backend.empty(tuple(vectors.shape))
         for panel in panels:
-            start = panel.shape[1] - panel.shape[0]
-            stop = panel.shape[1]
-            result[:, start:stop] = product(vectors[:, :stop], panel.T)
-            if start:
-                result[:, :start] += product(vectors[:, start:stop], panel[:, :start])
+            height, stop = panel.shape
+            start = stop - height
+            result[:, start:stop] = long_product(vectors[:, :stop], panel.T)
+            if start > 0:  # the panel's transpose stands for the part above the diagonal
+                result[:, :start] += long_product(vectors[:, start:stop], panel[:, :start])
         return result.T
 
     def lowest_eigenpairs(self, matrix: Array, count: int) -> tuple[Array, Array]:
-        """Find at least so many eigenpairs of a symmetric matrix, from the lowest up."""
+        """Return at least the ``count`` lowest eigenpairs of a symmetric matrix, as ``eigh``."""
         return self.backend.xp.linalg.eigh(matrix)
 
     def orthonormalizer(self, gram: Array, least: float, equilibrate: bool = False) -> Array:
-        """Find a square T that makes ``T @ rows`` orthonormal, given ``gram = rows @ rows.T``.
+        """Return a square T that makes ``T @ rows`` orthonormal, given ``gram = rows @ rows.T``.
 
-        T has a row of zeros for each direction whose squared length is at most ``least``. To
-        ``equilibrate`` is to judge that as if every row had length 1.
+        T has a row of zeros for each direction whose squared length is at most ``least``. With
+        ``equilibrate``, that test is made after scaling every row to unit length.
         """
+        if not equilibrate:
+            return self._whitening(gram, least)
+        squared_lengths = self.backend.xp.where(gram.diagonal() > 0, gram.diagonal(), np.inf)
+        scale = squared_lengths**-0.5
+        return self._whitening(gram * scale * scale[:, None], least) * scale
+
+    def _whitening(self, gram: Array, least: float) -> Array:
+        """Return ``L^(-1/2) V^T`` for ``gram = V L V^T``, with zero rows where ``L <= least``."""
         xp = self.backend.xp
-        if equilibrate:
-            scale = xp.where(gram.diagonal() > 0, gram.diagonal(), np.inf) ** -0.5
-            return EigenOps.orthonormalizer(self, gram * scale * scale[:, None], least) * scale
-        values, vectors = xp.linalg.eigh(gram)
-        return (vectors / xp.sqrt(xp.where(values > least, values, np.inf))).T
+        eigenvalues, eigenvectors = xp.linalg.eigh(gram)
+        roots = xp.sqrt(xp.where(eigenvalues > least, eigenvalues, np.inf))
+        return (eigenvectors / roots).T

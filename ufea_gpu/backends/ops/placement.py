@@ -1,79 +1,157 @@
 """The ops that place new rows against fitted coordinates."""
 
 import math
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import NamedTuple
 
 from ..base import Array
 from ..csr import Csr
 from .stress import StressOps
 
-MAX_STRETCH = 3  # times what the fit itself does to distances nearby
+MAX_STRETCH = 3  # the Lipschitz constant of `transform`, as a multiple of the fit's own nearby
+STRESS_RTOL = 1e-14  # a rise in stress this small is rounding, and does not reject a step
 
 
 class Descent(NamedTuple):
-    """What the BFGS iteration of new points needs to know of the fixed ones."""
+    """The fixed points, and the settings, of the BFGS iteration that places new points."""
 
-    anchors: Array
-    first_inverse: Array  # of the Hessian, for a point whose pairs weigh 1 in all
-    shortest_move: float  # a point has settled once its next move is no longer
+    anchors: Array  # (n_anchors, n_axes) coordinates of the fixed points
+    first_inverse: Array  # the initial inverse Hessian, for a point whose weights sum to 1
+    shortest_move: float  # a point has converged once its next move is no longer than this
     max_steps: int
 
 
 class Placed(NamedTuple):
+    """The result of ``place_points``."""
+
     points: Array
     stress: Array  # of each point
-    n_unfinished: int  # the points that were still moving at the last step
+    n_unfinished: int  # how many points were still moving at the last step
+
+
+@dataclass
+class _Iterates:
+    """The BFGS state of the points that are still iterated. Each array has a row for each."""
+
+    indices: Array  # of these points in the whole batch
+    targets: Array
+    weights: Array | None
+    points: Array
+    step_sizes: Array
+    inverse_hessians: Array
+    stress: Array
+    gradient: Array
+
+    def take(self, index: Array) -> "_Iterates":
+        return _Iterates(
+            indices=self.indices[index],
+            targets=self.targets[index],
+            weights=None if self.weights is None else self.weights[index],
+            points=self.points[index],
+            step_sizes=self.step_sizes[index],
+            inverse_hessians=self.inverse_hessians[index],
+            stress=self.stress[index],
+            gradient=self.gradient[index],
+        )
 
 
 class PlacementOps(StressOps):
     def place_points(
         self, descent: Descent, targets: Array, weights: Array | None, starts: Array
     ) -> Placed:
-        """Minimise each point's own stress against the anchors, by BFGS.
+        """Minimise each point's stress against the anchors by BFGS, from ``starts``.
 
-        Each has its own step and its own end, so that its batch does not affect it. A step that
-        raises the stress is taken back and quartered, and one that meets no curvature is doubled.
+        The stress of x is ``sum_j w_j (|x - anchor_j| - target_j)^2``. ``targets`` and ``weights``
+        are (n_points, n_anchors), and None means weights of 1. Each point has its own step size and
+        convergence test, so that its result does not depend on its batch.
         """
         backend = self.backend
-        xp = backend.xp
-        anchors = descent.anchors
-        count = len(starts)
-        totals = backend.full(count, len(anchors)) if weights is None else xp.sum(weights, axis=1)
-        inverse = descent.first_inverse / totals[:, None, None]  # of each point's Hessian
-        points = backend.copy(starts)
-        step = backend.full(count, 1.0)
-        active = backend.arange(0, count)
-        stress, gradient = self.stress_step(targets, weights, points, anchors)
-        all_points = backend.copy(points)
-        all_stress = backend.copy(stress)
-        for _ in range(descent.max_steps):
-            move = -step[:, None] * (inverse @ gradient[:, :, None])[:, :, 0]
-            is_moving = xp.sum(move * move, axis=1) > descent.shortest_move**2
-            moving = backend.flatnonzero(is_moving)
-            if not len(moving):
-                break
-            if len(moving) < len(active) // 2:  # a few points take far longer than the rest
-                all_points[active] = points
-                all_stress[active] = stress
-                state = active, targets, points, step, inverse, stress, gradient, move, is_moving
-                active, targets, points, step, inverse, stress, gradient, move, is_moving = (
-                    part[moving] for part in state
-                )
-                weights = None if weights is None else weights[moving]
+        state = self._first_iterates(descent, targets, weights, starts)
+        points = backend.copy(state.points)
+        stress = backend.copy(state.stress)
 
-            new_stress, new_gradient = self.stress_step(targets, weights, points + move, anchors)
-            is_kept = is_moving & (new_stress <= stress * (1 + 1e-14))
-            change = new_gradient - gradient
-            bend = xp.sum(move * change, axis=1)
-            is_convex = is_kept & (bend > 0)
-            inverse += _bfgs_update(xp, inverse, move, change, xp.where(is_convex, bend, math.inf))
-            step = xp.where(is_convex, 1.0, xp.where(is_kept, 2 * step, step * is_moving / 4))
-            points += move * is_kept[:, None]
-            stress = xp.where(is_kept, new_stress, stress)
-            gradient = xp.where(is_kept[:, None], new_gradient, gradient)
-        all_points[active] = points
-        all_stress[active] = stress
-        return Placed(all_points, all_stress, len(moving))
+        for _ in range(descent.max_steps):
+            move = -state.step_sizes[:, None] * _matvec(state.inverse_hessians, state.gradient)
+            is_moving = backend.xp.sum(move * move, axis=1) > descent.shortest_move**2
+            moving = backend.flatnonzero(is_moving)
+            if len(moving) == 0:
+                break
+
+            # A few points take far longer than the rest, so the converged ones are set aside.
+            if len(moving) < len(state.indices) // 2:
+                points[state.indices] = state.points
+                stress[state.indices] = state.stress
+                state = state.take(moving)
+                move = move[moving]
+                is_moving = is_moving[moving]
+            self._try_move(state, descent.anchors, move, is_moving)
+
+        points[state.indices] = state.points
+        stress[state.indices] = state.stress
+        return Placed(points=points, stress=stress, n_unfinished=len(moving))
+
+    def _first_iterates(
+        self, descent: Descent, targets: Array, weights: Array | None, starts: Array
+    ) -> _Iterates:
+        backend = self.backend
+        n_points = len(starts)
+        if weights is None:
+            weight_sums = backend.full(n_points, len(descent.anchors))
+        else:
+            weight_sums = backend.xp.sum(weights, axis=1)
+
+        points = backend.copy(starts)
+        stress, gradient = self.stress_step(targets, weights, points, descent.anchors)
+        return _Iterates(
+            indices=backend.arange(0, n_points),
+            targets=targets,
+            weights=weights,
+            points=points,
+            step_sizes=backend.full(n_points, 1.0),
+            inverse_hessians=descent.first_inverse / weight_sums[:, None, None],
+            stress=stress,
+            gradient=gradient,
+        )
+
+    def _try_move(self, state: _Iterates, anchors: Array, move: Array, is_moving: Array) -> None:
+        """Accept each moving point's ``move`` unless it raises the stress, and update ``state``.
+
+        A rejected move quarters the step size. An accepted one updates the inverse Hessian and
+        resets the step size to 1 if it meets positive curvature, and otherwise doubles it.
+        """
+        xp = self.backend.xp
+        stress, gradient = self.stress_step(
+            state.targets, state.weights, state.points + move, anchors
+        )
+        is_accepted = is_moving & (stress <= state.stress * (1 + STRESS_RTOL))
+
+        change = gradient - state.gradient
+        curvature = xp.sum(move * change, axis=1)
+        is_convex = is_accepted & (curvature > 0)
+        curvature = xp.where(is_convex, curvature, math.inf)
+        state.inverse_hessians += self._bfgs_update(state.inverse_hessians, move, change, curvature)
+
+        doubled = 2 * state.step_sizes
+        quartered = state.step_sizes * is_moving / 4  # zero keeps a converged point still
+        state.step_sizes = xp.where(is_convex, 1.0, xp.where(is_accepted, doubled, quartered))
+
+        state.points += move * is_accepted[:, None]
+        state.stress = xp.where(is_accepted, stress, state.stress)
+        state.gradient = xp.where(is_accepted[:, None], gradient, state.gradient)
+
+    def _bfgs_update(self, inverse: Array, move: Array, change: Array, curvature: Array) -> Array:
+        """Return the BFGS increment of each inverse Hessian H in the stack ``inverse``.
+
+        With s the ``move``, y the ``change`` of the gradient and ``curvature = s.y``, it is
+        ``((1 + y.Hy / s.y) s s^T - Hy s^T - s (Hy)^T) / s.y``. An infinite curvature gives zero.
+        """
+        xp = self.backend.xp
+        mapped_change = _matvec(inverse, change)
+        scaled_move = move / curvature[:, None]
+        coefficient = 1 + xp.sum(change * mapped_change, axis=1) / curvature
+        left = 0.5 * coefficient[:, None] * move - mapped_change
+        half = left[:, :, None] * scaled_move[:, None, :]
+        return half + xp.matrix_transpose(half)
 
     def lipschitz_projection(
         self,
@@ -84,37 +162,40 @@ class PlacementOps(StressOps):
         usual_stretch: float,
         placed: Array,
     ) -> Array:
-        """Project each placed row on a ball about the end of its first link, which is its nearest.
+        """Project each row of ``placed`` onto a ball about its nearest training row's position.
 
-        The radius is ``MAX_STRETCH * length * stretch``. The stretch is the largest ratio, over the
-        other links, of their ends' distance from the centre to ``min(length, beyond)``, where the
-        longest link is ``beyond`` longer than the first. So the radius grows without limit as the
-        lengths become equal. If they are equal, the usual stretch counts. Distances between
-        coordinates are taken after dividing the axes by their scales.
+        Row i of ``links`` holds new row i's input distances d_j to its neighbours, with the
+        nearest, d_1, first; ``are_squared`` says that they are stored squared. The neighbours'
+        fitted positions y_j are rows of ``coordinates``. The ball about y_1 has the radius
+
+            MAX_STRETCH * d_1 * max_j |y_j - y_1| / min(d_j, d_max - d_1),
+
+        which grows without limit as the neighbour distances become equal. If they are all equal,
+        ``usual_stretch`` replaces the maximum. Distances between positions are measured after
+        dividing the axes by ``scales``.
         """
         xp = self.backend.xp
-        rows = links.rows
-        first = links.indptr[:-1]
         scales = 1.0 if scales is None else scales
+        rows = links.rows
+        first_links = links.indptr[:-1]
+
         lengths = links.data**0.5 if are_squared else links.data
-        nearest = lengths[first]
-        beyond = links.with_data(lengths).row_maxima() - nearest
+        nearest = lengths[first_links]
+        length_ranges = links.with_data(lengths).row_maxima() - nearest
+
         neighbors = coordinates[links.columns] / scales
-        homes = neighbors[first]
-        gaps = xp.linalg.vector_norm(neighbors - homes[rows], axis=1)
-        spans = xp.minimum(lengths, beyond[rows])
-        stretches = links.with_data(gaps / xp.where(spans > 0, spans, math.inf)).row_maxima()
-        radii = MAX_STRETCH * nearest * xp.where(beyond > 0, stretches, usual_stretch)
+        centers = neighbors[first_links]
+        output_distances = xp.linalg.vector_norm(neighbors - centers[rows], axis=1)
+        divisors = xp.minimum(lengths, length_ranges[rows])
+        ratios = output_distances / xp.where(divisors > 0, divisors, math.inf)
+        stretches = links.with_data(ratios).row_maxima()
+        radii = MAX_STRETCH * nearest * xp.where(length_ranges > 0, stretches, usual_stretch)
 
-        offsets = placed / scales - homes
-        shares = radii[:, None] / xp.linalg.vector_norm(offsets, axis=1, keepdims=True)
-        return xp.where(shares < 1, (homes + offsets * shares) * scales, placed)
+        offsets = placed / scales - centers
+        shrinkage = radii[:, None] / xp.linalg.vector_norm(offsets, axis=1, keepdims=True)
+        return xp.where(shrinkage < 1, (centers + offsets * shrinkage) * scales, placed)
 
 
-def _bfgs_update(xp: Any, inverse: Array, move: Array, change: Array, bend: Array) -> Array:
-    """Make each inverse Hessian map the gradient's change to the move; an infinite bend skips."""
-    mapped = (inverse @ change[:, :, None])[:, :, 0]
-    scaled = move / bend[:, None]
-    stretch = 1 + xp.sum(change * mapped, axis=1) / bend
-    half = (0.5 * stretch[:, None] * move - mapped)[:, :, None] * scaled[:, None, :]
-    return half + xp.matrix_transpose(half)
+def _matvec(matrices: Array, vectors: Array) -> Array:
+    """Multiply each matrix of an (n, d, d) stack by its row of the (n, d) ``vectors``."""
+    return (matrices @ vectors[:, :, None])[:, :, 0]

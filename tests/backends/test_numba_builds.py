@@ -17,8 +17,25 @@ from tests.requirements import require_module
 from ufea_gpu.backends import HOST, load_backend
 from ufea_gpu.backends.cpu.compiled import CompiledOps
 
+OUTER_KERNEL = """
+from inner import inner
+from jit import kernel
+
+@kernel()
+def outer():
+    return inner()
+"""
+INNER_KERNEL = """
+from jit import kernel
+
+@kernel()
+def inner():
+    return {value}
+"""
+
 
 def run(script, folder, **variables):
+    """Run ``script`` in a new process in ``folder``, with these environment variables."""
     inherited = {name: value for name, value in os.environ.items() if name != "NUMBA_CACHE_DIR"}
     command = [sys.executable, "-c", script]
     return subprocess.check_output(command, cwd=folder, env=inherited | variables, text=True)
@@ -65,21 +82,46 @@ def test_another_type_is_refused_rather_than_read_as_float64():
         CompiledOps(HOST).expm1(np.zeros((4, 8), "int64"), -1.0)
 
 
-def test_an_upgrade_or_a_damaged_cache_compiles_again(tmp_path):
-    """A kernel that inlines a helper from another file, beside a copy of the decorator."""
+@pytest.fixture
+def call_kernel(tmp_path):
+    """Return a function that calls a kernel in a new process, for its result and its cache hits.
+
+    The kernel returns ``value`` from a second kernel in another file, beside a copy of jit.py.
+    """
     shutil.copy(Path(ufea_gpu.__file__).parent / "backends" / "cpu" / "jit.py", tmp_path)
-    source = "from jit import kernel\n{}\n@kernel()\ndef {}(): return {}\n"
-    (tmp_path / "outer.py").write_text(source.format("from inner import helper", "f", "helper()"))
-    script = "from outer import f; print(f(), len(f.stats.cache_hits))"
+    (tmp_path / "outer.py").write_text(OUTER_KERNEL)
 
-    def result_and_hits(value):
-        (tmp_path / "inner.py").write_text(source.format("", "helper", value))
-        return run(script, tmp_path).split()
+    def call(value, prelude=""):
+        (tmp_path / "inner.py").write_text(INNER_KERNEL.format(value=value))
+        script = prelude + "from outer import outer; print(outer(), len(outer.stats.cache_hits))"
+        result, n_hits = run(script, tmp_path).split()
+        return int(result), int(n_hits)
 
-    assert [result_and_hits(value) for value in (1, 1, 22)] == [["1", "0"], ["1", "1"], ["22", "0"]]
-    for index in tmp_path.glob("__pycache__/*.nbi"):
-        index.write_bytes(b"")
-    assert result_and_hits(22) == ["22", "0"]
+    return call
+
+
+def test_a_change_to_only_a_helpers_file_compiles_again(call_kernel):
+    assert call_kernel(1) == (1, 0)
+    assert call_kernel(1) == (1, 1)
+    assert call_kernel(22) == (22, 0)
+
+
+@pytest.mark.parametrize("suffix", ["nbi", "nbc"], ids=["index", "data"])
+def test_a_damaged_cache_is_rebuilt(call_kernel, tmp_path, suffix):
+    call_kernel(1)
+    paths = list(tmp_path.glob(f"__pycache__/*.{suffix}"))
+    assert len(paths) == 2
+    for path in paths:
+        path.write_bytes(b"")
+    assert call_kernel(1) == (1, 0)
+    assert call_kernel(1) == (1, 1)
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs a limit on the size of files")
+def test_a_kernel_runs_if_it_cannot_be_saved(call_kernel, tmp_path):
+    as_on_a_full_disk = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (0, 0)); "
+    assert call_kernel(1, prelude=as_on_a_full_disk) == (1, 0)
+    assert not list(tmp_path.glob("__pycache__/*.nbc"))
 
 
 @pytest.mark.parametrize("name", ["numpy", "torch"])

@@ -1,4 +1,4 @@
-"""How every kernel is compiled and cached."""
+"""How every numba kernel is compiled and cached."""
 
 import hashlib
 from collections.abc import Callable
@@ -6,50 +6,84 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from numba import njit
-from numba.core.caching import FunctionCache
-
-# numba watches only a kernel's own file, though it inlines code from the others.
-_SOURCES = hashlib.sha256(
-    b"".join(map(Path.read_bytes, sorted(Path(__file__).parent.glob("*.py"))))
-)
+from numba import NumbaError, njit
+from numba.core.registry import CPUDispatcher
+from numba.extending import is_jitted
 
 
-class _KernelCache(FunctionCache):
-    """Compiles again if any kernel's source has changed, or if a cached file is damaged."""
+def _digest_of_sources() -> str:
+    """Return a short hash of every Python file in this folder."""
+    digest = hashlib.sha256()
+    for path in sorted(Path(__file__).parent.glob("*.py")):
+        digest.update(path.read_bytes())
+    return digest.hexdigest()[:12]
 
-    def _index_key(self, *args: Any) -> tuple:
-        return *super()._index_key(*args), _SOURCES.hexdigest()
 
-    def load_overload(self, *args: Any) -> Any:
-        try:
-            return super().load_overload(*args)
-        except Exception:  # unpickling damaged bytes can raise anything
-            with suppress(OSError):
-                self.flush()
-            return None
-
-    def save_overload(self, *args: Any) -> None:
-        with suppress(OSError):  # a full disk is no reason to fail
-            super().save_overload(*args)
+_SOURCES_DIGEST = _digest_of_sources()
 
 
 def kernel(**options: Any) -> Callable[[Callable[..., Any]], Any]:
-    """Compile on first use, without the GIL, and cache the result if any folder is writable."""
+    """Return a decorator like ``njit(nogil=True, cache=True, **options)``, with a safer cache.
+
+    The kernel is compiled again if any file in this folder has changed or its cache is damaged. It
+    is not cached if no folder is writable.
+    """
 
     def decorate(function: Callable[..., Any]) -> Any:
-        compiled = njit(nogil=True, **options)(function)
-        with suppress(RuntimeError):  # which is how numba says that it has nowhere to write
-            compiled._cache = _KernelCache(function)
-        return compiled
+        # numba watches only a kernel's own file, though it inlines helpers from the others. It
+        # names the cache files after the function, so this suffix ties them to all the sources.
+        function.__qualname__ += f"_{_SOURCES_DIGEST}"
+        try:
+            dispatcher = njit(nogil=True, cache=True, **options)(function)
+        except RuntimeError:  # numba has found no writable folder
+            return njit(nogil=True, **options)(function)
+        if is_jitted(dispatcher):  # false under NUMBA_DISABLE_JIT
+            _recover_from_cache_errors(dispatcher)
+        return dispatcher
 
     return decorate
 
 
+def _recover_from_cache_errors(dispatcher: CPUDispatcher) -> None:
+    """Keep a damaged cache file or a full disk from making a kernel fail.
+
+    numba raises both errors from the kernel's first call, and documents no way to ignore them.
+    Retrying the call is unsafe: its error may be the kernel's own, after arrays were changed in
+    place. So this wraps the undocumented ``compile``, which loads or builds but runs nothing.
+    """
+    load_or_build = dispatcher.compile
+
+    def compile_with_recovery(signature: tuple) -> Callable[..., Any]:
+        try:
+            return load_or_build(signature)
+        except NumbaError:  # the kernel does not compile for these types
+            raise
+        except Exception:  # unpickling damaged bytes can raise anything
+            _delete_cache_files(dispatcher)
+
+        # If only saving fails, the kernel has been built, and the last call finds it in memory.
+        with suppress(OSError):
+            load_or_build(signature)
+        return load_or_build(signature)
+
+    dispatcher.compile = compile_with_recovery
+
+
+def _delete_cache_files(dispatcher: CPUDispatcher) -> None:
+    """Delete one kernel's index file (.nbi) and data files (.nbc)."""
+    folder = Path(dispatcher.stats.cache_path)
+    for path in folder.glob(f"*.{dispatcher.py_func.__qualname__}-*.nb[ic]"):
+        with suppress(OSError):  # another thread or process may have been first
+            path.unlink()
+
+
 def has_cached_kernels() -> bool:
     """Say if any kernel has been compiled for this installation, in this process or before."""
+    # All functions in this folder share a cache folder. Under NUMBA_DISABLE_JIT, `njit` returns no
+    # dispatcher that could be asked for it, so one is made directly. It compiles nothing.
+    probe = CPUDispatcher(has_cached_kernels)
     try:
-        folder = FunctionCache(has_cached_kernels).cache_path  # which all of this package share
-    except RuntimeError:  # there is nowhere to write
+        probe.enable_caching()
+    except RuntimeError:  # numba has found no writable folder
         return False
-    return any(Path(folder).glob("*.nbi"))
+    return any(Path(probe.stats.cache_path).glob("*.nbi"))

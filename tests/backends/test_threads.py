@@ -1,3 +1,5 @@
+"""The pool of threads: how many it uses, and how it handles errors, nesting and forks."""
+
 import multiprocessing
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -27,14 +29,16 @@ def three_cores(monkeypatch):
 
 
 def visits(n_items, work):
+    """Return, sorted, every item that ``in_parallel`` passes to a kernel."""
     seen = []
     in_parallel(lambda log, start, stop: log.extend(range(start, stop)), (seen,), n_items, work)
     return sorted(seen)
 
 
 def threads_used(n_items, work, meet=1):
-    """Run chunks that each wait until ``meet`` of them are running at once."""
-    barrier, used = threading.Barrier(meet, timeout=PATIENCE), set()
+    """Return the threads that ran chunks, each of which waits until ``meet`` run at once."""
+    barrier = threading.Barrier(meet, timeout=PATIENCE)
+    used = set()
 
     def kernel(start, stop):
         used.add(threading.current_thread())
@@ -94,7 +98,7 @@ def test_joblibs_limit_holds_where_blas_is_unseen():
 
         with (
             mock.patch.object(threads, "_blas_libraries", list),
-            mock.patch.object(threads, "_pool", return_value=(None, 64)),
+            mock.patch.object(threads, "_pool", return_value=SimpleNamespace(n_cores=64)),
         ):
             return threads.thread_count()
 
@@ -103,7 +107,8 @@ def test_joblibs_limit_holds_where_blas_is_unseen():
 
 
 def test_an_error_in_a_worker_reaches_the_caller_and_the_pool_survives(three_cores):
-    caller, barrier = threading.current_thread(), threading.Barrier(3, timeout=PATIENCE)
+    caller = threading.current_thread()
+    barrier = threading.Barrier(3, timeout=PATIENCE)
 
     def kernel(start, stop):
         barrier.wait()
@@ -116,8 +121,10 @@ def test_an_error_in_a_worker_reaches_the_caller_and_the_pool_survives(three_cor
 
 
 def test_an_interrupt_drops_waiting_chunks_and_awaits_running_ones(three_cores, monkeypatch):
-    caller, barrier = threading.current_thread(), threading.Barrier(3, timeout=PATIENCE)
-    is_awaited, finished = threading.Event(), []
+    caller = threading.current_thread()
+    barrier = threading.Barrier(3, timeout=PATIENCE)
+    is_awaited = threading.Event()
+    finished = []
     monkeypatch.setattr("concurrent.futures.Future.cancel", lambda future: is_awaited.set())
 
     def kernel(start, stop):

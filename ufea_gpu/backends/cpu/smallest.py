@@ -1,28 +1,40 @@
-"""Row top-k. Each row's kept entries are a max-heap on (value, index)."""
+"""Kernels of ``keep_smallest``: the k smallest entries of each row, merged tile by tile.
+
+Row i of ``values`` and ``indices`` is a binary max-heap on (value, index). Its root, in column 0,
+is the threshold that a new entry must be below. Few entries are, so a vectorised test first looks
+for any in a whole run.
+"""
 
 import numpy as np
 from numba import njit
 
 from .jit import kernel
 
-RUN = 64  # entries compared with a row's limit in one vectorised test
+RUN = 64  # entries that are compared with their thresholds in one vectorised test
 
 
 @njit(inline="always")
-def _replace_top(
+def _replace_root(
     values: np.ndarray, indices: np.ndarray, row: int, value: float, index: int
 ) -> None:
-    """Sift an entry down. Its index is the highest so far, so it outranks equal values."""
+    """Replace the root of one row's heap by (``value``, ``index``), and sift it down.
+
+    ``index`` is the highest so far, so the new entry counts as greater than any of equal value.
+    """
+    # Unsigned indices spare numba its test for negative ones.
     one = np.uint64(1)
     slot = np.uint64(0)
     last = np.uint64(values.shape[1] - 1)
     while slot + slot < last:
         left = slot + slot + one
         right = min(left + one, last)
-        here = values[row, left]
-        there = values[row, right]
-        is_right = (there > here) | ((there == here) & (indices[row, right] > indices[row, left]))
-        child = left + np.uint64(is_right)  # which cannot be predicted, so nothing branches on it
+        left_value = values[row, left]
+        right_value = values[row, right]
+
+        # Which child is greater cannot be predicted, so it is chosen without a branch.
+        wins_tie = (right_value == left_value) & (indices[row, right] > indices[row, left])
+        is_right = (right_value > left_value) | wins_tie
+        child = left + np.uint64(is_right)
         if values[row, child] <= value:
             break
         values[row, slot] = values[row, child]
@@ -33,37 +45,55 @@ def _replace_top(
 
 
 @kernel()
-def scan_rows(tile: np.ndarray, first: int, heaps: tuple, start: int, stop: int) -> None:
-    values, indices = heaps
+def scan_rows(
+    tile: np.ndarray,
+    first_column: int,
+    values: np.ndarray,
+    indices: np.ndarray,
+    start: int,
+    stop: int,
+) -> None:
+    """Merge rows ``start:stop`` of a row-major tile into their heaps."""
     for row in range(start, stop):
         for begin in range(0, tile.shape[1], RUN):
             run = tile[row, begin : begin + RUN]
-            limit = values[row, 0]
-            hits = False
+            threshold = values[row, 0]
+            has_smaller = False
             for i in range(len(run)):
-                hits |= run[i] < limit
-            if hits:
-                for i in range(len(run)):
-                    if run[i] < limit:
-                        _replace_top(values, indices, row, run[i], first + begin + i)
-                        limit = values[row, 0]
+                has_smaller |= run[i] < threshold
+            if not has_smaller:
+                continue
+
+            for i in range(len(run)):
+                if run[i] < threshold:
+                    _replace_root(values, indices, row, run[i], first_column + begin + i)
+                    threshold = values[row, 0]
 
 
 @kernel()
-def scan_columns(tile: np.ndarray, first: int, heaps: tuple, start: int, stop: int) -> None:
-    """Merge the columns of a row-major tile into their heaps."""
-    values, indices = heaps
-    all_limits = values[start:stop, 0].copy()
-    for column in range(tile.shape[0]):
-        entries = tile[column, start:stop]
+def scan_transposed(
+    transposed: np.ndarray,
+    first_column: int,
+    values: np.ndarray,
+    indices: np.ndarray,
+    start: int,
+    stop: int,
+) -> None:
+    """Merge rows ``start:stop`` of a tile into their heaps, given its row-major transpose."""
+    all_thresholds = values[start:stop, 0].copy()
+    for column in range(transposed.shape[0]):
+        entries = transposed[column, start:stop]
         for begin in range(0, stop - start, RUN):
             run = entries[begin : begin + RUN]
-            limits = all_limits[begin : begin + RUN]
-            hits = False
+            thresholds = all_thresholds[begin : begin + RUN]
+            has_smaller = False
             for i in range(len(run)):
-                hits |= run[i] < limits[i]
-            if hits:
-                for i in range(len(run)):
-                    if run[i] < limits[i]:
-                        _replace_top(values, indices, start + begin + i, run[i], first + column)
-                        limits[i] = values[start + begin + i, 0]
+                has_smaller |= run[i] < thresholds[i]
+            if not has_smaller:
+                continue
+
+            for i in range(len(run)):
+                if run[i] < thresholds[i]:
+                    row = start + begin + i
+                    _replace_root(values, indices, row, run[i], first_column + column)
+                    thresholds[i] = values[row, 0]

@@ -1,41 +1,68 @@
-"""CSR times a row-major dense block, or another CSR."""
+"""Kernels that multiply a CSR matrix by a row-major dense block, or by another CSR matrix.
 
-from typing import Any
+A row's terms go alternately into two accumulators, which swap names after each term. So no addition
+has to wait for the one before it.
+"""
+
+from typing import NamedTuple
 
 import numpy as np
 
 from .jit import kernel
-from .lanes import LANES, load, spread, store
+from .lanes import LANES, broadcast, load, store
+
+
+class CsrArrays(NamedTuple):
+    """A CSR matrix in the form that numba accepts."""
+
+    indptr: np.ndarray
+    indices: np.ndarray
+    data: np.ndarray
 
 
 @kernel(fastmath={"contract"})
-def csr_matmul(operands: tuple, current: Any, terms: tuple, start: int, stop: int) -> None:
-    """Multiply; or, if there is a current block, take a step of a recurrence in the result.
+def csr_matmul(
+    matrix: CsrArrays,
+    block: np.ndarray,
+    result: np.ndarray,
+    current: np.ndarray | None,
+    scale: float,
+    shift: float,
+    start: int,
+    stop: int,
+) -> None:
+    """Write rows ``start:stop`` of ``matrix @ block`` to ``result``.
 
-    The block's rows are padded to whole lanes.
+    If ``current`` is given, write ``scale * matrix @ block + shift * current - result`` instead.
+    The rows of ``block`` are padded to a multiple of ``LANES``.
     """
-    (indptr, indices, data), block, result = operands
-    scale, shift = terms
+    indptr, indices, data = matrix
     width = result.shape[1]
     stride = block.shape[1]
     sums = np.empty(stride + LANES)
     for row in range(start, stop):
         begin = np.uint64(indptr[row])
         end = np.uint64(indptr[row + 1])
+
+        # Two vectors of columns at a time.
         for first in range(0, stride - LANES, 2 * LANES):
-            a = b = c = d = spread(0.0)
-            for stored in range(begin, end):  # sums take turns, so none waits for its last addition
-                at = indices[stored] * stride + first
-                value = data[stored]
-                a, c = c, a + value * load(block, at)
-                b, d = d, b + value * load(block, at + LANES)
-            store(sums, first, a + c)
-            store(sums, first + LANES, b + d)
-        if stride % (2 * LANES):
-            a = c = spread(0.0)
+            left = other_left = right = other_right = broadcast(0.0)
             for stored in range(begin, end):
-                a, c = c, a + data[stored] * load(block, (indices[stored] + 1) * stride - LANES)
-            store(sums, stride - LANES, a + c)
+                offset = indices[stored] * stride + first
+                value = data[stored]
+                left, other_left = other_left, left + value * load(block, offset)
+                right, other_right = other_right, right + value * load(block, offset + LANES)
+            store(sums, first, left + other_left)
+            store(sums, first + LANES, right + other_right)
+
+        # The last vector, if their number is odd.
+        if stride % (2 * LANES):
+            last = other_last = broadcast(0.0)
+            for stored in range(begin, end):
+                offset = (indices[stored] + 1) * stride - LANES
+                last, other_last = other_last, last + data[stored] * load(block, offset)
+            store(sums, stride - LANES, last + other_last)
+
         for column in range(width):
             total = sums[column]
             if current is not None:
@@ -44,9 +71,15 @@ def csr_matmul(operands: tuple, current: Any, terms: tuple, start: int, stop: in
 
 
 @kernel(fastmath={"contract"})
-def csr_by_csr(operands: tuple, first: int, result: np.ndarray, start: int, stop: int) -> None:
-    """Fill in the product's columns from ``first``. Those of each right row are in order."""
-    (indptr, indices, data), (right_indptr, right_indices, right_data) = operands
+def csr_by_csr(
+    left: CsrArrays, right: CsrArrays, first_column: int, result: np.ndarray, start: int, stop: int
+) -> None:
+    """Write rows ``start:stop`` of ``left @ right``, from ``first_column`` on, to dense ``result``.
+
+    The columns within each row of ``right`` must be sorted.
+    """
+    indptr, indices, data = left
+    right_indptr, right_indices, right_data = right
     for row in range(start, stop):
         sums = result[row]
         sums[:] = 0.0
@@ -55,39 +88,52 @@ def csr_by_csr(operands: tuple, first: int, result: np.ndarray, start: int, stop
             end = right_indptr[indices[stored] + 1]
             columns = right_indices[begin:end]
             values = right_data[begin:end]
-            value = data[stored]
-            low = np.searchsorted(columns, first)
-            high = np.searchsorted(columns, first + len(sums))
-            for other in range(np.uint64(low), np.uint64(high)):
-                sums[np.uint32(columns[other] - first)] += value * values[other]
+            left_value = data[stored]
+
+            low = np.searchsorted(columns, first_column)
+            high = np.searchsorted(columns, first_column + len(sums))
+            for i in range(np.uint64(low), np.uint64(high)):
+                sums[np.uint32(columns[i] - first_column)] += left_value * values[i]
 
 
 @kernel()
 def chebyshev(
-    factors: tuple, scale: float, shift: float, start: int, stop: int, terms: tuple
+    factors: tuple[CsrArrays, ...],
+    scale: float,
+    shift: float,
+    even: np.ndarray,
+    odd: np.ndarray,
+    scratch: np.ndarray,
+    start: int,
+    stop: int,
 ) -> None:
-    """Run steps of the recurrence on eight columns, in place. Factors are CSR arrays.
+    """Run steps ``start:stop`` of ``T_(k+1) = 2 B T_k - T_(k-1)`` on ``LANES`` columns, in place.
 
-    ``terms`` holds the even and the odd term, and then room for the products in between.
+    Here ``B = scale * A + shift * I``, and A applies the ``factors`` in turn. ``even`` and ``odd``
+    are (n, LANES), and hold the latest terms of even and of odd degree; ``odd`` starts as zero.
+    ``scratch`` has one such array for the product with each factor but the last.
     """
-    even, odd, work = terms
     size = len(even)
     for step in range(start, stop):
-        current, previous = (odd, even) if step % 2 else (even, odd)
-        image = current
-        times = 2.0 if step else 1.0
+        current = odd if step % 2 else even
+        previous = even if step % 2 else odd
+        multiplier = 2.0 if step > 0 else 1.0  # T_1 = B T_0
+
+        operand = current
         for number, (indptr, indices, data) in enumerate(factors):
             is_last = number == len(factors) - 1
-            result = previous if is_last else work[number]
+            result = previous if is_last else scratch[number]
             for row in range(size):
-                sums = spread(0.0)
-                other = spread(0.0)
-                at = row * LANES
+                sums = broadcast(0.0)
+                other_sums = broadcast(0.0)
                 for stored in range(np.uint64(indptr[row]), np.uint64(indptr[row + 1])):
-                    # Two sums take turns, so that neither waits for its last addition.
-                    sums, other = other, sums + data[stored] * load(image, indices[stored] * LANES)
-                sums += other
+                    term = data[stored] * load(operand, indices[stored] * LANES)
+                    sums, other_sums = other_sums, sums + term
+                sums += other_sums
+
+                offset = row * LANES
                 if is_last:
-                    sums = times * (scale * sums + shift * load(current, at)) - load(result, at)
-                store(result, at, sums)
-            image = result
+                    shifted = scale * sums + shift * load(current, offset)
+                    sums = multiplier * shifted - load(result, offset)
+                store(result, offset, sums)
+            operand = result

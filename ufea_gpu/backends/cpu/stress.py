@@ -1,74 +1,106 @@
-"""Stress and its gradient. Anchors come as axes: one row for each, padded to whole lanes."""
+"""Kernels for the stress ``sum_j w_j (|x - anchor_j| - target_j)^2`` and its gradient.
 
-from typing import Any
+The anchors come transposed, as ``anchor_axes``: a row for each axis, padded to a multiple of
+``LANES``. So one SIMD vector holds the same coordinate of ``LANES`` anchors.
+"""
 
 import numpy as np
 
 from .jit import kernel
-from .lanes import LANES, aligned_zeros, load, spread, sqrt, store
+from .lanes import LANES, aligned_zeros, broadcast, load, sqrt, store
 
 TINY = 1e-300  # keeps the direction between coincident points finite
 
 
 @kernel()
 def stress_step(
-    inputs: tuple, weights: Any, anchor_gradient: Any, outputs: tuple, start: int, stop: int
+    targets: np.ndarray,
+    weights: np.ndarray | None,
+    points: np.ndarray,
+    anchor_axes: np.ndarray,
+    stress: np.ndarray,
+    gradient: np.ndarray,
+    anchor_gradient: np.ndarray | None,
+    start: int,
+    stop: int,
 ) -> None:
-    """With ``anchor_gradient``, the points are the last anchors. Each visits only those before it,
-    and adds each pair's share there.
+    """Write the ``stress`` of points ``start:stop``, and half of its ``gradient``.
+
+    If ``anchor_gradient`` is given, the points are themselves the last anchors, and each is paired
+    only with the anchors before it. The half gradient with respect to those anchors is then added
+    to ``anchor_gradient``, which is laid out like ``anchor_axes``.
     """
-    targets, points, anchor_axes = inputs
-    totals, gradient = outputs
     n_axes, stride = anchor_axes.shape
     n_anchors = targets.shape[1]
-    row_gradient = aligned_zeros(n_axes * LANES).reshape(n_axes, LANES)
-    last = np.empty((2, LANES))
+    lane_gradients = aligned_zeros(n_axes * LANES).reshape(n_axes, LANES)
+    scratch = np.empty((2, LANES))
+
     for row in range(start, stop):
-        n_visited = n_anchors if anchor_gradient is None else row + n_anchors - len(points)
-        whole = n_visited - n_visited % LANES
-        total = spread(0.0)
+        n_paired = n_anchors if anchor_gradient is None else row + n_anchors - len(points)
         point = points[row]
-        row_gradient[:] = last[:] = 0.0
-        for lane in range(n_visited - whole):  # the last few, with no weight in the spare lanes
-            last[0, lane] = targets[row, whole + lane]
-            last[1, lane] = 1.0 if weights is None else weights[row, whole + lane]
+        lane_stress = broadcast(0.0)
+        lane_gradients[:] = 0.0
 
-        for first in range(0, n_visited, LANES):
-            if first == whole:
-                wanted = load(last, 0)
-                weight = load(last, LANES)
+        # The targets and weights that do not fill a vector are padded with zero weights.
+        tail_start = n_paired - n_paired % LANES
+        scratch[:] = 0.0
+        for lane in range(n_paired - tail_start):
+            scratch[0, lane] = targets[row, tail_start + lane]
+            scratch[1, lane] = 1.0 if weights is None else weights[row, tail_start + lane]
+
+        for first in range(0, n_paired, LANES):
+            if first == tail_start:
+                target = load(scratch, 0)
+                weight = load(scratch, LANES)
             else:
-                at = row * n_anchors + first
-                wanted = load(targets, at)
-                weight = spread(1.0) if weights is None else load(weights, at)
-            squared = spread(0.0)
-            for axis in range(n_axes):
-                gap = point[axis] - load(anchor_axes, axis * stride + first)
-                squared += gap * gap
-            inverse = 1.0 / sqrt(squared + TINY)
-            excess = squared * inverse - wanted
-            total += weight * excess * excess
-            strength = weight * excess * inverse
-            for axis in range(n_axes):
-                at = axis * stride + first
-                force = strength * (point[axis] - load(anchor_axes, at))
-                store(row_gradient, axis * LANES, load(row_gradient, axis * LANES) + force)
-                if anchor_gradient is not None:
-                    store(anchor_gradient, at, load(anchor_gradient, at) - force)
+                offset = row * n_anchors + first
+                target = load(targets, offset)
+                weight = broadcast(1.0) if weights is None else load(weights, offset)
 
-        store(last, 0, total)
-        totals[row] = last[0].sum()
+            squared = broadcast(0.0)
+            for axis in range(n_axes):
+                difference = point[axis] - load(anchor_axes, axis * stride + first)
+                squared += difference * difference
+            inverse_distance = 1.0 / sqrt(squared + TINY)
+            residual = squared * inverse_distance - target
+            lane_stress += weight * residual * residual
+
+            strength = weight * residual * inverse_distance
+            for axis in range(n_axes):
+                offset = axis * stride + first
+                term = strength * (point[axis] - load(anchor_axes, offset))
+                store(lane_gradients, axis * LANES, load(lane_gradients, axis * LANES) + term)
+                if anchor_gradient is not None:
+                    store(anchor_gradient, offset, load(anchor_gradient, offset) - term)
+
+        store(scratch, 0, lane_stress)
+        stress[row] = scratch[0].sum()
         for axis in range(n_axes):
-            gradient[row, axis] = row_gradient[axis].sum()
+            gradient[row, axis] = lane_gradients[axis].sum()
 
 
 @kernel()
-def stress_bands(job: tuple, by_band: np.ndarray, outputs: tuple, start: int, stop: int) -> None:
-    """Cut the lower triangle into bands of equal area, each with an anchor gradient of its own."""
-    size = job[0][0].shape[1]
-    skipped = size - len(outputs[0])  # the rows above this panel
-    area = (size**2 - skipped**2) / len(by_band)
+def stress_bands(
+    targets: np.ndarray,
+    weights: np.ndarray | None,
+    points: np.ndarray,
+    anchor_axes: np.ndarray,
+    stress: np.ndarray,
+    gradient: np.ndarray,
+    anchor_gradients: np.ndarray,
+    start: int,
+    stop: int,
+) -> None:
+    """Run ``stress_step`` on the lower triangle of ``targets``, for bands ``start:stop`` of rows.
+
+    The bands hold about equally many pairs. Each adds to its own layer of ``anchor_gradients``, so
+    that no two threads write the same entry.
+    """
+    n_anchors = targets.shape[1]
+    n_above = n_anchors - len(points)  # rows of the whole triangle that lie above this panel
+    area = (n_anchors**2 - n_above**2) / len(anchor_gradients)
     for band in range(start, stop):
-        first = round(np.sqrt(skipped**2 + band * area)) - skipped
-        last = round(np.sqrt(skipped**2 + (band + 1) * area)) - skipped
-        stress_step(job[0], job[1], by_band[band], outputs, first, last)
+        begin = round(np.sqrt(n_above**2 + band * area)) - n_above
+        end = round(np.sqrt(n_above**2 + (band + 1) * area)) - n_above
+        layer = anchor_gradients[band]
+        stress_step(targets, weights, points, anchor_axes, stress, gradient, layer, begin, end)

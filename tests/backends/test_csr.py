@@ -17,12 +17,13 @@ def plan_portable(request):
 
 @pytest.fixture(params=[0, 0.3, 1])
 def table(request, rng):
+    """A dense table of each density in turn, whose first, last and one inner row are empty."""
     table = rng.normal(size=SHAPE) * (rng.random(SHAPE) < request.param)
     table[[0, 5, -1]] = 0
     return table
 
 
-def sent(backend, table):
+def as_csr(backend, table):
     return Csr.of(backend, sparse.csr_array(table))
 
 
@@ -32,9 +33,10 @@ def assert_holds(matrix, expected):
 
 
 def test_selections(backend, table):
-    rows, columns = np.array([12, 3, 3, 0, 7]), np.array([8, 0, 4])
+    rows = np.array([12, 3, 3, 0, 7])
+    columns = np.array([8, 0, 4])
     with backend.activate():
-        matrix = sent(backend, table)
+        matrix = as_csr(backend, table)
         assert_holds(matrix.T, table.T)
         assert_holds(matrix.take(slice(2, 6)), table[2:6])
         assert_holds(matrix.take(backend.asarray(rows)), table[rows])
@@ -43,19 +45,27 @@ def test_selections(backend, table):
 
 
 def test_arithmetic(backend, table, rng):
-    other, block = rng.normal(size=SHAPE) * (rng.random(SHAPE) < 0.5), rng.random((SHAPE[1], 3))
+    other = rng.normal(size=SHAPE) * (rng.random(SHAPE) < 0.5)
+    block = rng.random((SHAPE[1], 3))
     with backend.activate():
-        matrix = sent(backend, table)
-        assert_holds(matrix * 2.0 - sent(backend, other), 2 * table - other)
+        matrix = as_csr(backend, table)
+        assert_holds(matrix * 2.0 - as_csr(backend, other), 2 * table - other)
         assert_allclose(to_host(matrix @ backend.asarray(block)), table @ block, atol=1e-14)
         assert_array_equal(to_host(matrix.row_minima()), np.where(table, table, np.inf).min(axis=1))
+        assert_allclose(to_host(matrix.row_sums()), table.sum(axis=1), atol=1e-14)
+        assert_allclose(to_host(matrix.column_sums()), table.sum(axis=0), atol=1e-14)
 
 
 @pytest.mark.parametrize("least", [False, True])
 def test_entries_of_one_cell_merge(backend, rng, least):
-    cells, values = [rng.integers(length, size=200) for length in SHAPE], 1 + rng.random(200)
+    rows = rng.integers(SHAPE[0], size=200)
+    columns = rng.integers(SHAPE[1], size=200)
+    values = 1 + rng.random(200)
     expected = np.full(SHAPE, np.inf if least else 0.0)
-    (np.minimum if least else np.add).at(expected, tuple(cells), values)
+    combine = np.minimum if least else np.add
+    combine.at(expected, (rows, columns), values)
+
     with backend.activate():
-        merged = Csr.merged(backend, tuple(map(backend.asarray, (*cells, values))), SHAPE, least)
+        entries = (backend.asarray(rows), backend.asarray(columns), backend.asarray(values))
+        merged = Csr.merged(backend, entries, SHAPE, least)
         assert_holds(merged, np.where(np.isinf(expected), 0, expected))

@@ -45,6 +45,7 @@ def test_a_job_beyond_a_ulimit_is_refused_and_one_within_it_runs(limit):
 
 
 def v1(limit, usage, cache=0):
+    """Return the contents of a version 1 cgroup's files, by their names after "memory."."""
     statistics = (
         f"inactive_file 1\ntotal_active_file {cache // 2}\ntotal_inactive_file {cache // 2}"
     )
@@ -52,13 +53,18 @@ def v1(limit, usage, cache=0):
 
 
 def v2(limit, usage, cache=0):
+    """Return the contents of a version 2 cgroup's files, by their names after "memory."."""
     statistics = f"anon {usage - cache}\nactive_file {cache // 2}\ninactive_file {cache // 2}"
     return {"max": limit, "current": usage, "stat": statistics}
 
 
 @pytest.fixture
 def join_cgroup(tmp_path, monkeypatch):
-    """Lay out the kernel's files in a folder, for a process in a made-up group."""
+    """Return a function that writes Linux's files for a process in a made-up cgroup.
+
+    It takes the process's line of /proc/self/cgroup, the part of the tree that is mounted, and the
+    files of each group under the mount point.
+    """
     monkeypatch.setattr(host_memory, "PROCESS", tmp_path)
     monkeypatch.setattr(psutil, "virtual_memory", lambda: SimpleNamespace(available=MACHINE))
 

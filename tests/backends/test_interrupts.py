@@ -37,11 +37,14 @@ def test_a_fit_is_interrupted_before_its_long_call_ends(
         finally:
             ended.append(True)
 
+    real_call = getattr(module, name)
+
+    def long_if_large(matrix, *args, **keywords):
+        call = long_call if matrix.shape[0] > 300 else real_call
+        return call(matrix, *args, **keywords)
+
     monkeypatch.setattr(interrupts, "LONG_FLOPS", 5e7)
-    real = getattr(module, name)
-    monkeypatch.setattr(
-        module, name, lambda A, *a, **k: (long_call if A.shape[0] > 300 else real)(A, *a, **k)
-    )
+    monkeypatch.setattr(module, name, long_if_large)
     with pytest.raises(KeyboardInterrupt):
         embed(variant, gauss(400), **options)
     assert not ended

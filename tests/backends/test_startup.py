@@ -27,7 +27,7 @@ def _new_process(stand_in, torch, monkeypatch):
 
 
 def goes_to_gpu(flops, task="linear"):
-    """Choose a device for a table with as many columns as make it that much work."""
+    """Say if "auto" takes the GPU for a table just wide enough to cost ``flops``."""
     problem = Problem(task, n_rows=1000, n_columns=1000)
     while estimates.flops(problem) < flops:
         problem = problem._replace(n_columns=problem.n_columns * 101 // 100)
@@ -57,7 +57,7 @@ def test_a_gpu_that_the_user_has_named_is_running():
     assert goes_to_gpu(WORTH_A_RUNNING_GPU)
 
 
-def test_so_is_one_that_the_user_has_used_through_torch(torch, monkeypatch):
+def test_a_gpu_that_torch_has_initialized_is_running(torch, monkeypatch):
     monkeypatch.setattr(torch.cuda, "is_initialized", lambda: True)
     assert goes_to_gpu(WORTH_A_RUNNING_GPU)
 

@@ -1,8 +1,9 @@
 """NumPy and SciPy on the CPU."""
 
+import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -11,12 +12,25 @@ from .cpu.threads import parallel_map, threads_for
 from .csr import Csr
 from .interrupts import interruptibly
 
+# How much of each kind counts as one operation, when the number of threads is chosen.
+MULTIPLICATIONS_PER_OPERATION = 4  # in a sparse product
+ENTRIES_PER_OPERATION = 8  # of a tile
+
+T = TypeVar("T")
+
 
 class NumpyBackend(Backend):
     name = "numpy"
-    xp = np  # NumPy 2 is the array API standard as it stands
-    device = label = "cpu"
+    xp = np  # NumPy 2 follows the array API standard without a wrapper
+    device = "cpu"
+    label = "cpu"
     has_float32_sparse_product = True
+
+    @contextmanager
+    def activate(self) -> Iterator[None]:
+        # The other backends give no floating-point warnings. Results are checked where it matters.
+        with np.errstate(all="ignore"), plain_interrupts():
+            yield
 
     def asarray(self, array: Array, dtype: str | None = None) -> Array:
         return np.asarray(to_host(array), dtype=dtype)
@@ -27,50 +41,51 @@ class NumpyBackend(Backend):
     def copy(self, array: Array, dtype: str | None = None) -> Array:
         return np.array(array, dtype, order="C")
 
-    def argsmallest(self, matrix: Array, count: int) -> Array:
-        # Selecting values is several times faster than selecting their places, but cannot cut ties.
-        limits = np.partition(matrix, count - 1, axis=1)[:, count - 1, None]
-        places = np.flatnonzero(matrix <= limits)
-        if len(places) == count * len(matrix):
-            return places.reshape(-1, count) % matrix.shape[1]
-        return np.argpartition(matrix, count - 1, axis=1)[:, :count]
-
     def dots(self, first: Array, second: Array, axis: int) -> Array:
-        return np.einsum("ij,ij->i" if axis else "ij,ij->j", first, second)
-
-    def lexsort(self, *keys: Array) -> Array:
-        return np.lexsort(keys)
+        return np.einsum("ij,ij->i" if axis == 1 else "ij,ij->j", first, second)
 
     def scatter_min(self, index: Array, values: Array, size: int) -> Array:
-        least = np.full(size, np.inf)
-        np.minimum.at(least, index, values)
-        return least
-
-    def sparse_product(self, matrix: Csr, block: Array) -> Array:
-        n_rows = matrix.shape[0]
-        work = matrix.nnz * block.shape[1] // 4
-        if (n_threads := threads_for(work, n_rows)) == 1:
-            return matrix.scipy_view @ block
-        parts = spans(n_rows, -(-n_rows // n_threads))
-        block = np.ascontiguousarray(block)
-        return np.concatenate(
-            parallel_map(lambda s: matrix.take(s).to_scipy() @ block, parts, work)
-        )
-
-    def run_long(self, flops: float, function: Callable[..., Array], *args: Any) -> Array:
-        """Only NumPy does so: torch aborts if Python exits during a call on another thread."""
-        return interruptibly(flops, function, *args)
+        minima = np.full(size, np.inf)
+        np.minimum.at(minima, index, values)
+        return minima
 
     def triangular_factor(self, matrix: Array) -> Array:
         return np.linalg.qr(matrix, mode="r")
 
-    def map_rows(self, function: Callable[[slice], Any], n_rows: int, row_entries: int) -> list:
-        # Outside BLAS, NumPy uses one core, but it releases the GIL.
-        tiles = self.row_spans(n_rows, row_entries)
-        return parallel_map(function, tiles, n_rows * row_entries // 8)
+    def argsmallest(self, matrix: Array, count: int) -> Array:
+        # `partition` is several times faster than `argpartition`, which is needed only to cut ties.
+        thresholds = np.partition(matrix, count - 1, axis=1)[:, count - 1, None]
+        flat_indices = np.flatnonzero(matrix <= thresholds)
+        if len(flat_indices) == count * len(matrix):
+            return flat_indices.reshape(-1, count) % matrix.shape[1]
+        return np.argpartition(matrix, count - 1, axis=1)[:, :count]
 
-    @contextmanager
-    def activate(self) -> Iterator[None]:
-        # As on the other backends: results are checked for finite values where that matters.
-        with np.errstate(all="ignore"), plain_interrupts():
-            yield
+    def lexsort(self, *keys: Array) -> Array:
+        return np.lexsort(keys)
+
+    def sparse_product(self, matrix: Csr, block: Array) -> Array:
+        n_rows = matrix.shape[0]
+        work = matrix.nnz * block.shape[1] // MULTIPLICATIONS_PER_OPERATION
+        n_threads = threads_for(work, n_rows)
+        if n_threads == 1:
+            return matrix.scipy_view @ block
+
+        block = np.ascontiguousarray(block)
+
+        def multiply_rows(span: slice) -> np.ndarray:
+            return matrix.take(span).to_scipy() @ block
+
+        parts = spans(n_rows, math.ceil(n_rows / n_threads))
+        return np.concatenate(parallel_map(multiply_rows, parts, work))
+
+    def map_rows(self, function: Callable[[slice], T], n_rows: int, row_entries: int) -> list[T]:
+        # Outside BLAS, NumPy uses one core, but it releases the GIL.
+        work = n_rows * row_entries // ENTRIES_PER_OPERATION
+        return parallel_map(function, self.row_spans(n_rows, row_entries), work)
+
+    def run_long(self, flops: float, function: Callable[..., Array], *args: Any) -> Array:
+        """Make a long call on another thread, so that the main thread can answer Ctrl-C.
+
+        Only NumPy allows this: torch aborts if Python exits during a call on another thread.
+        """
+        return interruptibly(flops, function, *args)

@@ -6,7 +6,6 @@ import sys
 import warnings
 from contextlib import ExitStack, suppress
 from functools import cache
-from typing import Any
 
 import numpy as np
 from array_api_compat import is_cupy_array, is_torch_array
@@ -14,10 +13,11 @@ from array_api_compat import is_cupy_array, is_torch_array
 from ..plan import DEFAULT_PLAN, Choice, Plan, Problem, Task, costs, tuning
 from ..plan.decisions import FORCED, choose_device
 from ..progress import note
-from .base import Array, Backend, BackendUnavailableError
+from .base import Backend, BackendUnavailableError
 from .cpu.scipy_ops import ScipyOps
-from .csr import Csr
+from .csr import Csr, Entries
 from .installation import how_to_install, warn_if_cupy_is_old
+from .namespace import Array, SparseArray
 from .numpy_backend import NumpyBackend
 from .ops import Ops
 from .startup import note_start, repays_start
@@ -27,16 +27,19 @@ HOST = NumpyBackend()
 NO_WORK = Problem(Task.ONE_PASS, n_rows=1, n_columns=1)
 
 
-def _is_cupy_sparse(matrix: Any) -> bool:
+def _is_cupy_sparse(matrix: object) -> bool:
     return type(matrix).__module__.startswith("cupyx.scipy.sparse")
 
 
-def is_device_sparse(matrix: Any) -> bool:
-    return _is_cupy_sparse(matrix) or (is_torch_array(matrix) and "sparse" in str(matrix.layout))
+def is_device_sparse(matrix: Array | SparseArray) -> bool:
+    """Say if ``matrix`` is a sparse matrix of CuPy or a sparse tensor of torch."""
+    if _is_cupy_sparse(matrix):
+        return True
+    return is_torch_array(matrix) and "sparse" in str(matrix.layout)
 
 
-def backend_of(array: Any) -> Backend:
-    """Find where an array lives. Anything that is not of CuPy or torch is on the host."""
+def backend_of(array: Array | SparseArray) -> Backend:
+    """Return the backend that holds ``array``. Anything not of CuPy or torch is on the host."""
     if isinstance(array, np.ndarray):
         return HOST
     if isinstance(array, Csr):
@@ -54,8 +57,11 @@ def backend_of(array: Any) -> Backend:
     return HOST
 
 
-def device_table(array: Any) -> Array | Csr:
-    """Give CuPy's or torch's table, dense or sparse, as float32 or float64 where it is."""
+def device_table(array: Array | SparseArray) -> Array | Csr:
+    """Convert a table of CuPy or torch to a float array or a ``Csr``, on its own device.
+
+    float32 stays float32, and any other type becomes float64.
+    """
     home = backend_of(array)
     dtype = "float32" if array.dtype == home.xp.float32 else "float64"
     if dtype == "float64" and not (home.on_gpu or home.label == "cpu"):
@@ -63,28 +69,34 @@ def device_table(array: Any) -> Array | Csr:
     if not is_device_sparse(array):
         return home.asarray(array, dtype)
     with home.activate():
-        if _is_cupy_sparse(array):
-            entries = array.tocoo()
-            rows = entries.row
-            columns = entries.col
-            values = entries.data
-        else:
-            entries = array.detach().to(getattr(home.xp, dtype)).to_sparse().coalesce()
-            rows, columns = entries.indices()
-            values = entries.values()
-        return Csr.merged(home, (rows, columns, home.asarray(values, dtype)), tuple(array.shape))
+        return Csr.merged(home, _coo_entries(home, array, dtype), tuple(array.shape))
 
 
-def sparse_like(matrix: Csr, data: Any) -> Any:
-    """Hand a sparse result back: on the GPU that ``data`` is on, and otherwise as SciPy's."""
-    if not (home := backend_of(data)).on_gpu:
+def _coo_entries(home: Backend, matrix: SparseArray, dtype: str) -> Entries:
+    """Return the rows, columns and ``dtype`` values of a sparse matrix of CuPy or torch."""
+    if _is_cupy_sparse(matrix):
+        coo = matrix.tocoo()
+        return coo.row, coo.col, home.asarray(coo.data, dtype)
+    coo = matrix.detach().to(getattr(home.xp, dtype)).to_sparse().coalesce()
+    rows, columns = coo.indices()
+    return rows, columns, home.asarray(coo.values(), dtype)
+
+
+def sparse_like(matrix: Csr, data: Array | SparseArray) -> SparseArray:
+    """Return ``matrix`` in the sparse type of ``data``'s library on a GPU, or else in SciPy's."""
+    home = backend_of(data)
+    if not home.on_gpu:
         return matrix.to_scipy()
     with home.activate():
         return home.sparse_matrix(matrix.to(home))
 
 
 def ops_for(backend: Backend, op: str = "entries", n_rows: int = 0, work: float = 0) -> Ops:
-    """Choose the ops for a job, which on a CPU depends on how much work of which kind it is."""
+    """Return the fastest version of the ops on ``backend``.
+
+    A CPU loads numba only if that pays for ``work`` units of ``op`` on ``n_rows`` rows. The kinds
+    of ``op`` and their units are in ``costs.UNCOMPILED_NANOSECONDS``.
+    """
     if backend.plan.portable_ops:
         return Ops(backend)
     if backend.on_gpu:
@@ -99,7 +111,10 @@ def ops_for(backend: Backend, op: str = "entries", n_rows: int = 0, work: float 
 def load_backend(
     name: str, device: str | None = None, plan: Plan | None = None, is_small: bool = False
 ) -> Backend:
-    """Open a backend by name, or raise an error that says how to get it."""
+    """Open a backend by name, or raise an error that says how to install it.
+
+    ``plan`` and ``is_small`` are passed to ``Backend.planned``.
+    """
     if name == "numpy":
         return HOST.planned(plan)
     try:
@@ -122,9 +137,11 @@ def _load_cupy(device: str | None) -> Backend:
 
 
 def _load_torch(device: str | None) -> Backend:
-    """Importing torch takes seconds, in which another thread can compile the first kernels."""
+    """Open torch. During the seconds of its first import, a thread compiles CUDA kernels."""
+    is_first_import = "torch" not in sys.modules
+    wants_gpu = device not in (None, "cpu")
     with ExitStack() as meanwhile:
-        if "torch" not in sys.modules and device not in (None, "cpu") and _has_cuda_driver():
+        if is_first_import and wants_gpu and _has_cuda_driver():
             with suppress(ImportError, OSError):
                 from .cupy_backend import compiling_ahead
 
@@ -135,7 +152,7 @@ def _load_torch(device: str | None) -> Backend:
 
 
 def torch_beside(backend: Backend) -> Backend:
-    """Find torch on a backend's device, to train on; or failing that on the CPU."""
+    """Return torch on ``backend``'s device for training, or with a warning on the CPU."""
     try:
         return load_backend("torch", backend.label, backend.plan)
     except ImportError as error:
@@ -149,15 +166,16 @@ def torch_beside(backend: Backend) -> Backend:
 
 def select_backend(
     name: str,
-    device: Any,
+    device: object,
     home: Backend = HOST,
     plan: Plan | None = None,
     problem: Problem = NO_WORK,
     counts_start: bool = True,
 ) -> Backend:
-    """Apply a user's ``backend``, ``device`` and ``plan`` to a job on data that lives at ``home``.
+    """Choose the backend of a job, and note the choice and its reason in the route.
 
-    Without ``counts_start``, a GPU is judged as if it were running already.
+    ``name``, ``device`` and ``plan`` are the user's parameters, and ``home`` holds the data.
+    Without ``counts_start``, the time that it takes to start a GPU is ignored.
     """
     limits = plan or DEFAULT_PLAN
     reason = "It was asked for."
@@ -165,6 +183,8 @@ def select_backend(
         device = limits.route.device
         reason = FORCED
     device = _checked_device(name, device)
+
+    # Data stays on its own device, unless another was asked for.
     if home.on_gpu and device in (None, "cuda") and name != "numpy":
         device = home.label
         reason = "The rows are there."
@@ -188,7 +208,7 @@ def select_backend(
 
 
 def _quickest(problem: Problem, plan: Plan | None, counts_start: bool) -> tuple[Backend, str]:
-    """Choose a backend for rows on the host, and give the reason."""
+    """Return the backend that should be fastest for data on the host, and the reason."""
     limits = plan or DEFAULT_PLAN
     cpu = HOST.planned(plan)
     choice = choose_device(problem, limits, has_gpu=_has_cuda_driver())
@@ -196,6 +216,7 @@ def _quickest(problem: Problem, plan: Plan | None, counts_start: bool) -> tuple[
         return cpu, choice.reason
     if counts_start and not repays_start(problem, limits):
         return cpu, "Starting the GPU would take longer than the job."
+
     try:
         gpu = _any_gpu("cuda", plan)
     except BackendUnavailableError as error:
@@ -206,21 +227,27 @@ def _quickest(problem: Problem, plan: Plan | None, counts_start: bool) -> tuple[
     return gpu, choice.reason
 
 
-def _checked_device(name: str, device: Any) -> str | None:
+def _checked_device(name: str, device: object) -> str | None:
+    """Validate a user's backend and device; return the device as "cpu", "cuda" or "cuda:N"."""
     if name not in ("auto", *BACKEND_NAMES):
         raise ValueError(f"backend must be 'auto', 'numpy', 'cupy' or 'torch', not {name!r}.")
     if device is None:
         return None
+
     label = f"cuda:{device}" if isinstance(device, int) else str(device).replace("cpu:0", "cpu")
     if not re.fullmatch(r"cpu|cuda(:\d+)?", label):
         raise ValueError(f"device must be None, 'cpu', 'cuda' or 'cuda:N', not {device!r}.")
-    if name == ("cupy" if label == "cpu" else "numpy"):
+    unsuitable_name = "cupy" if label == "cpu" else "numpy"
+    if name == unsuitable_name:
         raise ValueError(f"backend={name!r} cannot run on device={device!r}. Change one of them.")
     return label
 
 
 def _any_gpu(device: str, plan: Plan | None) -> Backend:
-    """Prefer torch, whose array functions come compiled. CuPy compiles each on its first use."""
+    """Open a GPU through torch, or failing that through CuPy.
+
+    torch comes first because its array functions are precompiled. CuPy compiles each on first use.
+    """
     reasons = []
     for name in ("torch", "cupy"):
         try:
@@ -232,7 +259,7 @@ def _any_gpu(device: str, plan: Plan | None) -> Backend:
 
 @cache
 def _has_cuda_driver() -> bool:
-    """Look for the driver itself, which spares a CPU machine seconds of imports."""
+    """Say if NVIDIA's driver loads. Asking torch or CuPy would cost seconds of imports."""
     try:
         ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
     except OSError:

@@ -1,33 +1,39 @@
-"""When ``backend="auto"`` starts a GPU, which takes a new process some seconds."""
+"""When ``backend="auto"`` starts a GPU, which takes seconds in a new process."""
 
 import sys
 
 from ..plan import Plan, Problem, Task, costs, estimates
 
 _started = False
-_forgone_flops = 0.0  # of the jobs that stayed on the CPU only because no GPU had been started
+_forgone_flops = 0.0  # total of the jobs that stayed on the CPU only because no GPU was running
 
 
 def note_start() -> None:
+    """Record that this process has started a GPU."""
     global _started
     _started = True
 
 
 def repays_start(problem: Problem, plan: Plan) -> bool:
-    """Say if a job that a running GPU would speed up is worth starting one. If not, count it.
+    """Say if it pays to start a GPU for a job that would be faster on a running one.
 
-    It is if this job costs the CPU as much as the start, or if those before it together have. So no
-    sequence of jobs takes over about twice its time on the better device (the ski-rental rule).
+    This is the ski-rental rule: start once this job, or all the jobs refused before it, cost the
+    CPU as much as the start. No sequence of jobs then takes more than about twice its time on the
+    better device. A job that is refused is added to that total.
     """
     global _forgone_flops
     if _started or _torch_uses_cuda():
         return True
+
     flops = estimates.flops(problem)
-    if max(flops, _forgone_flops) >= costs.GPU_START_COST * plan.gpu_from_flops:
+    start_flops = costs.GPU_START_COST * plan.gpu_from_flops
+    if max(flops, _forgone_flops) >= start_flops:
         return True
+
     uses_numba = problem.task not in (Task.LINEAR, Task.NETWORK)
     if uses_numba and not _numba_has_compiled():  # compiling takes as long as starting the GPU
         return True
+
     _forgone_flops += flops
     return False
 
@@ -38,6 +44,6 @@ def _torch_uses_cuda() -> bool:
 
 
 def _numba_has_compiled() -> bool:
-    from .cpu.jit import has_cached_kernels
+    from .cpu.jit import has_cached_kernels  # imported late, because it loads numba
 
     return has_cached_kernels()

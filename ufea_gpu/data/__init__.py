@@ -1,4 +1,4 @@
-"""The boundary: whatever a user passes becomes checked rows on a backend, and results go back."""
+"""Input and output: a user's table becomes validated `Rows` on a backend, and results go back."""
 
 from .dense import DenseRows, StreamedRows
 from .record import Record

@@ -1,10 +1,13 @@
-"""Rows minus their mean, never held whole: sparse rows stay sparse, dense ones are not copied."""
+"""Implicit centring: products with ``(X - mean) / scale``, which is never formed.
+
+So sparse rows stay sparse, and dense ones are not copied.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import replace
-from functools import cached_property, partial, reduce
+from functools import cached_property, reduce
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -15,66 +18,68 @@ from .record import Record
 from .rows import ALL, Index, Rows, magnitude, safe_unit
 from .sparse import SparseRows
 
-MAX_OFFSET = 4  # a mean of more deviations than this is subtracted before any product
-MAX_CANCELLATION = {"float32": 100, "float64": 1000}  # times its result, that a sum's terms may be
+# A mean of more standard deviations than this is subtracted before a product, and not after it.
+MAX_OFFSET = 4
+# How many times larger than its result the terms of a sum may be, in each type.
+MAX_CANCELLATION = {"float32": 100, "float64": 1000}
+# Wide rows are tiled as if they had this many entries. Each tile leaves two rows of sums, which
+# would add up to the size of the table if tiles had only a few rows.
+MAX_TILED_WIDTH = 2**14
+# The range of weights whose products stay well inside the range of float32.
+MIN_FLOAT32_WEIGHT = 1e-15
+MAX_FLOAT32_WEIGHT = 1e15
 
 
 class Centering(Record, kind="centering"):
-    """Each column's mean and standard deviation, and what the centred column is divided by."""
+    """The columns' statistics, for the map x -> (x - mean) / scale."""
 
     mean: Array
-    deviation: Array
-    scale: Array
+    deviation: Array  # the standard deviation, with divisor n
+    scale: Array  # one power of two for all columns, usually 1, unless they are `standardized`
 
     @classmethod
     def of(cls, rows: Rows, standardize: bool = False, dtype: str = "float64") -> Centering:
-        """Sum tiles in that type, and their sums in float64."""
-        backend = rows.backend
+        """Measure the columns of ``rows``. Short partial sums may be taken in ``dtype``."""
         unit = safe_unit(rows.magnitude)
+        mean, deviation = _mean_and_deviation(rows, unit, dtype, origin=None)
 
-        def moments_about(origin: Array | None) -> tuple[np.ndarray, np.ndarray]:
-            def sums(span: slice) -> Array:
-                tile = rows.take(span).divided(unit)
-                if origin is None and unit == 1:
-                    return backend.xp.stack(tile.column_sums(dtype))
-                moved = tile if origin is None else tile.minus(origin)
-                return backend.xp.stack(moved.column_sums())
-
-            if origin is None and unit == 1 and rows.moments is not None:
-                totals = np.array(rows.moments[:2])
-            else:  # a tile's sums must be small beside the tile, or wide rows would pile them up
-                parts = backend.map_rows(sums, len(rows), min(4 * rows.row_entries, 2**14))
-                totals = to_host(reduce(backend.xp.add, parts))
-            mean, mean_square = totals / len(rows)
-            return unit * mean, unit * np.sqrt(np.maximum(mean_square - mean**2, 0.0))
-
-        mean, deviation = moments_about(None)
-        farthest = MAX_OFFSET if dtype == "float32" else MAX_CANCELLATION["float64"] ** 0.5
-        if np.any(np.abs(mean) > farthest * deviation):
-            offset, deviation = moments_about(rows.origin / unit)
+        # E[x^2] - E[x]^2 cancels if a mean is large. Then measure again, about a point in the data.
+        max_offset = MAX_OFFSET if dtype == "float32" else MAX_CANCELLATION["float64"] ** 0.5
+        if np.any(np.abs(mean) > max_offset * deviation):
+            offset, deviation = _mean_and_deviation(rows, unit, dtype, origin=rows.origin / unit)
             mean = to_host(rows.origin) + offset
-        centering = cls(mean, deviation, np.full(len(mean), unit))
-        return (centering.standardized(rows.dtype) if standardize else centering).to(backend)
+
+        centering = cls(mean=mean, deviation=deviation, scale=np.full(len(mean), unit))
+        if standardize:
+            centering = centering.standardized(rows.dtype)
+        return centering.to(rows.backend)
 
     def to(self, backend: Backend) -> Self:
         moved = super().to(backend)
-        vars(moved)["on_host"] = self.on_host
+        vars(moved)["on_host"] = self.on_host  # fills the cache, which saves copying it back
         return moved
 
     @cached_property
     def on_host(self) -> Centering:
-        """A copy from which decisions are made, since each array call on a GPU is costly."""
-        return Centering(*map(to_host, (self.mean, self.deviation, self.scale)))
+        """This record in NumPy arrays, so that decisions need no calls on a GPU."""
+        return Centering(
+            mean=to_host(self.mean), deviation=to_host(self.deviation), scale=to_host(self.scale)
+        )
 
     def standardized(self, dtype: str) -> Centering:
-        """Scale by the deviations, on the host. A column of mere rounding stays small."""
-        sizes = abs(self.mean)
-        varies = self.deviation > float(np.finfo(dtype).eps) * sizes
-        return replace(self, scale=np.where(varies, self.deviation, np.maximum(sizes, self.scale)))
+        """Set each column's scale to its deviation. The record must be on the host.
+
+        A column that varies only by the rounding of ``dtype`` is scaled by at least the size of its
+        mean instead, so that its noise stays small.
+        """
+        absolute_mean = abs(self.mean)
+        varies = self.deviation > float(np.finfo(dtype).eps) * absolute_mean
+        scale = np.where(varies, self.deviation, np.maximum(absolute_mean, self.scale))
+        return replace(self, scale=scale)
 
     @cached_property
     def varying(self) -> np.ndarray:
-        """The numbers of the columns that are not constant, on the host."""
+        """The indices of the columns that are not constant, on the host."""
         return np.flatnonzero(self.on_host.deviation)
 
     @cached_property
@@ -83,52 +88,94 @@ class Centering(Record, kind="centering"):
 
     @cached_property
     def large_offsets(self) -> Array | None:
-        """The part of the mean that would cancel digits. Its columns are never mostly zeros."""
+        """The means beyond ``MAX_OFFSET`` deviations, with zeros for the rest; None if none is.
+
+        Such a column has few zeros, so subtracting its mean adds little to a sparse table.
+        """
         mean = self.on_host.mean
         is_large = abs(mean) > MAX_OFFSET * self.on_host.deviation
-        return backend_of(self.mean).asarray(mean * is_large) if is_large.any() else None
+        if not is_large.any():
+            return None
+        return backend_of(self.mean).asarray(np.where(is_large, mean, 0.0))
 
     def restore(self, coordinates: Rows, basis: Array) -> Array:
-        """Undo the centring and scaling of ``coordinates @ basis``."""
+        """Return ``coordinates @ basis * scale + mean``: rows in the original units."""
         restored = coordinates @ (basis * self.scale)
         restored += self.mean
         return restored
 
 
+def _mean_and_deviation(
+    rows: Rows, unit: float, dtype: str, origin: Array | None
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return each column's mean and standard deviation on the host, from one pass over ``rows``.
+
+    The sums are of ``rows / unit - origin``. The results are multiplied by ``unit`` again, and the
+    mean stays relative to the origin. ``dtype`` applies only if there is no unit and no origin.
+    """
+    backend = rows.backend
+    is_untransformed = origin is None and unit == 1
+
+    def sums_and_squares(span: slice) -> Array:
+        tile = rows.take(span).divided(unit)
+        if origin is not None:
+            tile = tile.minus(origin)
+        return backend.xp.stack(tile.column_sums(dtype if is_untransformed else "float64"))
+
+    if is_untransformed and rows.moments is not None:
+        totals = np.array([rows.moments.sums, rows.moments.squares])
+    else:
+        width = min(4 * rows.row_entries, MAX_TILED_WIDTH)
+        parts = backend.map_rows(sums_and_squares, len(rows), width)
+        totals = to_host(reduce(backend.xp.add, parts))
+
+    mean, mean_square = totals / len(rows)
+    variance = np.maximum(mean_square - mean**2, 0.0)
+    return unit * mean, unit * np.sqrt(variance)
+
+
 class CenteredRows:
-    """``(rows - mean) / scale``, as a matrix that can be multiplied from either side."""
+    """The matrix ``(rows - mean) / scale``, which supports ``@``, ``.T @`` and dense blocks.
+
+    A product uses (X - mean) W = X W - mean W. That would cancel digits in a column with a large
+    mean, so those means are subtracted from X first, a tile at a time.
+    """
 
     def __init__(self, rows: Rows, centering: Centering) -> None:
         self.rows = rows
         self.backend = rows.backend
         self.shape = rows.shape
         self.centering = centering
-        self._offsets = centering.large_offsets
-        self._small_mean = (
-            centering.mean if self._offsets is None else centering.mean - self._offsets
-        )
-        is_held = type(rows) is DenseRows and rows.dtype == "float64"
-        self._is_ready_for_products = is_held and self._offsets is None
+
+        self._large_offsets = centering.large_offsets
+        self._small_offsets = centering.mean
+        if self._large_offsets is not None:
+            self._small_offsets = centering.mean - self._large_offsets
+
+        # Other rows would have to be loaded, widened or shifted, which copies them.
+        is_resident_float64 = type(rows) is DenseRows and rows.dtype == "float64"
+        self._multiplies_whole = is_resident_float64 and self._large_offsets is None
 
     def block(self, index: Index = ALL, columns: slice = ALL, dtype: str = "float64") -> Array:
-        """Return a dense block as a new array."""
-        backend = self.backend
+        """Return the centred and scaled rows at ``index`` as a new dense array of ``dtype``."""
         centering = self.centering
-        mean = backend.asarray(centering.mean[columns], "float64" if centering.is_scaled else dtype)
+        # Values that have yet to be scaled may be out of the range of float32.
+        working_dtype = "float64" if centering.is_scaled else dtype
+        mean = self.backend.asarray(centering.mean[columns], working_dtype)
         block = self.rows.dense(index, columns) - mean
         if centering.is_scaled:
             block /= centering.scale[columns]
-        return backend.asarray(block, dtype)
+        return self.backend.asarray(block, dtype)
 
     def __matmul__(self, matrix: Array) -> Array:
         weights = matrix / self.centering.scale[:, None] if self.centering.is_scaled else matrix
-        if self._is_ready_for_products:
+        if self._multiplies_whole:
             result = self.rows @ weights
         else:
             result = self.backend.empty((self.shape[0], matrix.shape[1]))
-            for span, part in self._parts():
-                result[span] = part @ weights
-        result -= self._small_mean @ weights
+            for span, tile in self._shifted_tiles():
+                result[span] = tile @ weights
+        result -= self._small_offsets @ weights
         return result
 
     @property
@@ -136,68 +183,32 @@ class CenteredRows:
         return Transposed(self)
 
     def transposed_times(self, matrix: Array) -> Array:
+        """Return ``self.T @ matrix``."""
         weights = self.backend.contiguous(matrix.T)
-        result = -self.backend.xp.sum(weights, axis=1, keepdims=True) * self._small_mean
-        for span, part in self._parts():
-            result += part.T.inner(weights[:, span])
+        result = -self.backend.xp.sum(weights, axis=1, keepdims=True) * self._small_offsets
+        for span, tile in self._shifted_tiles():
+            result += tile.T.inner(weights[:, span])
         if self.centering.is_scaled:
             result /= self.centering.scale
         return result.T
 
+    def _shifted_tiles(self) -> Iterable[tuple[slice, Rows]]:
+        """Cut the rows into (span, tile) pairs, and subtract the large offsets from the tiles."""
+        if isinstance(self.rows, SparseRows) or self._multiplies_whole:
+            return [(ALL, self._all_shifted)]
+        tile_spans = self.backend.row_spans(*self.shape)
+        return ((span, self._shifted(self.rows.take(span))) for span in tile_spans)
+
     @cached_property
-    def _whole(self) -> Rows:
+    def _all_shifted(self) -> Rows:
         return self._shifted(self.rows)
 
     def _shifted(self, rows: Rows) -> Rows:
-        return rows if self._offsets is None else rows.minus(self._offsets)
-
-    def _parts(self) -> Iterable[tuple[slice, Rows]]:
-        """Cut the rows into parts from which the large offsets are subtracted."""
-        if isinstance(self.rows, SparseRows) or self._is_ready_for_products:
-            return [(ALL, self._whole)]
-        return ((s, self._shifted(self.rows.take(s))) for s in self.backend.row_spans(*self.shape))
-
-
-class LinearMap:
-    """``(rows - mean) / scale @ matrix``, prepared for many batches.
-
-    Rows are multiplied as they stand, unless the results' ``deviations`` show that this cancels.
-    """
-
-    def __init__(self, centering: Centering, matrix: Array, deviations: np.ndarray | float) -> None:
-        backend = backend_of(matrix)
-        on_host = centering.on_host
-        ops = ops_for(backend)
-        self._centering = centering
-        self._matrix = matrix
-        weights = matrix / centering.scale[:, None] if centering.is_scaled else matrix
-        weights = backend.contiguous(weights)
-        offset = centering.mean @ weights
-        root_mean_squares = backend.asarray(np.hypot(on_host.mean, on_host.deviation))
-        term_sizes = ops.column_lengths(weights * root_mean_squares[:, None])
-
-        def is_stable(dtype: str) -> bool:
-            return bool((term_sizes <= MAX_CANCELLATION[dtype] * deviations).all())
-
-        self._by_dtype = {}
-        if centering.large_offsets is None or is_stable("float64"):
-            self._by_dtype["float64"] = weights, offset
-        if is_stable("float32") and 1e-15 < magnitude(weights) < 1e15:
-            narrow = partial(backend.asarray, dtype="float32")
-            self._by_dtype["float32"] = narrow(weights), narrow(offset)
-
-    def __call__(self, rows: Rows) -> Array:
-        dtype = rows.backend.product_dtype(rows.dtype)
-        if dtype != rows.dtype or dtype not in self._by_dtype or isinstance(rows, StreamedRows):
-            return CenteredRows(rows, self._centering) @ self._matrix
-        weights, offset = self._by_dtype[dtype]
-        result = rows @ weights
-        result -= offset
-        return result
+        return rows if self._large_offsets is None else rows.minus(self._large_offsets)
 
 
 class Transposed(NamedTuple):
-    """The transpose of centred rows."""
+    """The transpose of `CenteredRows`. Its own transpose, ``T``, is those rows."""
 
     T: CenteredRows
 
@@ -211,3 +222,47 @@ class Transposed(NamedTuple):
 
     def __matmul__(self, matrix: Array) -> Array:
         return self.T.transposed_times(matrix)
+
+
+class LinearMap:
+    """The map ``rows -> (rows - mean) / scale @ matrix``, prepared once for many batches.
+
+    Where that is accurate, it is one product in the rows' own type: ``rows @ weights - offset``.
+    ``deviations`` are the standard deviations of the result's columns. If the product's terms are
+    much larger than those, it would cancel, and `CenteredRows` is used instead.
+    """
+
+    def __init__(self, centering: Centering, matrix: Array, deviations: np.ndarray | float) -> None:
+        backend = backend_of(matrix)
+        self._centering = centering
+        self._matrix = matrix
+        weights = matrix / centering.scale[:, None] if centering.is_scaled else matrix
+        weights = backend.contiguous(weights)
+        offset = centering.mean @ weights
+
+        columns = centering.on_host
+        root_mean_squares = backend.asarray(np.hypot(columns.mean, columns.deviation))
+        term_norms = ops_for(backend).column_lengths(weights * root_mean_squares[:, None])
+
+        def is_accurate(dtype: str) -> bool:
+            return bool((term_norms <= MAX_CANCELLATION[dtype] * deviations).all())
+
+        self._weights_and_offset = {}  # for each type in which one product is accurate
+        if centering.large_offsets is None or is_accurate("float64"):
+            self._weights_and_offset["float64"] = (weights, offset)
+        if is_accurate("float32") and MIN_FLOAT32_WEIGHT < magnitude(weights) < MAX_FLOAT32_WEIGHT:
+            self._weights_and_offset["float32"] = (
+                backend.asarray(weights, "float32"),
+                backend.asarray(offset, "float32"),
+            )
+
+    def __call__(self, rows: Rows) -> Array:
+        dtype = rows.backend.product_dtype(rows.dtype)
+        is_prepared = dtype == rows.dtype and dtype in self._weights_and_offset
+        if not is_prepared or isinstance(rows, StreamedRows):
+            return CenteredRows(rows, self._centering) @ self._matrix
+
+        weights, offset = self._weights_and_offset[dtype]
+        result = rows @ weights
+        result -= offset
+        return result

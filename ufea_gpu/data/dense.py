@@ -10,11 +10,11 @@ from ..backends import Array, Backend, ColumnMoments, Ops, dtype_name, ops_for, 
 from ..plan import tuning
 from .rows import ALL, Index, Numbering, Rows, magnitude
 
-SHORT_SUM = 16  # terms
+FLOAT32_SUM_TERMS = 16  # the most that are added in float32, before float64 takes over
 
 
 class DenseRows(Rows):
-    """A row-major array on the backend."""
+    """Rows whose ``values`` are a row-major array on the backend."""
 
     @property
     def dtype(self) -> str:
@@ -28,32 +28,36 @@ class DenseRows(Rows):
     def moments(self) -> ColumnMoments | None:
         return ops_for(self.backend).column_moments(self.values)
 
-    def _largest(self) -> float:
+    def _find_magnitude(self) -> float:
         if self.source is not None and not tuning.is_large_copy(self.source.nbytes):
-            return magnitude(self.source)  # in less time than a GPU takes to answer
+            return magnitude(self.source)  # the host scans a small table before a GPU could answer
         if self.moments is not None:
             return self.moments.magnitude
-        by_tile = self.backend.map_rows(
-            lambda span: magnitude(self.dense(span)), len(self), 8 * self.shape[1]
-        )
-        return float(np.max(by_tile))
+
+        def tile_magnitude(span: slice) -> float:
+            return magnitude(self.dense(span))
+
+        magnitudes = self.backend.map_rows(tile_magnitude, len(self), 8 * self.shape[1])
+        return float(np.max(magnitudes))
 
     def _select(self, index: Index) -> Rows:
         return DenseRows(self.backend, self.dense(index))
 
-    def _widened(self) -> Array:
+    def _as_float64(self) -> Array:
         return self.backend.asarray(self.values, "float64")
 
     def _divided(self, unit: float) -> Rows:
-        return DenseRows(self.backend, self._widened() / unit)
+        return DenseRows(self.backend, self._as_float64() / unit)
 
     def _directions(self) -> tuple[Rows, Array]:
         xp = self.backend.xp
         scaled = self.copied()
-        peaks = xp.maximum(xp.max(scaled, axis=1), -xp.min(scaled, axis=1))
-        scaled /= xp.where(peaks > 0, peaks, 1.0)[:, None]
-        scaled /= xp.where(peaks > 0, xp.sqrt(self.backend.dots(scaled, scaled, 1)), 1.0)[:, None]
-        return DenseRows(self.backend, scaled), peaks == 0
+        # Dividing by each row's largest magnitude first keeps its squares in range.
+        largest = xp.maximum(xp.max(scaled, axis=1), -xp.min(scaled, axis=1))
+        scaled /= xp.where(largest > 0, largest, 1.0)[:, None]
+        lengths = xp.sqrt(self.backend.dots(scaled, scaled, 1))
+        scaled /= xp.where(largest > 0, lengths, 1.0)[:, None]
+        return DenseRows(self.backend, scaled), largest == 0
 
     def to(self, backend: Backend) -> Rows:
         return DenseRows(backend, backend.contiguous(backend.asarray(self.values)))
@@ -62,8 +66,9 @@ class DenseRows(Rows):
         return self.values[index][:, columns]
 
     def host(self, index: Index = ALL) -> np.ndarray:
-        is_held = index is ALL and self.source is not None
-        return self.source if is_held else to_host(self.values[index])
+        if index is ALL and self.source is not None:
+            return self.source
+        return to_host(self.values[index])
 
     def inner(self, block: Array, span: slice = ALL) -> Array:
         return block @ self.backend.asarray(self.values[span], dtype_name(block)).T
@@ -79,45 +84,59 @@ class DenseRows(Rows):
         return DenseRows(self.backend, self.values - shift)
 
     def column_sums(self, dtype: str = "float64") -> tuple[Array, Array]:
+        if dtype == self.dtype == "float32" and len(self) >= FLOAT32_SUM_TERMS:
+            return self._float32_column_sums()
+        values = self._as_float64()
+        return self.backend.column_sums(values), self.backend.dots(values, values, 0)
+
+    def _float32_column_sums(self) -> tuple[Array, Array]:
+        """Sum the columns and their squares: short runs in float32, and their totals in float64.
+
+        In one long float32 sum of similar values, the rounding errors would not cancel.
+        """
         backend = self.backend
-        xp = self.backend.xp
-        whole = len(self) // SHORT_SUM * SHORT_SUM
-        if not (dtype == self.dtype == "float32" and whole):
-            values = self._widened()
-            return backend.column_sums(values), backend.dots(values, values, 0)
-        # Rounding in a long float32 sum of like values does not cancel.
-        runs = xp.reshape(self.values[:whole], (SHORT_SUM, -1))
-        rest = self.copied(slice(whole, None))
-        sums, squares = (
-            backend.column_sums(xp.reshape(part, (-1, self.shape[1])))
-            for part in (xp.sum(runs, axis=0), backend.dots(runs, runs, 0))
-        )
-        return sums + xp.sum(rest, axis=0), squares + xp.sum(rest * rest, axis=0)
+        xp = backend.xp
+        n_in_runs = len(self) // FLOAT32_SUM_TERMS * FLOAT32_SUM_TERMS
+        runs = xp.reshape(self.values[:n_in_runs], (FLOAT32_SUM_TERMS, -1))  # one in each column
+        remainder = self.copied(slice(n_in_runs, None))
+
+        by_column = (-1, self.shape[1])
+        sums = backend.column_sums(xp.reshape(xp.sum(runs, axis=0), by_column))
+        squares = backend.column_sums(xp.reshape(backend.dots(runs, runs, 0), by_column))
+        return sums + xp.sum(remainder, axis=0), squares + xp.sum(remainder * remainder, axis=0)
 
     def hashes(self) -> Array:
         columns = self.backend.arange(0, self.shape[1])
-        return self.backend.xp.sum(self._hashed(self.values, columns), axis=1)
+        return self.backend.xp.sum(self._entry_hashes(self.values, columns), axis=1)
 
     def squared_distances(
         self, queries: Rows, dtype: str, factor: float = 1.0
     ) -> tuple[Callable[[slice], Array], Array]:
-        """They are inner products of ``[-2 x, c |x|^2, c]`` and ``[y, 1, |y|^2]``."""
+        """Prepare each tile as a single product, of rows that are augmented by two columns.
+
+        With c for ``factor``, a query x becomes [-2 x, c |x|^2, c] and a row y is [y, 1, |y|^2].
+        """
         right = self.prepared(("augmented", dtype), partial(self._augmented, self, dtype))
-        if queries is self:
+        if queries is self:  # swapping the last two columns saves a second pass over the rows
             left = self.backend.xp.concat([right[:, :-2], right[:, -1:], right[:, -2:-1]], axis=1)
             left[:, :-2] *= -2.0
             left[:, -2:] *= factor
         else:
             left = self._augmented(queries, dtype, is_left=True, factor=factor)
-        return lambda span: left @ right[span].T, left[:, -2]
+
+        def tile(span: slice) -> Array:
+            return left @ right[span].T
+
+        return tile, left[:, -2]
 
     def _augmented(
         self, rows: Rows, dtype: str, is_left: bool = False, factor: float = 1.0
     ) -> Array:
+        """Turn ``rows - self.origin`` into the left or right operand of `squared_distances`."""
         backend = self.backend
-        ops = ops_for(self.backend)
+        ops = ops_for(backend)
         result = backend.empty((len(rows), rows.shape[1] + 2), dtype)
-        # The origin is made of these rows' values, so in their type each gap is rounded once.
+        # The origin consists of values of this table, so it is exact in the table's own type.
         origin = backend.asarray(self.origin, dtype if self.dtype == dtype else "float64")
 
         def fill(span: slice) -> None:
@@ -126,22 +145,24 @@ class DenseRows(Rows):
         backend.map_rows(fill, len(rows), 8 * rows.shape[1])
         return result
 
-    def _alike(self, queries: Rows) -> Array:
-        """Give the values in a type that also holds the queries."""
-        return self.values if self.dtype == queries.dtype else self.prepared("wide", self._widened)
+    def _in_common_dtype(self, queries: Rows) -> Array:
+        """Return ``values``, as float64 if ``queries`` have another type."""
+        if self.dtype == queries.dtype:
+            return self.values
+        return self.prepared("wide", self._as_float64)
 
     def difference_sums(self, ops: Ops, queries: Rows, listed: Array, power: int) -> Array:
         backend = self.backend
-        values = self._alike(queries)
+        values = self._in_common_dtype(queries)
 
-        def sums(span: slice) -> Array:
+        def tile_sums(span: slice) -> Array:
             block = backend.asarray(queries.dense(span), dtype_name(values))
             return ops.difference_sums(block, values, listed[span], power)
 
-        return backend.concat(backend.map_rows(sums, len(queries), 4 * self.shape[1]))
+        return backend.concat(backend.map_rows(tile_sums, len(queries), 4 * self.shape[1]))
 
     def refine_distances(self, ops: Ops, tile: Array, limits: Array, queries: Rows) -> None:
-        values = self._alike(queries)
+        values = self._in_common_dtype(queries)
         block = self.backend.asarray(queries.dense(), dtype_name(values))
         ops.refine_distances(tile, limits, block, values)
 
@@ -152,15 +173,19 @@ class DenseRows(Rows):
 
 
 class StreamedRows(DenseRows):
-    """A host array of any real type and layout. Only code that reads ``values`` loads it all."""
+    """Rows that stay in a host array, such as a memory map, and go to the backend tile by tile.
+
+    The array may have any real type and layout. Only reading ``values`` loads all of it.
+    """
 
     def __init__(self, backend: Backend, source: np.ndarray) -> None:
+        # Rows.__init__ is not called, because it would set ``values``.
         self.backend = backend
         self.source = np.asarray(source)
-        self._prepared = {}
         self.shape = (source.shape[0], source.shape[1])
-        self._upload = backend.uploader()
         self.numbering = Numbering(range(len(self)))
+        self._prepared = {}
+        self._upload = backend.uploader()
 
     @property
     def dtype(self) -> str:
@@ -168,6 +193,7 @@ class StreamedRows(DenseRows):
 
     @cached_property
     def values(self) -> Array:
+        """The whole table on the backend. Raises MemoryError if it does not fit."""
         n_bytes = math.prod(self.shape) * np.dtype(self.dtype).itemsize
         remedy = "Fit on a sample of the rows and transform the rest."
         self.backend.require_memory(n_bytes, "This method needs all of X at once, which", remedy)
@@ -178,15 +204,19 @@ class StreamedRows(DenseRows):
         ops = ops_for(self.backend)
         parts = []
         for span in self.backend.row_spans(len(self), 8 * self.shape[1]):
-            if (part := ops.column_moments(self.dense(span))) is None:
+            part = ops.column_moments(self.dense(span))
+            if part is None:
                 return None
             parts.append(part)
-        sums, squares, magnitudes = zip(*parts, strict=True)
+
         return ColumnMoments(
-            np.sum(sums, axis=0), np.sum(squares, axis=0), float(np.max(magnitudes))
+            sums=np.sum([part.sums for part in parts], axis=0),
+            squares=np.sum([part.squares for part in parts], axis=0),
+            magnitude=float(np.max([part.magnitude for part in parts])),
         )
 
     def take(self, index: Index) -> Rows:
+        """Select rows and load them on the backend, even if ``index`` covers the whole table."""
         part = super().take(index)
         return self._select(ALL) if part is self else part
 
@@ -194,5 +224,6 @@ class StreamedRows(DenseRows):
         return self._upload(np.ascontiguousarray(self.host(index, columns)))
 
     def host(self, index: Index = ALL, columns: slice = ALL) -> np.ndarray:
-        index = index if isinstance(index, slice) else to_host(index)
+        if not isinstance(index, slice):
+            index = to_host(index)
         return np.asarray(self.source[index, columns], self.dtype)

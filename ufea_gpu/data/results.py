@@ -1,4 +1,4 @@
-"""Results on their way back to the user: checked, and in the array type that the input came in."""
+"""Returning results: checked for overflow, in the array library and on the device of the input."""
 
 import math
 from collections.abc import Callable
@@ -12,26 +12,32 @@ from .rows import Rows, magnitude
 
 
 def like_input(result: Array, data: Any, dtype: str) -> Array:
-    """Hand a result back in the library, and on the device, that ``data`` came from."""
-    # Narrow it first: the copy is smaller, and some devices have no float64.
-    here = backend_of(result)
-    home = backend_of(data)
-    result = here.asarray(result, dtype)
-    return home.asarray(here.download(result) if here.on_gpu and not home.on_gpu else result)
+    """Convert ``result`` to ``dtype``, in the array library and on the device of ``data``."""
+    source = backend_of(result)
+    target = backend_of(data)
+    # The type is converted first: the copy is then smaller, and some devices have no float64.
+    result = source.asarray(result, dtype)
+    if source.on_gpu and not target.on_gpu:
+        result = source.download(result)
+    return target.asarray(result)
 
 
 def allocate_like(data: Any, shape: tuple, dtype: str, what: str, plan: Plan | None) -> Array:
-    """Make room for a large result where ``data`` lives, or refuse at once."""
+    """Allocate an empty array in the library and on the device of ``data``, or raise MemoryError.
+
+    ``what`` names the array in that error, with ``{}`` for its shape: "A kernel matrix of {}".
+    """
+    target = backend_of(data).planned(plan)
+    n_bytes = math.prod(shape) * np.dtype(dtype).itemsize
+    dimensions = " x ".join(f"{length:,}" for length in shape)
     remedy = "Compute it for fewer rows or sources at a time."
-    home = backend_of(data).planned(plan)
-    purpose = what.format(" x ".join(f"{length:,}" for length in shape))
-    home.require_memory(math.prod(shape) * np.dtype(dtype).itemsize, purpose, remedy)
-    with home.activate():
-        return home.empty(shape, dtype)
+    target.require_memory(n_bytes, what.format(dimensions), remedy)
+    with target.activate():
+        return target.empty(shape, dtype)
 
 
 def write_like(out: Array, index: Any, part: Array, dtype: str) -> None:
-    """Write part of a result into an array that may be of another library or device."""
+    """Set ``out[index] = part``, where ``out`` may be of another library or on another device."""
     with backend_of(out).activate():
         out[index] = like_input(part, out, dtype)
 
@@ -39,25 +45,28 @@ def write_like(out: Array, index: Any, part: Array, dtype: str) -> None:
 def by_chunks(
     compute: Callable[[Rows], Array], rows: Rows, like: Any, shape: tuple, entries: int
 ) -> Array:
-    """Gather the rows' results where ``like`` lives, so that no more than a chunk is in transit.
+    """Apply ``compute`` to ``rows`` a chunk at a time, and gather the results where ``like`` is.
 
-    Each result has that shape, and takes so many entries to compute.
+    ``shape`` is that of one row's result. ``entries`` is the number of values that ``compute``
+    holds for each row while it works, which limits the size of a chunk.
     """
-    chunks = list(rows.chunks(max(entries, math.prod(shape))))
     dtype = rows.dtype
-    plan = rows.backend.plan
+    chunks = list(rows.chunks(max(entries, math.prod(shape))))
     if len(chunks) == 1:
-        return handed_back(compute(rows.take(chunks[0])), like, rows.dtype)
-    result = allocate_like(like, (len(rows), *shape), dtype, "A result of {}", plan)
+        return handed_back(compute(rows.take(chunks[0])), like, dtype)
+
+    result = allocate_like(like, (len(rows), *shape), dtype, "A result of {}", rows.backend.plan)
     for span in chunks:
+        # The chunk's result has no name, so that it is freed before the next is computed.
         write_like(result, span, handed_back(compute(rows.take(span)), like, dtype), dtype)
     return result
 
 
 def handed_back(result: Array, like: Any, dtype: str) -> Array:
-    """Check a result, on the host if it is going there and is small, and hand it back."""
+    """Convert ``result`` as `like_input` does, and raise ValueError if it is not finite."""
     if backend_of(like) is HOST and not tuning.is_large_copy(result.nbytes):
-        result = to_host(result)
+        result = to_host(result)  # where the check costs no further wait for a GPU
+
     result = backend_of(result).asarray(result, dtype)
     if not math.isfinite(magnitude(result)):
         raise ValueError(

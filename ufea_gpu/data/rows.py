@@ -1,4 +1,4 @@
-"""The interface of a table of rows. Dense, sparse and streamed tables differ behind it."""
+"""`Rows`, the interface that dense, sparse and streamed tables share."""
 
 from __future__ import annotations
 
@@ -12,44 +12,67 @@ import numpy as np
 
 from ..backends import HOST, Array, Backend, ColumnMoments, Ops, spans
 
-Index: TypeAlias = slice | Array  # a range, or int64 numbers on the backend
+Index: TypeAlias = slice | Array  # a range of rows, or their int64 indices on the backend
 ALL = slice(None)
-ORIGIN_SAMPLE = 9
+ORIGIN_SAMPLE = 9  # rows, of which `Rows.origin` is the median
+MAX_EXPONENT = 1020  # of a unit, so that it and its reciprocal are both normal float64 numbers
+
+# Odd multipliers that mix the bits of a hash.
+FIRST_MIXER = 0x2545F4914F6CDD1D
+COLUMN_MIXER = 0x369DEA0F31A53F85
+LAST_MIXER = 0x1B03738712FAD5C9
+LOW_33_BITS = 0x1FFFFFFFF
 
 
 def magnitude(values: Array) -> float:
-    """Find the largest absolute value, with no temporary array. It is NaN if any value is."""
+    """Return the largest absolute value, with no temporary array. It is NaN if any value is."""
     return max(float(values.max()), -float(values.min()))
 
 
 def safe_unit(size: float) -> float:
-    """Choose a power of two to divide by, so that fourth powers stay in range. Mostly 1."""
+    """Return a power of two by which to divide values of magnitude ``size``, which is exact.
+
+    The quotients' fourth powers neither overflow nor underflow. For ordinary data the unit is 1.
+    """
     if size == 0 or 2.0**-20 < size < 2.0**30:
         return 1.0
-    return 2.0 ** min(max(math.frexp(size)[1], -1020), 1020)
+    _, exponent = math.frexp(size)
+    return 2.0 ** min(max(exponent, -MAX_EXPONENT), MAX_EXPONENT)
 
 
 def evenly_spaced(backend: Backend, length: int, count: int) -> Array:
-    """Number the middle of each of so many equal stretches; or all places, if there are no more."""
+    """Return the midpoints of ``count`` equal parts of ``range(length)``; all if it is short."""
     count = min(count, length)
     return backend.asarray((2 * np.arange(count) + 1) * length // (2 * count))
 
 
 def covers(index: Index, length: int) -> bool:
+    """Say if ``index`` is a slice that selects all of ``length`` items, in order."""
     return isinstance(index, slice) and index.indices(length) == (0, length, 1)
 
 
+class Cell(NamedTuple):
+    """An entry of the user's table, for an error message."""
+
+    row: int
+    column: int
+    value: Any
+
+
 class Numbering(NamedTuple):
-    """Which of the user's rows some rows are: a range of them, and the selections made since."""
+    """The positions of rows in the user's table: ``whole``, indexed by each of ``selections``.
+
+    Only `Rows.numbers` does that indexing, so a selection costs no array call until then.
+    """
 
     whole: range
     selections: tuple[Index, ...] = ()
 
 
 class Rows(ABC):
-    """Float32 or float64 values, which are never modified."""
+    """A table of float32 or float64 values on a backend, which is never modified."""
 
-    source: Any = None  # the host table that the values were sent from, if there is one
+    source: Any = None  # the host table that the values were copied from, if there is one
 
     def __init__(self, backend: Backend, values: Any) -> None:
         self.backend = backend
@@ -63,7 +86,7 @@ class Rows(ABC):
 
     @cached_property
     def numbers(self) -> Array:
-        """Each row's number in the user's table, for error messages."""
+        """Each row's index in the user's table."""
         whole, selections = self.numbering
         numbers = self.backend.arange(whole.start, whole.stop)
         for index in selections:
@@ -72,119 +95,144 @@ class Rows(ABC):
 
     @cached_property
     def moments(self) -> ColumnMoments | None:
-        """The columns' sums and the magnitude, if the backend finds them in one pass."""
+        """The columns' sums and sums of squares, if the backend has a one-pass op for them."""
         return None
 
     @cached_property
     def magnitude(self) -> float:
-        """The largest absolute value, or a bound on it; not finite if any value is not."""
-        return self._largest()
+        """The largest absolute value, or an upper bound on it. Not finite if any value is not."""
+        return self._find_magnitude()
 
     @cached_property
     def origin(self) -> Array:
-        """A point amid the rows: the median of a few of them.
+        """A point to subtract from the rows, so that a large offset costs no digits.
 
-        Subtracting it removes offsets as the mean would, but it ignores outliers, is exact on
-        integers and constant columns, and keeps the zeros of a column that has many, unless the
-        column's other values are far off.
+        It is the column-wise median of a few evenly spaced rows. Unlike the mean, that ignores
+        outliers, is exact on integers and constant columns, and mostly preserves sparsity.
         """
         count = min(len(self), ORIGIN_SAMPLE)
         index = np.arange(count) * (len(self) - 1) // max(count - 1, 1)
         sample = self._select(self.backend.asarray(index)).to(HOST)
-        return self.backend.asarray(sample._amid())
+        return self.backend.asarray(sample._median_or_zero())
 
-    def _amid(self) -> np.ndarray:
-        """Find the origin of a few rows on the host."""
+    def _median_or_zero(self) -> np.ndarray:
+        """Return each column's median, for a few rows on the host; or zero, to keep its zeros.
+
+        Zero is taken where at least a third of the column is zero, unless the median is more than
+        8 times the rows' typical distance from the medians, in the maximum norm.
+        """
         sample = self.copied()
         count = len(self)
         median = np.sort(sample, axis=0)[count // 2]
-        has_zeros = 3 * np.count_nonzero(sample == 0, axis=0) >= count
-        reach = np.sort(np.max(np.abs(sample / 2 - median / 2), axis=1))[count // 2]
-        return np.where(has_zeros & (np.abs(median) / 16 <= reach), 0.0, median)
+        has_many_zeros = 3 * np.count_nonzero(sample == 0, axis=0) >= count
+
+        half_distances = np.max(np.abs(sample / 2 - median / 2), axis=1)  # halves cannot overflow
+        typical_half_distance = np.sort(half_distances)[count // 2]
+        is_near_zero = np.abs(median) / 16 <= typical_half_distance
+        return np.where(has_many_zeros & is_near_zero, 0.0, median)
 
     def prepared(self, key: Hashable, make: Callable[[], Any]) -> Any:
-        """Make something of these rows once. A fitted model's rows keep it for each transform."""
+        """Return ``make()``, cached under ``key``, so that each ``transform`` need not redo it."""
         if key not in self._prepared:
             self._prepared[key] = make()
         return self._prepared[key]
 
     def take(self, index: Index) -> Rows:
-        """Select rows. Numbers give a copy, and a range may give a view."""
+        """Select rows. An array of indices gives a copy, and a slice may give a view."""
         if covers(index, len(self)):
             return self
+
         part = self._select(index)
-        part.numbering = self.numbering._replace(selections=(*self.numbering.selections, index))
-        if isinstance(index, slice) and "magnitude" in vars(self):
-            part.magnitude = self.magnitude
+        part.numbering = Numbering(
+            whole=self.numbering.whole, selections=(*self.numbering.selections, index)
+        )
+        if isinstance(index, slice) and "magnitude" in vars(self):  # if it is cached
+            part.magnitude = self.magnitude  # an upper bound, which saves a pass over each tile
         return part
 
     def chunks(self, result_width: int = 1) -> Iterator[slice]:
-        """Cut the rows into parts that are large, yet surely fit in memory with their results."""
+        """Cut the rows into large spans that fit in memory, at ``result_width`` results a row."""
         width = max(self.row_entries, result_width)
         return spans(len(self), max(1, self.backend.budget.chunk_entries // width))
 
     def copied(self, index: Index = ALL, columns: slice = ALL, dtype: str = "float64") -> Array:
-        """Return a dense block as a new array."""
+        """Return a dense block as a new array of ``dtype``, which the caller may modify."""
         return self.backend.copy(self.dense(index, columns), dtype)
 
-    def first_cell(self, is_sought: Callable[[Array], Array]) -> tuple[int, int, float] | None:
-        """Give the row's number, the column and the value of the first cell that passes a test."""
+    def first_cell(self, is_sought: Callable[[Array], Array]) -> Cell | None:
+        """Find the first cell, row by row, at which the mask ``is_sought(dense_tile)`` is true."""
         for span in self.backend.row_spans(*self.shape):
             tile = self.dense(span)
-            if self.backend.any(is_found := is_sought(tile)):
-                row, column = (int(axis[0]) for axis in self.backend.xp.nonzero(is_found))
-                return int(self.numbers[span][row]), column, float(tile[row, column])
+            is_found = is_sought(tile)
+            if self.backend.any(is_found):
+                found_rows, found_columns = self.backend.xp.nonzero(is_found)
+                row = int(found_rows[0])
+                column = int(found_columns[0])
+                row_number = int(self.numbers[span][row])
+                return Cell(row=row_number, column=column, value=float(tile[row, column]))
         return None
 
     def divided(self, unit: float) -> Rows:
-        """Divide by a power of two."""
-        return self if unit == 1 else self.prepared(unit, partial(self._divided, unit))
+        """Return the rows divided by ``unit``, a power of two: in float64, unless it is 1."""
+        if unit == 1:
+            return self
+        return self.prepared(unit, partial(self._divided, unit))
 
     def directions(self) -> tuple[Rows, Array]:
-        """Scale each row to length 1, in float64, and mark the rows of zeros, which stay so."""
+        """Return the rows scaled to unit length in float64, and a mask of those that are zero."""
         return self.prepared("directions", self._directions)
 
     def squared_lengths(self) -> Array:
-        return self.T.column_sums()[1]
+        """Return each row's squared Euclidean norm, in float64."""
+        _, squares = self.T.column_sums()
+        return squares
 
     def products_with(self, queries: Rows, dtype: str = "float64") -> Callable[[slice], Array]:
-        """Prepare ``queries @ rows[span].T`` for a few queries and any span."""
+        """Return the function ``span -> queries @ rows[span].T``, for a tile of queries."""
         return partial(self.inner, self.backend.asarray(queries.dense(), dtype))
 
     def squared_distances(
         self, queries: Rows, dtype: str, factor: float = 1.0
     ) -> tuple[Callable[[slice], Array], Array]:
-        """Prepare ``factor * (|x|^2 + |y|^2) - 2 x.y`` about the origin, for any span of rows y.
+        """Prepare ``factor * (|x|^2 + |y|^2) - 2 x.y``, for queries x and rows y less `origin`.
 
-        Each query's ``factor * |x|^2`` comes too.
+        Return a function that computes this tile for a span of the rows, and each query's
+        ``factor * |x|^2``. A factor just below 1 gives lower bounds that allow for rounding.
         """
         rows = self.prepared("about origin", partial(self.minus, self.origin))
-        squares = rows.prepared("squared lengths", rows.squared_lengths)
-        moved = rows if queries is self else queries.minus(self.origin)
-        own = factor * (squares if moved is rows else moved.squared_lengths())
-        products = rows.products_with(moved)
+        row_squares = rows.prepared("squared lengths", rows.squared_lengths)
+        shifted_queries = rows if queries is self else queries.minus(self.origin)
+        if shifted_queries is rows:
+            query_terms = factor * row_squares
+        else:
+            query_terms = factor * shifted_queries.squared_lengths()
+        products = rows.products_with(shifted_queries)
 
         def tile(span: slice) -> Array:
-            sums = products(span)
-            sums *= -2.0
-            sums += own[:, None]
-            sums += factor * squares[span]
-            return sums
+            result = products(span)
+            result *= -2.0
+            result += query_terms[:, None]
+            result += factor * row_squares[span]
+            return result
 
-        return tile, own
+        return tile, query_terms
 
-    def _hashed(self, values: Array, columns: Array) -> Array:
-        """Mix each value's bits with its column. Zeros of either sign give 0."""
+    def _entry_hashes(self, values: Array, columns: Array) -> Array:
+        """Hash each value with its column index to an int64, by three xorshift-multiply rounds.
+
+        A zero of either sign hashes to 0, so a row's sum is the same whether it is dense or sparse.
+        """
         xp = self.backend.xp
         bits = xp.where(values == 0, 0, self.backend.copy(values, "float64").view(xp.int64))
-        by_column = (2 * columns + 1) * 0x369DEA0F31A53F85
-        for factor in (0x2545F4914F6CDD1D, by_column, 0x1B03738712FAD5C9):
-            bits = (bits ^ (bits >> 31 & 0x1FFFFFFFF)) * factor
+        column_mixers = (2 * columns + 1) * COLUMN_MIXER
+        for mixer in (FIRST_MIXER, column_mixers, LAST_MIXER):
+            bits = (bits ^ ((bits >> 31) & LOW_33_BITS)) * mixer  # the mask undoes sign extension
         return bits
 
     @property
     @abstractmethod
-    def dtype(self) -> str: ...
+    def dtype(self) -> str:
+        """The name of the values' type: "float32" or "float64"."""
 
     @property
     @abstractmethod
@@ -192,61 +240,78 @@ class Rows(ABC):
         """How many values a typical row stores."""
 
     @abstractmethod
-    def _largest(self) -> float: ...
+    def _find_magnitude(self) -> float:
+        """Compute `magnitude`, without the cache."""
 
     @abstractmethod
-    def _select(self, index: Index) -> Rows: ...
+    def _select(self, index: Index) -> Rows:
+        """Select rows for `take`, which then numbers them."""
 
     @abstractmethod
-    def _divided(self, unit: float) -> Rows: ...
+    def _divided(self, unit: float) -> Rows:
+        """Compute `divided`, without the cache."""
 
     @abstractmethod
-    def _directions(self) -> tuple[Rows, Array]: ...
+    def _directions(self) -> tuple[Rows, Array]:
+        """Compute `directions`, without the cache."""
 
     @abstractmethod
     def to(self, backend: Backend) -> Rows:
-        """Give the same rows on a backend, with nothing prepared."""
+        """Return the same rows on ``backend``, with nothing cached."""
 
     @abstractmethod
     def dense(self, index: Index = ALL, columns: slice = ALL) -> Array:
-        """Return a block on the backend, in the stored type. It may be a view."""
+        """Return a dense block on the backend, in the stored type. It may be a view."""
 
     @abstractmethod
     def host(self, index: Index = ALL) -> Any:
-        """Return rows as NumPy or SciPy CSR. They may be a view."""
+        """Return rows as a NumPy array or a SciPy CSR array. It may be a view."""
 
     @abstractmethod
     def inner(self, block: Array, span: slice = ALL) -> Array:
-        """Compute ``block @ rows[span].T``."""
+        """Return ``block @ rows[span].T``."""
 
     @abstractmethod
     def __matmul__(self, matrix: Array) -> Array:
-        """Multiply by a float64 matrix, or float32 rows by a float32 one."""
+        """Return ``rows @ matrix``. The matrix is float64, or may be float32 if the rows are."""
 
     @property
     @abstractmethod
-    def T(self) -> Rows: ...
+    def T(self) -> Rows:
+        """The transposed table."""
 
     @abstractmethod
     def minus(self, shift: Array) -> Rows:
-        """Subtract a row from every row, in float64. Only the columns that move fill in."""
+        """Subtract the float64 vector ``shift`` from every row.
+
+        A sparse table fills in only in the columns where the shift is not zero.
+        """
 
     @abstractmethod
     def column_sums(self, dtype: str = "float64") -> tuple[Array, Array]:
-        """Sum each column's values, and their squares, in that type or better, as float64."""
+        """Return each column's sum and sum of squares, as float64.
+
+        If ``dtype`` is float32, short partial sums may be taken in that type.
+        """
 
     @abstractmethod
     def hashes(self) -> Array:
-        """Give each row an int64 that equal rows share."""
+        """Return an int64 hash of each row. Equal rows have equal hashes."""
 
     @abstractmethod
     def difference_sums(self, ops: Ops, queries: Rows, listed: Array, power: int) -> Array:
-        """Sum ``|queries[i] - rows[listed[i, j]]| ** power`` in float64."""
+        """Return ``sum(|queries[i] - rows[listed[i, j]]| ** power)`` for each i, j, in float64."""
 
     @abstractmethod
     def refine_distances(self, ops: Ops, tile: Array, limits: Array, queries: Rows) -> None:
-        """Redo, by direct differences, each squared distance that is at most its row's limit."""
+        """Recompute small squared distances from direct differences, which do not cancel.
+
+        ``tile[i, j]``, of ``queries[i]`` to row j, is overwritten if it is at most ``limits[i]``.
+        """
 
     @abstractmethod
     def offsets(self, centers: Rows, listed: Array) -> Array:
-        """Stack ``rows[listed[i]] - centers[i]`` in float64. Columns of zeros may be left out."""
+        """Return the float64 patches ``rows[listed[i]] - centers[i]``, stacked along a first axis.
+
+        A sparse table leaves out the columns that a patch does not use, and pads with zeros.
+        """

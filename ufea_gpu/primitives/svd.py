@@ -1,7 +1,8 @@
 """Principal axes: PCA itself, and the first step of classical MDS, ICA and the autoencoder.
 
-They come from the Gram matrix on the shorter side. A Gram matrix squares the condition number,
-so if the wanted axes are too small for it, the work is redone more carefully.
+For centred rows X, they come from the smaller of the Gram matrices X^T X and X X^T. That squares
+the condition number. So if the last wanted axis is lost in rounding, the work is redone in float64,
+and then by a QR factorisation of X itself.
 """
 
 from collections.abc import Iterator
@@ -21,31 +22,45 @@ from .eigen.orientation import axis_signs
 from .operators import DenseSymmetric, Normal, Operator
 from .tsqr import TsqrFactor
 
-# The smallest share of the top eigenvalue that a Gram matrix of each type resolves well.
+# The smallest eigenvalue, over the largest, that a Gram matrix of each type resolves well.
 EIGENVALUE_RTOL = {"float32": 1e-3, "float64": 1e-7}
-AXES_FOR_A_SHARE = 200  # a guess, for the plan, at how many a share of the variance takes
+AXES_FOR_A_SHARE = 200  # the number of axes that the plan assumes for a share of the variance
+MIN_GRAM_BLOCK_ROWS = 4096  # so that adding a block's product costs little beside computing it
+# Peak memory, for each entry of the square matrix that is decomposed.
+GRAM_BYTES_PER_ENTRY = 24
+QR_BYTES_PER_ENTRY = 100
 
 
 class PrincipalAxes(Record, kind="principal-axes"):
-    """A thin SVD of the centred and scaled rows, without its left vectors."""
+    """A truncated SVD of the centred and scaled rows, without its left singular vectors."""
 
     centering: Centering
-    components: Array  # orthonormal rows
+    components: Array  # the right singular vectors, as rows
     singular_values: Array
-    total_squares: float
-    rank: int  # how many of these components stand above rounding
+    total_squares: float  # the squared Frobenius norm of the centred and scaled rows
+    rank: int  # how many of the components stand above rounding error
 
     def project(self, rows: Rows, count: int | None = None) -> Array:
+        """Return the scores of ``rows`` on the first ``count`` components, by default on all."""
         return CenteredRows(rows, self.centering) @ self.components[:count].T
+
+
+class _Svd(NamedTuple):
+    """A truncated SVD, X ~ U S V^T."""
+
+    singular_values: Array
+    right_vectors: Array  # V
+    scores: Array | None = None  # U S, if it came at no extra cost
 
 
 @stage("principal axes")
 def centered_svd(
     rows: Rows | TsqrFactor, wanted: int | float | None, standardize: bool = False
 ) -> tuple[PrincipalAxes, Array | None]:
-    """Find a number of axes, or enough for a share of the variance, or with None all.
+    """Find the principal axes of ``rows``, with the columns standardised if ``standardize``.
 
-    The rows' projections come too where they are free, as they are for wide rows.
+    ``wanted`` is a number of axes, a share of the variance to explain, or None for all the axes.
+    The second result holds the rows' scores if they came at no cost, as they can for wide tables.
     """
     if isinstance(rows, TsqrFactor):
         note(Choice("dtype", "float64", "The rows were reduced to a float64 summary."))
@@ -55,35 +70,32 @@ def centered_svd(
         dtype = _first_dtype(rows)
         centering = Centering.of(rows, standardize, dtype)
         centered = CenteredRows(rows, centering)
-    backend = centered.backend
-    wanted = wanted or min(rows.shape)
-    deviations = centering.on_host.deviation / centering.on_host.scale
-    total = len(rows) * float((deviations**2).sum())
 
-    found = _decompose(centered, wanted, total, dtype)
-    signs = axis_signs(backend, found.vectors)
-    components = backend.contiguous((found.vectors * signs).T)
+    wanted = wanted or min(rows.shape)
+    scaled_deviations = centering.on_host.deviation / centering.on_host.scale
+    total_squares = len(rows) * float((scaled_deviations**2).sum())
+    svd = _decompose(centered, wanted, total_squares, dtype)
+
+    signs = axis_signs(centered.backend, svd.right_vectors)
+    components = centered.backend.contiguous((svd.right_vectors * signs).T)
     axes = PrincipalAxes(
         centering=centering,
         components=components,
-        singular_values=found.singular_values,
-        total_squares=total,
-        rank=_rank(rows, centering, components, found.singular_values),
+        singular_values=svd.singular_values,
+        total_squares=total_squares,
+        rank=_numerical_rank(rows, centering, components, svd.singular_values),
     )
-    return axes, None if found.scores is None else found.scores * signs
-
-
-class _Decomposition(NamedTuple):
-    singular_values: Array
-    vectors: Array  # the right singular vectors, as columns
-    scores: Array | None = None  # the rows' projections on them
+    scores = None if svd.scores is None else svd.scores * signs
+    return axes, scores
 
 
 def _first_dtype(rows: Rows) -> str:
+    """Choose the type of the first attempt, and note the choice in the route."""
     backend = rows.backend
     if backend.plan.route.eigensolver == "svd":
         note(Choice("dtype", "float64", "The QR factorisation is in float64."))
         return "float64"
+
     choice = choose_dtype(Problem(Task.LINEAR, *rows.shape, dtype=rows.dtype), backend.budget)
     if backend.product_dtype(choice.value) != choice.value:
         choice = Choice("dtype", "float64", "A global setting coarsens float32 products.")
@@ -92,61 +104,69 @@ def _first_dtype(rows: Rows) -> str:
 
 
 def _decompose(
-    centered: CenteredRows, wanted: int | float, total: float, dtype: str
-) -> _Decomposition:
-    """Try a Gram matrix of that type, then one of float64, and then a QR factorisation."""
+    centered: CenteredRows, wanted: int | float, total_squares: float, dtype: str
+) -> _Svd:
+    """Try a Gram matrix in ``dtype``, then one in float64, and then a QR factorisation."""
     if centered.backend.plan.route.eigensolver == "svd":
         note(Choice("eigensolver", "svd", FORCED))
-        return _by_qr(centered, wanted, total)
-    found = _by_gram(centered, wanted, total, dtype)
-    if found is None and dtype == "float32":
+        return _by_qr(centered, wanted, total_squares)
+
+    svd = _by_gram(centered, wanted, total_squares, dtype)
+    if svd is None and dtype == "float32":
         note(Fallback("dtype", "float32", "The last axis is too small beside the first."))
         note(Choice("dtype", "float64", "Float32 could not serve."))
-        found = _by_gram(centered, wanted, total, "float64")
-    if found is None:
+        svd = _by_gram(centered, wanted, total_squares, "float64")
+    if svd is None:
         note(Choice("eigensolver", "svd", "A QR factorisation keeps the small axes' digits."))
-        found = _by_qr(centered, wanted, total)
-    return found
+        svd = _by_qr(centered, wanted, total_squares)
+    return svd
 
 
 def _by_gram(
-    centered: CenteredRows, wanted: int | float, total: float, dtype: str
-) -> _Decomposition | None:
-    """Take the top eigenpairs of the Gram matrix; None if the last is lost in its rounding."""
+    centered: CenteredRows, wanted: int | float, total_squares: float, dtype: str
+) -> _Svd | None:
+    """Find the SVD from the Gram matrix's top eigenpairs; None if the last is lost in rounding."""
     gram = _gram(centered, wanted, dtype)
-    gram.dtype = dtype  # which sets how far an iteration goes
-    found = leading_eigenpairs(gram, wanted, total)
+    gram.dtype = dtype  # sets the tolerance of an iterative solver
+    found = leading_eigenpairs(gram, wanted, total_squares)
+
+    # A Gram matrix that is not formed is applied in float64, whatever the tolerance.
     rounding = dtype if isinstance(gram, DenseSymmetric) else "float64"
-    if not found.values[-1] > EIGENVALUE_RTOL[rounding] * found.values[0]:
+    is_resolved = found.values[-1] > EIGENVALUE_RTOL[rounding] * found.values[0]
+    if not is_resolved:
         if dtype == "float64":
             reason = "The last axis is too small for a Gram matrix to resolve."
             note(Fallback("eigensolver", found.solver, reason))
         return None
+
     singular_values = centered.backend.asarray(np.sqrt(found.values))
     if not _is_wide(centered):
-        return _Decomposition(singular_values, found.vectors)
-    # The eigenvectors are the left singular vectors.
-    vectors = centered.T @ (found.vectors / singular_values)
-    is_precise = found.solver == "dense" and dtype == "float64"
-    scores = found.vectors * singular_values if is_precise else None
-    return _Decomposition(singular_values, vectors, scores)
+        return _Svd(singular_values=singular_values, right_vectors=found.vectors)
+
+    # The eigenvectors of X X^T are U, and V = X^T U / S. Only if U is exact to rounding does U S
+    # equal X V, which is what transform computes.
+    right_vectors = centered.T @ (found.vectors / singular_values)
+    is_exact = found.solver == "dense" and dtype == "float64"
+    scores = found.vectors * singular_values if is_exact else None
+    return _Svd(singular_values=singular_values, right_vectors=right_vectors, scores=scores)
 
 
 def _is_wide(centered: CenteredRows) -> bool:
     return centered.shape[0] < centered.shape[1]
 
 
-def _tall_blocks(centered: CenteredRows, dtype: str, least: int) -> Iterator[Array]:
-    """Cut the table, transposed if it is wide, into blocks of whole rows."""
-    step = max(least, centered.backend.budget.tile_entries // min(centered.shape))
-    for span in spans(max(centered.shape), step):
-        rows, columns = (ALL, span) if _is_wide(centered) else (span, ALL)
-        block = centered.block(rows, columns, dtype)
-        yield block.T if _is_wide(centered) else block
+def _tall_blocks(centered: CenteredRows, dtype: str, min_rows: int) -> Iterator[Array]:
+    """Yield the table, transposed if it is wide, in dense blocks of ``min_rows`` rows or more."""
+    n_rows = max(min_rows, centered.backend.budget.tile_entries // min(centered.shape))
+    for span in spans(max(centered.shape), n_rows):
+        if _is_wide(centered):
+            yield centered.block(ALL, span, dtype).T
+        else:
+            yield centered.block(span, ALL, dtype)
 
 
 def _gram(centered: CenteredRows, wanted: int | float, dtype: str) -> Operator:
-    """Give the Gram matrix on the shorter side: formed, or as two products with the table."""
+    """Return the smaller of X^T X and X X^T: formed in ``dtype``, or applied as two products."""
     backend = centered.backend
     rows = centered.rows
     problem = Problem(
@@ -160,42 +180,63 @@ def _gram(centered: CenteredRows, wanted: int | float, dtype: str) -> Operator:
             centered = CenteredRows(rows.for_iteration(), centered.centering)
         return Normal(centered.T if _is_wide(centered) else centered)
 
-    short = min(centered.shape)
-    purpose = f"PCA in {short:,} dimensions"
-    backend.require_memory(24 * short**2, purpose, "Ask for fewer components.")
-    gram = backend.full((short, short), 0.0)
-    for block in _tall_blocks(centered, dtype, 4096):
-        gram += backend.run_long(len(block) * short**2, backend.long_product, block.T, block)
+    size = min(centered.shape)
+    purpose = f"PCA in {size:,} dimensions"
+    backend.require_memory(GRAM_BYTES_PER_ENTRY * size**2, purpose, "Ask for fewer components.")
+    gram = backend.full((size, size), 0.0)
+    for block in _tall_blocks(centered, dtype, MIN_GRAM_BLOCK_ROWS):
+        flops = len(block) * size**2
+        gram += backend.run_long(flops, backend.long_product, block.T, block)
     return DenseSymmetric(backend, gram)
 
 
-def _by_qr(centered: CenteredRows, wanted: int | float, total: float) -> _Decomposition:
-    """Decompose the triangle of a QR factorisation that is built block by block."""
+def _by_qr(centered: CenteredRows, wanted: int | float, total_squares: float) -> _Svd:
+    """Find the SVD from that of R, where Q R is the table, or its transpose if it is wide.
+
+    R is accumulated block by block, and Q is never formed.
+    """
     backend = centered.backend
-    xp = centered.backend.xp
-    short = min(centered.shape)
+    xp = backend.xp
+    size = min(centered.shape)
     purpose = "Resolving components that are this small beside the first"
-    backend.require_memory(100 * short**2, purpose, "Ask for fewer, or standardise the columns.")
-    triangle = backend.empty((0, short))
-    for block in _tall_blocks(centered, "float64", 4 * short):
+    remedy = "Ask for fewer, or standardise the columns."
+    backend.require_memory(QR_BYTES_PER_ENTRY * size**2, purpose, remedy)
+
+    triangle = backend.empty((0, size))
+    for block in _tall_blocks(centered, "float64", 4 * size):
         stacked = xp.concat([triangle, block], axis=0)
-        triangle = backend.run_long(4 * len(stacked) * short**2, backend.triangular_factor, stacked)
-    svd = partial(xp.linalg.svd, full_matrices=False)
-    _, singular_values, right = backend.run_long(20 * short**3, svd, triangle)
+        flops = 4 * len(stacked) * size**2
+        triangle = backend.run_long(flops, backend.triangular_factor, stacked)
+
+    thin_svd = partial(xp.linalg.svd, full_matrices=False)
+    _, singular_values, transposed_vectors = backend.run_long(20 * size**3, thin_svd, triangle)
     squares = to_host(singular_values) ** 2
-    count = wanted if isinstance(wanted, int) else count_for_share(squares, wanted, total)
-    vectors = right[:count].T
-    if _is_wide(centered):  # QR, not division: that also serves singular values of zero
+    count = wanted if isinstance(wanted, int) else count_for_share(squares, wanted, total_squares)
+
+    vectors = transposed_vectors[:count].T
+    if _is_wide(centered):
+        # These are U, and X^T U = V S. Unlike a division by S, QR also copes with zeros in S.
         vectors = xp.linalg.qr(centered.T @ vectors)[0]
-    return _Decomposition(singular_values[:count], vectors)
+    return _Svd(singular_values=singular_values[:count], right_vectors=vectors)
 
 
-def _rank(rows: Rows | TsqrFactor, centering: Centering, components: Array, sizes: Array) -> int:
-    """Count components up to the last that rounding, of the data or in here, cannot explain."""
+def _numerical_rank(
+    rows: Rows | TsqrFactor, centering: Centering, components: Array, singular_values: Array
+) -> int:
+    """Count the components up to the last whose singular value exceeds rounding error.
+
+    An n x d matrix of independent errors of size e has a norm of about e (sqrt(n) + sqrt(d)). Here
+    e is the rounding of the uncentred values that a component combines, plus that of the SVD. The
+    result is at least 1, and at most n - 1.
+    """
     columns = centering.on_host
-    entries = (columns.mean / columns.scale) ** 2 + (columns.deviation / columns.scale) ** 2
-    spreads = np.sqrt(to_host((components * components) @ backend_of(sizes).asarray(entries)))
-    sizes = to_host(sizes)
-    rounding = np.finfo(rows.dtype).eps * spreads + 4 * np.finfo(float).eps * sizes[0]
-    is_real = sizes > np.sum(np.sqrt(rows.shape)) * rounding
-    return min(int(np.flatnonzero(is_real).max(initial=0)) + 1, len(rows) - 1)
+    mean_squares = (columns.mean / columns.scale) ** 2 + (columns.deviation / columns.scale) ** 2
+    mean_squares = backend_of(singular_values).asarray(mean_squares)
+    root_mean_squares = np.sqrt(to_host((components * components) @ mean_squares))
+
+    singular_values = to_host(singular_values)
+    data_error = np.finfo(rows.dtype).eps * root_mean_squares
+    svd_error = 4 * np.finfo(float).eps * singular_values[0]
+    is_above_error = singular_values > np.sum(np.sqrt(rows.shape)) * (data_error + svd_error)
+    last = int(np.flatnonzero(is_above_error).max(initial=0))
+    return min(last + 1, len(rows) - 1)

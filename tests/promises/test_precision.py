@@ -21,8 +21,8 @@ IN_FLOAT32 = Plan(route=Route(dtype="float32"))
 @pytest.fixture
 def stored(monkeypatch):
     """The types in which a fit stores its packed matrix, in turn."""
-    types, store = [], PackedSymmetric._store
-    monkeypatch.setattr(PackedSymmetric, "_store", lambda *a: types.append(a[1]) or store(*a))
+    types, store = [], PackedSymmetric.store
+    monkeypatch.setattr(PackedSymmetric, "store", lambda *a: types.append(a[1]) or store(*a))
     return types
 
 

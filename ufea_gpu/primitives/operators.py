@@ -1,13 +1,13 @@
-"""Symmetric matrices that are known by their products with float64 blocks."""
+"""Symmetric linear operators: matrices that the eigensolvers know only by their products."""
 
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from functools import cache, cached_property
-from typing import Any
 
 from ..backends import Array, Backend, Csr, ops_for
 from ..data import magnitude
+from ..data.centered import CenteredRows, Transposed
 from ..plan import Fallback, Problem, Task, estimates
 from ..plan.decisions import choose_dtype
 from ..progress import note, stage
@@ -15,48 +15,53 @@ from .pairwise import Pairwise
 
 
 class Operator(ABC):
-    """A symmetric matrix, known by its products."""
+    """A symmetric ``size`` x ``size`` matrix A that can multiply float64 blocks of columns."""
 
-    dtype = "float64"  # of those products
-    factors: Sequence[Csr] = ()  # if it is sparse, the matrices that it applies in turn
-    semidefinite = False  # a promise that no eigenvalue is negative
-    priority: Callable[[], Array] | None = None  # ranks the rows, as `Pairwise.priority` does
+    dtype = "float64"  # the precision of the products
+    factors: Sequence[Csr] = ()  # if A is sparse, the matrices that a product applies in turn
+    semidefinite = False  # whether A is known to have no negative eigenvalue
+    priority: Callable[[], Array] | None = None  # breaks ties between rows: `Pairwise.priority`
 
     def __init__(self, backend: Backend, size: int) -> None:
         self.backend = backend
         self.size = size
         self.ops = ops_for(backend)
-        self.dimension = size  # of the space that it acts on
+        self.dimension = size  # the number of eigenpairs that can be asked for
 
     @abstractmethod
     def __matmul__(self, block: Array) -> Array:
-        """Apply the operator to the columns of a block, giving a new array."""
+        """Return ``A @ block`` as a new array."""
 
     @cached_property
     def row_sums(self) -> Array:
-        """The product with a column of ones, which centring needs more than once."""
+        """The column A @ 1, which centring needs more than once."""
         return self @ self.backend.full((self.size, 1), 1.0)
 
     def dense(self) -> Array:
+        """Return A as a dense array, which the caller must not modify."""
         return self @ self.backend.eye(self.size)
 
     def largest_entry(self) -> float:
-        """Find the largest size among a sparse operator's stored values."""
-        return magnitude(self.factors[0].data) if self.factors[0].nnz else 0.0
+        """Return the largest absolute value in the first factor of a sparse operator."""
+        matrix = self.factors[0]
+        return magnitude(matrix.data) if matrix.nnz else 0.0
 
     @cached_property
     def lower_bound(self) -> float:
-        """No eigenvalue of a sparse operator is below this, if need be by Gershgorin's theorem."""
+        """A lower bound on the eigenvalues of a sparse operator.
+
+        It is zero if A is semidefinite, and otherwise Gershgorin's min_i (a_ii - sum_j!=i |a_ij|).
+        """
         if self.semidefinite:
             return 0.0
         matrix = self.factors[0]
-        diagonal = self.factors[0].diagonal()
-        sizes = matrix.with_data(abs(matrix.data)).row_sums()
-        return float((diagonal + abs(diagonal) - sizes).min())
+        diagonal = matrix.diagonal()
+        absolute_sums = matrix.with_data(abs(matrix.data)).row_sums()
+        return float((diagonal + abs(diagonal) - absolute_sums).min())
 
 
 class Implicit(Operator):
-    """A function of blocks."""
+    """An operator given as a function ``apply(block)`` that returns ``A @ block``."""
 
     def __init__(self, backend: Backend, size: int, apply: Callable[[Array], Array]) -> None:
         super().__init__(backend, size)
@@ -67,6 +72,8 @@ class Implicit(Operator):
 
 
 class DenseSymmetric(Operator):
+    """A symmetric matrix that is held as a dense array."""
+
     def __init__(self, backend: Backend, matrix: Array) -> None:
         super().__init__(backend, matrix.shape[0])
         self._matrix = matrix
@@ -79,6 +86,8 @@ class DenseSymmetric(Operator):
 
 
 class SparseSymmetric(Operator):
+    """A symmetric matrix that is held in CSR form."""
+
     def __init__(self, matrix: Csr, semidefinite: bool) -> None:
         super().__init__(matrix.backend, matrix.shape[0])
         self.factors = [matrix]
@@ -92,93 +101,119 @@ class SparseSymmetric(Operator):
 
 
 class Normal(Operator):
-    """``A.T @ A``, unformed: that is sparser and more accurate."""
+    """The normal matrix B^T B of ``matrix`` B, applied as two products.
+
+    Forming it would cost both sparsity and accuracy.
+    """
 
     semidefinite = True
 
-    def __init__(self, matrix: Any) -> None:
+    def __init__(self, matrix: Csr | CenteredRows | Transposed) -> None:
         super().__init__(matrix.backend, matrix.shape[1])
         self._matrix = matrix
-        self.factors = [matrix, matrix.T] if isinstance(matrix, Csr) else []
+        if isinstance(matrix, Csr):
+            self.factors = [matrix, matrix.T]
 
     def __matmul__(self, block: Array) -> Array:
-        if not self.factors:
-            return self._matrix.T @ (self._matrix @ block)
-        return self.ops.factors_times(self.factors, block)
+        if self.factors:
+            return self.ops.factors_times(self.factors, block)
+        return self._matrix.T @ (self._matrix @ block)
 
     def dense(self) -> Array:
-        matrix = self._matrix
-        factor = matrix.toarray() if self.factors else matrix @ self.backend.eye(self.size)
+        if isinstance(self._matrix, Csr):
+            factor = self._matrix.toarray()
+        else:
+            factor = self._matrix @ self.backend.eye(self.size)
         return factor.T @ factor
 
 
 class PackedSymmetric(Operator):
-    """A lazy matrix, stored as the panels of its lower triangle; or recomputed if too large."""
+    """A lazy symmetric matrix, of which only the lower triangle is stored, in panels of rows.
+
+    If even that does not fit in memory, each product computes the panels again, one at a time.
+    """
 
     def __init__(self, matrix: Pairwise) -> None:
         super().__init__(matrix.backend, matrix.shape[0])
         self.matrix = matrix
         self.ops = matrix.ops()
         self.priority = cache(matrix.priority)
-        self.is_stored = False
+        self.is_stored = False  # whether `store` has fixed the type, even if the panels did not fit
         self._panels: list[Array] = []
 
     def store(self, dtype: str) -> None:
-        """Make the panels in a type, in place of any that there are."""
-        self._store(dtype)
-        self.matrix.check_finite(self.row_sums)
+        """Compute the panels in ``dtype``, replacing any earlier ones.
 
-    def store_float32(self, k: int) -> bool:
-        """Make them in float32 if that is chosen for k eigenpairs, and say if they can be used."""
-        problem = Problem(Task.KERNEL, self.size, self.size, k, dtype=self.matrix.dtype)
+        An overflow of float64 is an error. `try_store_float32` recovers from one of float32.
+        """
+        self.is_stored = True
+        self.dtype = dtype
+        self._panels = []  # frees the old panels before the memory is counted
+        vars(self).pop("row_sums", None)  # and forgets the sums that were cached from them
+
+        n_bytes = estimates.triangle_bytes(self.size, dtype, self.backend.budget)
+        if self.backend.has_room(n_bytes):
+            with stage(self.matrix.name):
+                self._panels = self.matrix.store(dtype)
+        if dtype == "float64":
+            self.matrix.check_finite(self.row_sums)
+
+    def try_store_float32(self, k: int) -> bool:
+        """Store float32 panels if the plan chooses that type for ``k`` eigenpairs.
+
+        Return whether they were stored and are finite. If not, the caller should store float64.
+        """
+        problem = Problem(
+            Task.KERNEL,
+            n_rows=self.size,
+            n_columns=self.size,
+            n_components=k,
+            dtype=self.matrix.dtype,
+        )
         choice = choose_dtype(problem, self.backend.budget)
-        if self.backend.product_dtype(choice.value) != choice.value:  # as under TF32
+        if self.backend.product_dtype(choice.value) != choice.value:  # as when TF32 is switched on
             return False
         note(choice)
         if choice.value == "float64":
             return False
-        self._store("float32")
+
+        self.store("float32")
         is_finite = math.isfinite(magnitude(self.row_sums))
         if not is_finite:
             note(Fallback("dtype", "float32", "The matrix overflowed."))
         return is_finite
 
-    def _store(self, dtype: str) -> None:
-        self.is_stored = True
-        self.dtype = dtype
-        self._panels = []
-        vars(self).pop("row_sums", None)
-        if self.backend.has_room(estimates.triangle_bytes(self.size, dtype, self.backend.budget)):
-            with stage(self.matrix.name):
-                self._panels = self.matrix.store(dtype)
-
     def _lower_panels(self) -> Iterable[Array]:
+        """Return the stored panels, or an iterator that computes them if they did not fit."""
         if not self.is_stored:
             self.store("float64")
         return self._panels or self.matrix.lower_panels(self.dtype)
 
     def __matmul__(self, block: Array) -> Array:
-        panels = self._lower_panels()
-        ops = self.ops if self._panels else ops_for(self.backend)  # which holds one panel at a time
-        return ops.symmetric_product(panels, block, self.dtype)
+        panels = self._lower_panels()  # first, since this may set the type
+        return self.ops.symmetric_product(panels, block, self.dtype)
 
     def dense(self) -> Array:
         matrix = self.backend.empty((self.size, self.size))
         for panel in self._lower_panels():
-            height, stop = panel.shape
-            matrix[:stop, stop - height : stop] = panel.T
-            matrix[stop - height : stop, :stop] = panel
+            height, stop = panel.shape  # a panel's columns end with its diagonal block
+            rows = slice(stop - height, stop)
+            matrix[:stop, rows] = panel.T
+            matrix[rows, :stop] = panel
         return matrix
 
 
 class DoubleCentered(Operator):
-    """``H A H`` with ``H = I - 1/n``: the double-centred matrix, which is never written out."""
+    """The double-centred matrix H A H, with H = I - 1 1^T / n. It is never formed.
+
+    ``inner`` is the operator of the lazy ``matrix`` A itself.
+    """
 
     def __init__(self, matrix: Pairwise) -> None:
         super().__init__(matrix.backend, matrix.shape[0])
         self.matrix = matrix
         self.inner = PackedSymmetric(matrix)
-        self.dimension = self.size - 1
+        self.dimension = self.size - 1  # centring removes the constant vector
 
     def __matmul__(self, block: Array) -> Array:
         image = self.inner @ (block - block.mean(axis=0))
@@ -186,8 +221,9 @@ class DoubleCentered(Operator):
 
     @cached_property
     def column_means(self) -> Array:
-        """Those of the matrix before centring."""
+        """The mean of each column of A, before centring."""
         return self.inner.row_sums[:, 0] / self.size
 
     def trace(self) -> float:
+        """Return trace(H A H) = trace(A) - sum(A) / n."""
         return float(self.matrix.diagonal().sum()) - float(self.column_means.sum())

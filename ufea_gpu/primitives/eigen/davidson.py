@@ -1,7 +1,8 @@
-"""The block Davidson method (Morgan and Scott, 1986), for the bottom of a spectrum.
+"""The block Davidson method (Morgan and Scott, 1986), for the smallest eigenpairs.
 
-Each round adds the preconditioned residuals to a basis, and takes the Ritz pairs of all of it.
-Keeping the whole basis makes up for the few directions in which a preconditioner is poor.
+Each round appends the preconditioned residuals to a basis, and applies Rayleigh-Ritz to the whole
+basis. There are no restarts: the old vectors make up for the few directions in which the
+preconditioner is poor.
 """
 
 from collections.abc import Callable, Iterator
@@ -12,32 +13,35 @@ from ...backends import Array, Backend, spans, to_host
 from .eigenproblem import Eigenproblem, RitzPairs
 from .orthonormal import orthonormalized
 
-MAX_BLOCKS = 16
+MAX_BLOCKS = 16  # that the basis can hold
+# If a block overlaps the basis this much after one Gram-Schmidt pass, only rounding was left of it.
 MAX_OVERLAP = 0.5
 
 
 def davidson_bytes(size: int, width: int) -> int:
-    """Count the memory of the basis and its images."""
+    """Return the memory of a full float64 basis and its images, for blocks of ``width`` vectors."""
     return 2 * 8 * size * MAX_BLOCKS * width
 
 
 def davidson(
     problem: Eigenproblem, start: Array, precondition: Callable[[Array, np.ndarray], Array]
 ) -> Iterator[RitzPairs]:
-    """Improve orthonormal columns for as long as the basis can grow.
+    """Yield improving Ritz pairs, until the basis is full or no new direction is found.
 
-    The deflation vector must be a null vector. ``precondition`` takes a block of residuals and
-    their Ritz values.
+    ``start`` has orthonormal columns. ``precondition(residuals, ritz_values)`` approximates
+    ``A^-1 @ residuals``. The problem's deflation vector, if any, must be a null vector of A.
     """
     backend = problem.backend
     size, width = start.shape
     capacity = MAX_BLOCKS * width
-    # Each vector is a row, after the one that all must keep clear of.
-    avoided = backend.empty((1 + capacity, size))
-    avoided[0] = 0.0 if problem.deflation is None else problem.deflation[:, 0]
-    basis = avoided[1:]
+
+    # Vectors are stored as rows. The deflation vector precedes the basis, so that one product
+    # orthogonalises against both.
+    deflation_and_basis = backend.empty((1 + capacity, size))
+    deflation_and_basis[0] = 0.0 if problem.deflation is None else problem.deflation[:, 0]
+    basis = deflation_and_basis[1:]
     images = backend.empty((capacity, size))
-    projected = np.zeros((capacity, capacity))
+    projected = np.zeros((capacity, capacity))  # basis @ A @ basis.T
 
     block = start
     for new in spans(capacity, width):
@@ -48,28 +52,32 @@ def davidson(
         projected[used, new] = to_host(basis[used] @ image)
         projected[new, : new.start] = projected[: new.start, new].T
 
-        all_values, rotations = problem.decompose(projected[used, used], width)
-        values = all_values[:width]
-        rotation = backend.asarray(np.ascontiguousarray(rotations[:, :width]))
+        values, rotation = problem.eigh(projected[used, used], width)
+        values = values[:width]
+        rotation = backend.asarray(np.ascontiguousarray(rotation[:, :width]))
         vectors = basis[used].T @ rotation
         residuals = images[used].T @ rotation - vectors * backend.asarray(values)
-        if new.start:
-            yield RitzPairs(values, vectors, problem.lengths(residuals))
+        if new.start > 0:  # the first round only reproduces the start
+            yield RitzPairs(
+                values=values, vectors=vectors, residuals=problem.column_norms(residuals)
+            )
         if new.stop == capacity:
             return
 
-        block = _new_directions(backend, precondition(residuals, values), avoided[: 1 + new.stop])
+        known = deflation_and_basis[: 1 + new.stop]
+        block = _new_directions(backend, precondition(residuals, values), known)
         if block is None:
             return
 
 
 def _new_directions(backend: Backend, block: Array, known: Array) -> Array | None:
-    """Orthonormalise columns against some rows; None if they lie in the span of those.
+    """Orthonormalise the columns of ``block`` against the orthonormal rows of ``known``.
 
-    The first pass leaves the rounding of what it has removed. A second suffices if that is small.
+    This takes two passes of block Gram-Schmidt; the second removes the rounding of the first.
+    Return None if the columns lie in the span of ``known``.
     """
     block = orthonormalized(backend, block - known.T @ (known @ block))
     overlaps = known @ block
-    if not np.linalg.norm(to_host(overlaps)) < MAX_OVERLAP:
-        return None
-    return orthonormalized(backend, block - known.T @ overlaps)
+    if np.linalg.norm(to_host(overlaps)) < MAX_OVERLAP:
+        return orthonormalized(backend, block - known.T @ overlaps)
+    return None

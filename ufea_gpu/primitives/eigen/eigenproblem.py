@@ -1,7 +1,9 @@
-"""An eigenproblem, and when it counts as solved. Every solver answers to this one standard."""
+"""A symmetric eigenproblem, and the convergence test that all the solvers share."""
 
+import math
 from bisect import bisect_left
 from collections.abc import Iterable
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -11,109 +13,143 @@ from ...plan import tuning
 from ..operators import Operator
 
 EPS = float(np.finfo(np.float64).eps)
-# By the type of the products: the angle that the eigenvectors may be off by, and the residual, as
-# a share of the operator's norm, below which no solver can promise to go.
-ANGLE = {"float32": 1e-5, "float64": 1e-7}
+# The angle allowed between a computed eigenvector and the true eigenspace, by the products' type.
+TARGET_ANGLE = {"float32": 1e-5, "float64": 1e-7}
+# The residual, over the operator's norm, that rounding alone may leave, by the products' type.
 ROUNDING_RESIDUAL = {"float32": 1e-7, "float64": 2000 * EPS}
-EIGENVALUE_RTOL = 1e-9  # eigenvalues that differ by less are one, repeated
+EIGENVALUE_RTOL = 1e-9  # eigenvalues that are closer count as one repeated eigenvalue
+STAGNATION = 0.7  # an iteration that keeps more of its residual than this has stopped gaining
+SIMD_WIDTH = 8  # float64 values in the widest vector registers
 
 
 class RitzPairs(NamedTuple):
-    """Ritz pairs, the wanted end first: ``vectors`` on the backend, the rest on the host."""
+    """Approximate eigenpairs, ordered from the wanted end of the spectrum inwards.
+
+    ``values`` may be longer than the other two: the extra values measure the spectral gap.
+    """
 
     values: np.ndarray
-    vectors: Array
-    residuals: np.ndarray
+    vectors: Array  # columns, on the backend
+    residuals: np.ndarray  # |A v - value v| for each vector v
 
 
 class Eigenproblem:
-    """The ``k`` eigenpairs at one end, among vectors orthogonal to ``deflation`` if given."""
+    """The ``k`` largest (if ``top``) or smallest eigenpairs of a symmetric operator A.
+
+    If a ``deflation`` vector is given, A is restricted to its orthogonal complement.
+    ``deflates_ones`` says that it is all ones, so that A's cached row sums are its image.
+    """
 
     def __init__(
-        self, operator: Operator, k: int, top: bool, deflation: Array | None, is_ones: bool
+        self, operator: Operator, k: int, *, top: bool, deflation: Array | None, deflates_ones: bool
     ) -> None:
         self.operator = operator
         self.k = k
         self.top = top
         self.backend = operator.backend
-        self.xp = operator.backend.xp
         self.ops = ops_for(self.backend)
-        self.norm = 0.0  # it grows as products reveal more
-        self.deflation = None
+        self.norm = 0.0  # an estimate of |A|, which the solvers raise as they learn more
+        self.deflation = None  # a unit column
+
         if deflation is not None:
-            length = float(self.lengths(deflation[:, None])[0])
+            length = float(self.column_norms(deflation[:, None])[0])
             self.deflation = deflation[:, None] / length
-            image = operator.row_sums if is_ones else operator @ deflation[:, None]
-            self.norm = float(self.lengths(image)[0]) / length
+            image = operator.row_sums if deflates_ones else operator @ deflation[:, None]
+            self.norm = float(self.column_norms(image)[0]) / length
 
-    @property
-    def resolution(self) -> float:
-        """The error that rounding alone leaves in an eigenvalue."""
-        return 16 * EPS * self.norm
-
-    def project(self, block: Array) -> Array:
+    def deflate(self, block: Array) -> Array:
+        """Remove from each column its component along the deflation vector, if there is one."""
         if self.deflation is None:
             return block
         return block - self.deflation * (self.deflation.T @ block)
 
     def apply(self, block: Array) -> Array:
-        return self.project(self.operator @ block)
+        """Multiply deflated columns by A, and deflate the product."""
+        return self.deflate(self.operator @ block)
 
-    def lengths(self, block: Array) -> np.ndarray:
+    def column_norms(self, block: Array) -> np.ndarray:
+        """Return the Euclidean norm of each column, on the host."""
         return self.ops.column_lengths(block)
 
-    def start(self, width: int) -> Array:
-        """Draw the same first block every time, so that no seed changes a result."""
+    def starting_block(self, width: int) -> Array:
+        """Return ``width`` pseudo-random columns. They are fixed, so no seed changes a result."""
         return self.ops.noise(self.operator.size, width)
 
-    def decompose(self, matrix: Array, count: int | None = None) -> tuple[np.ndarray, Array]:
-        """Decompose a dense symmetric matrix, the wanted end first, as far as ``count`` pairs.
+    def eigh(self, matrix: Array, count: int | None = None) -> tuple[np.ndarray, Array]:
+        """Find at least ``count`` eigenpairs, by default all, of A or a projection of it.
 
-        The values come on the host, and the vectors where the matrix is.
+        ``matrix`` is dense. The pairs come from the wanted end inwards, with the values on the
+        host and the vectors where ``matrix`` is. This also updates the estimate ``norm``.
         """
-        where = (
-            HOST if tuning.decomposes_on_host(len(matrix), self.backend.budget) else self.backend
-        )
-        moved = where.asarray(matrix)
+        size = len(matrix)
+        backend = HOST if tuning.decomposes_on_host(size, self.backend.budget) else self.backend
+        moved = backend.asarray(matrix)
+        # Negating the matrix turns its largest eigenvalues into the lowest.
         symmetric = (moved + moved.T) * (-0.5 if self.top else 0.5)
-        size = len(symmetric)
-        lowest = ops_for(where).lowest_eigenpairs
-        values, vectors = where.run_long(10 * size**3, lowest, symmetric, count or size)
+        lowest_eigenpairs = ops_for(backend).lowest_eigenpairs
+        flops = 10 * size**3
+        values, vectors = backend.run_long(flops, lowest_eigenpairs, symmetric, count or size)
         values = to_host(values)
-        if len(values) < len(symmetric):  # the other end may be the larger
-            self.norm = max(self.norm, float((symmetric * symmetric).sum(axis=0).max()) ** 0.5)
+
+        if len(values) < size:  # the end of the spectrum that was left out may be the larger
+            largest_column_norm = float((symmetric * symmetric).sum(axis=0).max()) ** 0.5
+            self.norm = max(self.norm, largest_column_norm)
         self.norm = max(self.norm, float(np.abs(values).max()))
-        return -values if self.top else values, backend_of(matrix).asarray(vectors)
+
+        if self.top:
+            values = -values
+        return values, backend_of(matrix).asarray(vectors)
 
     def eigenspaces(self, values: np.ndarray) -> list[slice]:
-        """Group equal eigenvalues, up to the group that holds the k-th."""
-        tolerance = np.maximum(EIGENVALUE_RTOL * np.abs(values[1:]), self.resolution)
-        steps = (np.abs(values[1:] - values[:-1]) > tolerance).nonzero()[0] + 1
-        ends = [*steps.tolist(), len(values)]
-        ends = ends[: bisect_left(ends, self.k) + 1]
-        return [slice(start, stop) for start, stop in zip([0, *ends], ends, strict=False)]
+        """Split sorted eigenvalues into runs of equal ones, up to the run that holds the k-th."""
+        rounding = 16 * EPS * self.norm
+        tolerance = np.maximum(EIGENVALUE_RTOL * np.abs(values[1:]), rounding)
+        starts_new_run = np.abs(values[1:] - values[:-1]) > tolerance
+        starts = starts_new_run.nonzero()[0] + 1
+        stops = [*starts.tolist(), len(values)]
+        n_runs = bisect_left(stops, self.k) + 1
+        return [slice(start, stop) for start, stop in pairwise([0, *stops[:n_runs]])]
 
-    def targets(self, values: np.ndarray) -> np.ndarray:
-        """Give the residuals that bound the vectors' error by ``ANGLE`` (Davis and Kahan)."""
-        end = self.eigenspaces(values)[-1].stop
-        gaps = np.abs(values[:end] - values[min(end, len(values) - 1)])
-        return np.maximum(ANGLE[self.operator.dtype] * gaps, EPS * self.norm)
+    def count_with_repeats(self, values: np.ndarray) -> int:
+        """Count the first k of the sorted eigenvalues, and any further copies of the k-th."""
+        return self.eigenspaces(values)[-1].stop
+
+    def residual_targets(self, values: np.ndarray) -> np.ndarray:
+        """Return, for each wanted pair, the residual that keeps it within ``TARGET_ANGLE``.
+
+        The angle's sine is at most residual / gap (Davis and Kahan, 1970), where the gap is the
+        distance to the first unwanted eigenvalue.
+        """
+        n_wanted = self.count_with_repeats(values)
+        first_unwanted = values[min(n_wanted, len(values) - 1)]
+        gaps = np.abs(values[:n_wanted] - first_unwanted)
+        return np.maximum(TARGET_ANGLE[self.operator.dtype] * gaps, EPS * self.norm)
 
     def is_acceptable(self, found: RitzPairs) -> bool:
+        """Say if each wanted residual meets its target, or is as small as rounding allows."""
         floor = ROUNDING_RESIDUAL[self.operator.dtype] * self.norm
-        allowed = np.maximum(self.targets(found.values), floor)
-        return bool(np.all(found.residuals[: len(allowed)] <= allowed[: len(found.residuals)]))
+        allowed = np.maximum(self.residual_targets(found.values), floor)
+        count = min(len(allowed), len(found.residuals))
+        return bool(np.all(found.residuals[:count] <= allowed[:count]))
 
-    def shortfall(self, found: RitzPairs) -> float:
-        """Find how many times its target the worst residual is."""
-        targets = self.targets(found.values)[: len(found.residuals)]
-        return float(np.max(found.residuals[: len(targets)] / np.maximum(targets, 1e-300)))
+    def residual_ratio(self, found: RitzPairs) -> float:
+        """Return the largest residual / target among the wanted pairs; 1 or less is converged."""
+        targets = self.residual_targets(found.values)
+        count = min(len(targets), len(found.residuals))
+        return float(np.max(found.residuals[:count] / np.maximum(targets[:count], 1e-300)))
 
-    def run(self, iteration: Iterable[RitzPairs]) -> RitzPairs:
-        """Follow an iteration until it meets its targets, or is acceptable and gains no more."""
-        shortfall = np.inf
+    def converge(self, iteration: Iterable[RitzPairs]) -> RitzPairs:
+        """Run an iteration until it converges, stagnates at acceptable residuals, or ends."""
+        previous_ratio = np.inf
         for found in iteration:
-            shortfall, before = self.shortfall(found), shortfall
-            if shortfall <= 1 or (shortfall > 0.7 * before and self.is_acceptable(found)):
+            ratio = self.residual_ratio(found)
+            has_stagnated = ratio > STAGNATION * previous_ratio
+            if ratio <= 1 or (has_stagnated and self.is_acceptable(found)):
                 break
+            previous_ratio = ratio
         return found
+
+
+def padded_width(n_vectors: int) -> int:
+    """Round a block's width up to whole vector registers, in which the extra columns are free."""
+    return SIMD_WIDTH * math.ceil(n_vectors / SIMD_WIDTH)

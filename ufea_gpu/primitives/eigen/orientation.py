@@ -1,4 +1,7 @@
-"""The rules that make axes unique, so that every backend and row order gives the same ones."""
+"""Conventions that make eigenvectors unique, so that every backend and row order gives the same.
+
+An eigenvector is defined only up to its sign, and up to a rotation if its eigenvalue is repeated.
+"""
 
 import math
 from collections.abc import Callable
@@ -8,24 +11,27 @@ import numpy as np
 
 from ...backends import Array, Backend, ops_for, to_host
 
-# Ranks the rows when symmetry makes several equally large. By default the first wins.
+# Computes a key for each row. Among entries of equal magnitude, which symmetric data produce, the
+# row with the lowest key decides. Without a priority, the first row does.
 Priority: TypeAlias = Callable[[], Array]
 
-TIE_RTOL = 1e-6
-MAX_MULTIPLICITY = 128  # that is settled; the cost grows with the square of this
+TIE_RTOL = 1e-6  # magnitudes that are closer count as equal
+MAX_MULTIPLICITY = 128  # larger eigenspaces keep the solver's basis, as the cost is quadratic
 
 
 def axis_signs(backend: Backend, axes: Array, priority: Priority | None = None) -> Array:
-    """Find the signs that make the largest entry of each column positive."""
-    signs = signs_by_range(*ops_for(backend).column_ranges(axes))
+    """Return the sign, 1 or -1, of the entry of largest magnitude in each column of ``axes``."""
+    lowest, highest = ops_for(backend).column_ranges(axes)
+    signs = signs_by_range(lowest, highest)
     if signs is None:
-        largest = axes[deciding_rows(backend, axes, priority), backend.arange(0, axes.shape[1])]
+        rows = deciding_rows(backend, axes, priority)
+        largest = axes[rows, backend.arange(0, axes.shape[1])]
         signs = np.where(to_host(largest) < 0, -1.0, 1.0)
     return backend.asarray(signs)
 
 
 def signs_by_range(lowest: np.ndarray, highest: np.ndarray) -> np.ndarray | None:
-    """Find those signs from the columns' ranges; None if the two ends of one are as large."""
+    """Find `axis_signs` from each column's minimum and maximum; None if they tie in magnitude."""
     excess = highest + lowest
     if np.any(np.abs(excess) < TIE_RTOL * np.maximum(highest, -lowest)):
         return None
@@ -33,32 +39,44 @@ def signs_by_range(lowest: np.ndarray, highest: np.ndarray) -> np.ndarray | None
 
 
 def deciding_rows(backend: Backend, axes: Array, priority: Priority | None = None) -> Array:
-    """List the row with each column's largest size. Of a long table's parts, these suffice."""
+    """Return, for each column of ``axes``, the index of the row with its largest magnitude.
+
+    Only these rows matter to `axis_signs`, so a table in blocks needs no others from each block.
+    """
     xp = backend.xp
-    sizes = backend.xp.abs(backend.by_columns(axes))
-    ranks = priority() if priority else backend.asarray(backend.arange(0, len(axes)), "float64")
-    is_largest = sizes >= (1 - TIE_RTOL) * xp.max(sizes, axis=0)
-    return backend.first_least(xp.where(is_largest, ranks[:, None], math.inf).T)
+    magnitudes = xp.abs(backend.by_columns(axes))
+    keys = priority() if priority else backend.asarray(backend.arange(0, len(axes)), "float64")
+    is_largest = magnitudes >= (1 - TIE_RTOL) * xp.max(magnitudes, axis=0)
+    return backend.first_least(xp.where(is_largest, keys[:, None], math.inf).T)
 
 
-def settle_eigenspaces(
+def canonical_basis(
     backend: Backend, vectors: Array, eigenspaces: list[slice], k: int, priority: Priority | None
 ) -> Array:
-    """Keep k eigenvectors. Within an eigenspace, each in turn points at the farthest row left."""
+    """Copy the first ``k`` eigenvectors, with a unique basis for each repeated eigenvalue.
+
+    ``eigenspaces`` holds the columns of each distinct eigenvalue. Their rows are points, to which
+    pivoted Gram-Schmidt is applied: each new axis passes through the point that is farthest from
+    the span of the earlier axes. The result does not depend on the basis that the solver found.
+    """
     xp = backend.xp
-    settled = backend.copy(vectors[:, :k])
-    for group in eigenspaces:
-        count = min(group.stop, k) - group.start
-        if group.stop - group.start == 1 or count > MAX_MULTIPLICITY:
+    result = backend.copy(vectors[:, :k])
+    for columns in eigenspaces:
+        multiplicity = columns.stop - columns.start
+        n_axes = min(columns.stop, k) - columns.start
+        if multiplicity == 1 or n_axes > MAX_MULTIPLICITY:
             continue
-        space = vectors[:, group]
-        taken = backend.empty((count, group.stop - group.start))
-        remaining = backend.dots(space, space, 1)
-        for done in range(count):
-            direction = space[deciding_rows(backend, remaining[:, None], priority)]
-            for _ in range(2):
-                direction = direction - direction @ taken[:done].T @ taken[:done]
-            taken[done] = direction[0] / xp.sqrt(xp.sum(direction * direction))
-            settled[:, group.start + done] = axis = space @ taken[done]
-            remaining -= axis**2
-    return settled
+
+        points = vectors[:, columns]
+        axes = backend.empty((n_axes, multiplicity))
+        squared_distances = backend.dots(points, points, 1)
+        for index in range(n_axes):
+            direction = points[deciding_rows(backend, squared_distances[:, None], priority)]
+            for _ in range(2):  # the second pass removes the rounding of the first
+                direction = direction - direction @ axes[:index].T @ axes[:index]
+            axes[index] = direction[0] / xp.sqrt(xp.sum(direction * direction))
+
+            coordinates = points @ axes[index]
+            result[:, columns.start + index] = coordinates
+            squared_distances -= coordinates**2
+    return result

@@ -1,25 +1,31 @@
-"""Orthonormal columns for the iterations on sparse operators."""
+"""Orthonormalisation of ill-conditioned blocks, for subspace iteration and Davidson's method."""
 
 import numpy as np
 
 from ...backends import Array, Backend, to_host
 from .eigenproblem import EPS
 
-GRAM_PASSES = 4
+MAX_PASSES = 4
+# A pass is the last if the Gram matrix's smallest eigenvalue is above this share of its largest.
+WELL_CONDITIONED = 0.1
 
 
 def orthonormalized(backend: Backend, block: Array) -> Array:
-    """Orthonormalise columns through their Gram matrix (Stathopoulos and Wu, 2002).
+    """Return as many orthonormal columns as ``block`` has, whose span contains its columns.
 
-    A pass leaves an error of rounding times that matrix's condition, so it is mostly done twice.
+    This is SVQB (Stathopoulos and Wu, 2002): X <- X D U L^(-1/2), where D scales the columns to
+    unit length and U L U^T = D X^T X D. A pass leaves an error of eps times that matrix's condition
+    number, so two are usual. If the passes fail, a Householder QR factorisation takes over.
     """
-    for _ in range(GRAM_PASSES):
+    for _ in range(MAX_PASSES):
         gram = to_host(block.T @ block)
-        if not np.isfinite(scale := gram.diagonal() ** -0.5).all() or not np.isfinite(gram).all():
+        scale = gram.diagonal() ** -0.5
+        if not (np.isfinite(scale).all() and np.isfinite(gram).all()):
             break
+
         values, vectors = np.linalg.eigh(gram * scale * scale[:, None])
         floored = np.maximum(values, EPS * values[-1])
         block = block @ backend.asarray(scale[:, None] * vectors / np.sqrt(floored))
-        if values[0] > 0.1 * values[-1]:
+        if values[0] > WELL_CONDITIONED * values[-1]:
             return block
-    return backend.xp.linalg.qr(block)[0]  # which also completes columns that are dependent
+    return backend.xp.linalg.qr(block)[0]

@@ -1,4 +1,4 @@
-"""Residuals of approximate eigenpairs, measured on some true float64 rows of a lazy matrix."""
+"""Residuals of approximate eigenpairs, estimated from a sample of a lazy matrix's float64 rows."""
 
 import numpy as np
 
@@ -8,11 +8,18 @@ from ..pairwise import Pairwise
 
 
 def probe_rows(backend: Backend, vectors: Array, count: int, suspicion: Array = 0.0) -> Sample:
-    """Choose rows to check. An axis may live on few, so those that hold more are likelier."""
-    squares = ops_for(backend).column_lengths(vectors) ** 2
-    is_filled = squares > 0
-    per_axis = is_filled / np.where(is_filled, squares, 1.0) / max(is_filled.sum(), 1)
-    leverage = (vectors * vectors) @ backend.asarray(per_axis)
+    """Draw a weighted sample of ``count`` rows on which to check the columns of ``vectors``.
+
+    A column may be concentrated on a few rows, which a uniform sample would miss. So row i is drawn
+    in proportion to ``leverage[i] + suspicion[i] + 1 / n``. Its leverage is its share of a column's
+    squared norm, averaged over the nonzero columns. ``suspicion`` is the caller's own weighting.
+    """
+    squared_norms = ops_for(backend).column_lengths(vectors) ** 2
+    nonzero = np.flatnonzero(squared_norms > 0)
+    column_weights = np.zeros_like(squared_norms)
+    column_weights[nonzero] = 1 / squared_norms[nonzero] / len(nonzero)
+
+    leverage = (vectors * vectors) @ backend.asarray(column_weights)
     importance = leverage + (suspicion + 1 / len(vectors))
     return systematic_sample(backend, importance, count, backend.xp.argsort(importance))
 
@@ -20,14 +27,20 @@ def probe_rows(backend: Backend, vectors: Array, count: int, suspicion: Array = 
 def sampled_residuals(
     matrix: Pairwise, vectors: Array, values: np.ndarray, deflation: Array | None, n_probes: int
 ) -> np.ndarray:
-    """Estimate ``|A v - value v|`` for each column v, apart from its part along ``deflation``."""
-    backend = matrix.backend
-    probes, weights = probe_rows(backend, vectors, n_probes)
+    """Estimate |A v - value v| for each column v of ``vectors``, from ``n_probes`` rows of A.
+
+    The residual's component along the vector ``deflation``, if one is given, is left out.
+    """
+    probes, weights = probe_rows(matrix.backend, vectors, n_probes)
     residuals = -to_host(vectors[probes]) * values
     for span in matrix.chunks(1):
         residuals += to_host(matrix.take(probes, span) @ vectors[span])
+
     weights = to_host(weights)
     if deflation is not None:
-        along = to_host(deflation[probes])
-        residuals -= np.outer(along, weights * along @ residuals) / (weights @ along**2 or 1.0)
+        direction = to_host(deflation[probes])
+        overlaps = (weights * direction) @ residuals
+        squared_length = weights @ direction**2
+        if squared_length != 0:
+            residuals -= np.outer(direction, overlaps) / squared_length
     return np.sqrt(weights @ residuals**2)

@@ -1,4 +1,4 @@
-"""Running the eigensolver that the plan chooses, and the checks on what it returns."""
+"""The entry to the eigensolvers: run the one that the plan chooses, check and orient its result."""
 
 from functools import partial
 from itertools import islice
@@ -12,16 +12,17 @@ from ...plan.decisions import FORCED, choose_eigensolver
 from ...progress import note, stage, warn
 from ..operators import DenseSymmetric, DoubleCentered, Operator, PackedSymmetric
 from .dense import dense_bytes, require_dense_memory, solve_dense
-from .eigenproblem import ANGLE, Eigenproblem, RitzPairs
+from .eigenproblem import TARGET_ANGLE, Eigenproblem, RitzPairs
 from .lanczos import lanczos
-from .orientation import axis_signs, settle_eigenspaces
+from .orientation import axis_signs, canonical_basis
 from .sampled import sampled_residuals
 from .subspace import SubspaceIteration
 
-FLOAT32_ANGLE = 1e-4  # the most that float32 may turn the subspace,
-FLOAT32_AXIS_ANGLE = 1e-2  # and each axis within it
-FLOAT32_PROBES = 48  # rows of the matrix on which that is measured
-STALLED_ANGLE = 0.1  # which is a Procrustes disparity of 0.01
+FLOAT32_ANGLE = 1e-4  # the largest error that float32 may cause in the subspace of the k vectors
+FLOAT32_AXIS_ANGLE = 1e-2  # and in each single vector
+FLOAT32_PROBES = 48  # float64 rows of the matrix, from which those errors are estimated
+STALLED_ANGLE = 0.1  # the largest error of a stalled solver: a Procrustes disparity of 0.01
+NULL_RTOL = 1e-9  # a unit vector v is null if |A v| is at most this share of the largest entry
 SPARSE_SOLVER_REASONS = {
     "chebyshev": "Only a polynomial filter can serve this matrix.",
     "davidson": "A polynomial preconditioner needs fewer products than a filter would.",
@@ -38,17 +39,22 @@ class Eigenpairs(NamedTuple):
     residuals: Array
     """The length of ``A @ vector - value * vector`` for each pair."""
     solver: str
-    """Which ran: "dense", "krylov", "davidson", "chebyshev" or "shift-invert"."""
+    """The solver that ran: "dense", "krylov", "davidson", "chebyshev" or "shift-invert"."""
     norm: float
     """An estimate of the operator's norm, which sets the size of rounding errors."""
 
 
 def count_positive(found: Eigenpairs, rounding: str) -> int:
-    """Count a centred matrix's eigenvalues above the rounding of a type. There must be one."""
+    """Count the eigenvalues of a centred matrix that are positive beyond rounding error.
+
+    ``rounding`` names the type to which its entries were rounded. Raise ValueError if none is.
+    """
     size = found.vectors.shape[0]
-    rtol = max(100 * np.finfo(float).eps, 4 * np.finfo(rounding).eps / np.sqrt(size))
-    count = int(np.count_nonzero(found.values > rtol * found.norm))
-    if not count:
+    solver_rtol = 100 * np.finfo(float).eps
+    entries_rtol = 4 * np.finfo(rounding).eps / np.sqrt(size)
+    threshold = max(solver_rtol, entries_rtol) * found.norm
+    count = int(np.count_nonzero(found.values > threshold))
+    if count == 0:
         raise ValueError(
             "The rows have no variance under this kernel or metric: once centred, the matrix has "
             "no positive eigenvalue. Standardise the columns, or change gamma or the metric."
@@ -64,106 +70,129 @@ def find_eigenpairs(
     orthogonal_to: Array | None = None,
     strict: bool = True,
 ) -> Eigenpairs:
-    """Find the k "top" or "bottom" eigenpairs. Only the vectors stay on the backend.
+    """Find the ``k`` "top" or "bottom" eigenpairs, among vectors orthogonal to ``orthogonal_to``.
 
-    A lazy matrix of float32 rows is tried in float32 first. If a solver stalls, ``strict`` refuses
-    vectors whose angle to the true ones may exceed ``STALLED_ANGLE``.
+    The vectors stay on the backend, and the rest comes to the host. A lazy matrix of float32 rows
+    may be solved in float32, if a sample of its float64 rows confirms the result.
+
+    A solver that stalls gives a warning. With ``strict``, it raises ValueError instead if the
+    vectors' angle to the true ones may exceed ``STALLED_ANGLE``.
     """
     backend = operator.backend
     is_centered = False
     if isinstance(operator, DoubleCentered):
-        # H A H has the eigenpairs of A among the vectors that are orthogonal to the constant one.
+        # H A H has the eigenpairs of A restricted to the vectors orthogonal to the constant one.
         is_centered = True
         orthogonal_to = backend.full(operator.size, 1.0)
         operator = operator.inner
-    new_problem = partial(Eigenproblem, operator, k, which == "top", orthogonal_to, is_centered)
+
+    # Making the problem may take a product, so it must wait until the matrix has been stored.
+    new_problem = partial(
+        Eigenproblem,
+        operator,
+        k,
+        top=which == "top",
+        deflation=orthogonal_to,
+        deflates_ones=is_centered,
+    )
 
     guess = None
     if isinstance(operator, PackedSymmetric) and not operator.is_stored:
-        solver = choose_eigensolver(operator.size, k, backend.budget)
-        if solver.value == "dense":
-            require_dense_memory(backend, operator.size, k)  # before the matrix is made
-        if operator.store_float32(k):
+        choice = choose_eigensolver(operator.size, k, backend.budget)
+        if choice.value == "dense":
+            require_dense_memory(backend, operator.size, k)  # before the matrix is computed
+
+        if operator.try_store_float32(k):
             with stage("eigenpairs"):
                 problem = new_problem()
-                rough = lanczos(problem, _max_steps(problem))
+                rough = lanczos(problem, _max_sweeps(problem))
                 certified = _certified(problem, rough, operator)
                 if certified is not None:
-                    note(solver)
+                    note(choice)
                     return _oriented(problem, certified, "krylov")
-            note(
-                Fallback("dtype", "float32", "Float64 rows of the matrix did not confirm the axes.")
-            )
+            reason = "Float64 rows of the matrix did not confirm the axes."
+            note(Fallback("dtype", "float32", reason))
             guess = rough.vectors
         operator.store("float64")
 
     note(Choice("dtype", "float64", "The eigensolver needs float64 products."))
     with stage("eigenpairs"):
         problem = new_problem()
-        found, solver_name = _solve(problem, guess)
-        _check_convergence(problem, found, solver_name, strict)
-        return _oriented(problem, found, solver_name)
+        found, solver = _solve(problem, guess)
+        _check_convergence(problem, found, solver, strict)
+        return _oriented(problem, found, solver)
 
 
 def _solve(problem: Eigenproblem, guess: Array | None) -> tuple[RitzPairs, str]:
-    """Run the chosen solver, and a full decomposition if that stalls. Name the last to run."""
-    operator = problem.operator
-    backend = problem.backend
-    size = operator.size
-    # A filter or an inverse keeps clear of the deflation vector only if that is a null vector.
-    deflates_null = bool(operator.factors) and problem.norm <= 1e-9 * operator.largest_entry()
-    choice = choose_eigensolver(
-        size,
-        problem.k,
-        backend.budget,
-        is_formed=isinstance(operator, DenseSymmetric),
-        is_sparse_bottom=deflates_null and not problem.top,
-    )
+    """Run the solver that the plan chooses, and the dense one if that stalls and it is affordable.
+
+    ``guess`` holds vectors from which Lanczos may start. Return the pairs and their solver's name.
+    """
+    size = problem.operator.size
+    choice = _choose_solver(problem)
     note(choice)
     if choice.value == "dense":
         return solve_dense(problem), "dense"
 
-    can_rescue = (
+    # If the dense solver can take over, an iteration gets only as long as that would take.
+    has_dense_fallback = (
         choice.reason != FORCED
         and size <= costs.DENSE_RESCUE_SIZE
-        and backend.has_room(dense_bytes(size))
+        and problem.backend.has_room(dense_bytes(size))
     )
     if choice.value == "krylov":
+        max_sweeps = _max_sweeps(problem) if has_dense_fallback else 4 * costs.EIGENSOLVER_ROUNDS
+        found = lanczos(problem, max_sweeps, guess)
         solver = "krylov"
-        max_steps = _max_steps(problem) if can_rescue else 4 * costs.EIGENSOLVER_ROUNDS
-        found = lanczos(problem, max_steps, guess)
     else:
-        max_seconds = estimates.dense_seconds(size) if can_rescue else np.inf
+        max_seconds = estimates.dense_seconds(size) if has_dense_fallback else np.inf
         iteration = SubspaceIteration(problem, max_seconds)
-        found = problem.run(islice(iteration, costs.EIGENSOLVER_ROUNDS))
-        solver = iteration.name
+        found = problem.converge(islice(iteration, costs.EIGENSOLVER_ROUNDS))
+        solver = iteration.solver
         if solver != choice.value:
-            note(
-                Fallback(
-                    "eigensolver", choice.value, "Its progress showed that it would be slower."
-                )
-            )
+            reason = "Its progress showed that it would be slower."
+            note(Fallback("eigensolver", choice.value, reason))
             note(Choice("eigensolver", solver, SPARSE_SOLVER_REASONS[solver]))
 
-    if can_rescue and not problem.is_acceptable(found):
+    if has_dense_fallback and not problem.is_acceptable(found):
         note(Fallback("eigensolver", solver, "It stalled, as the eigenvalues are crowded."))
         note(Choice("eigensolver", "dense", "A full decomposition cannot stall."))
         return solve_dense(problem), "dense"
     return found, solver
 
 
-def _max_steps(problem: Eigenproblem) -> int:
-    """Count the Lanczos steps that cost as much as a full decomposition."""
-    steps = max(30, problem.operator.size // (problem.k + 6))
-    return min(steps, costs.EIGENSOLVER_ROUNDS)
+def _choose_solver(problem: Eigenproblem) -> Choice:
+    """Describe the problem to the plan, and return the solver to begin with."""
+    operator = problem.operator
+    # The sparse solvers do not deflate between products, so the deflation vector d must be a null
+    # vector. So far ``problem.norm`` is |A d|, or zero if nothing is deflated.
+    is_sparse = bool(operator.factors)
+    suits_sparse_solvers = is_sparse and problem.norm <= NULL_RTOL * operator.largest_entry()
+    return choose_eigensolver(
+        operator.size,
+        problem.k,
+        problem.backend.budget,
+        is_formed=isinstance(operator, DenseSymmetric),
+        is_sparse_bottom=suits_sparse_solvers and not problem.top,
+    )
+
+
+def _max_sweeps(problem: Eigenproblem) -> int:
+    """Count the Lanczos sweeps, of about k + 6 products each, that cost as much as a dense solve.
+
+    That is taken to be one product for each row of the matrix.
+    """
+    n_sweeps = max(30, problem.operator.size // (problem.k + 6))
+    return min(n_sweeps, costs.EIGENSOLVER_ROUNDS)
 
 
 def _certified(
     problem: Eigenproblem, found: RitzPairs, operator: PackedSymmetric
 ) -> RitzPairs | None:
-    """Keep a float32 matrix's eigenpairs if residuals on some float64 rows bound their error.
+    """Check eigenpairs of the float32 matrix against a sample of its rows in float64.
 
-    Each angle is at most a residual over a gap between eigenvalues (Davis and Kahan, 1970).
+    Return the pairs with the sampled residuals, or None if the subspace, a vector or a sign is in
+    doubt. Each angle is at most a residual over a gap between eigenvalues (Davis and Kahan, 1970).
     """
     k = problem.k
     values = found.values[:k]
@@ -171,22 +200,28 @@ def _certified(
     deflation = None if problem.deflation is None else problem.deflation[:, 0]
     residuals = sampled_residuals(operator.matrix, vectors, values, deflation, FLOAT32_PROBES)
 
-    subspace_angle = np.linalg.norm(residuals / np.abs(values - found.values[k]))
+    gaps_to_unwanted = np.abs(values - found.values[k])
+    is_subspace_accurate = np.linalg.norm(residuals / gaps_to_unwanted) <= FLOAT32_ANGLE
+
     gaps_to_next = np.abs(np.diff(found.values[: k + 1]))
     gaps_to_previous = np.r_[np.inf, gaps_to_next[:-1]]
-    gaps = np.minimum(gaps_to_next, gaps_to_previous)
+    gaps_to_nearest = np.minimum(gaps_to_next, gaps_to_previous)
+    are_vectors_accurate = np.all(residuals <= FLOAT32_AXIS_ANGLE * gaps_to_nearest)
+
+    # The entry of largest magnitude sets a vector's sign, so its two extremes must differ clearly.
     lowest, highest = problem.ops.column_ranges(vectors)
     are_signs_clear = np.all(np.abs(highest + lowest) > FLOAT32_ANGLE * highest)
-    are_axes_clear = np.all(residuals <= FLOAT32_AXIS_ANGLE * gaps)
-    if subspace_angle <= FLOAT32_ANGLE and are_axes_clear and are_signs_clear:
+
+    if is_subspace_accurate and are_vectors_accurate and are_signs_clear:
         return found._replace(residuals=residuals)
     return None
 
 
 def _check_convergence(problem: Eigenproblem, found: RitzPairs, solver: str, strict: bool) -> None:
-    """Warn of residuals that are too large. With ``strict``, refuse those that leave real doubt."""
+    """Warn if the residuals are too large; with ``strict``, raise beyond ``STALLED_ANGLE``."""
     if problem.is_acceptable(found):
         return
+
     residuals = found.residuals[: problem.k]
     message = (
         f"The {solver} eigensolver stopped with a residual of "
@@ -194,7 +229,8 @@ def _check_convergence(problem: Eigenproblem, found: RitzPairs, solver: str, str
     )
     if strict:
         message += " More neighbours or a wider kernel spreads them."
-        gaps = problem.targets(found.values)[: problem.k] / ANGLE[problem.operator.dtype]
+        targets = problem.residual_targets(found.values)[: problem.k]
+        gaps = targets / TARGET_ANGLE[problem.operator.dtype]
         if np.any(residuals > STALLED_ANGLE * gaps):
             raise ValueError(message)
     warn(message)
@@ -207,12 +243,13 @@ def _oriented(problem: Eigenproblem, found: RitzPairs, solver: str) -> Eigenpair
     priority = problem.operator.priority
     values = found.values[:k]
     eigenspaces = problem.eigenspaces(found.values)
-    vectors = settle_eigenspaces(backend, found.vectors, eigenspaces, k, priority)
+    vectors = canonical_basis(backend, found.vectors, eigenspaces, k, priority)
     vectors *= axis_signs(backend, vectors, priority)
+
     residuals = found.residuals[:k]
     has_repeats = len(eigenspaces) < eigenspaces[-1].stop
-    if has_repeats:  # whose vectors were mixed
-        residuals = problem.lengths(problem.apply(vectors) - vectors * backend.asarray(values))
+    if has_repeats:  # their vectors were rotated, so the solver's residuals no longer apply
+        residuals = problem.column_norms(problem.apply(vectors) - vectors * backend.asarray(values))
     return Eigenpairs(
         values=values, vectors=vectors, residuals=residuals, solver=solver, norm=problem.norm
     )

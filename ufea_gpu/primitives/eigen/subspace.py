@@ -1,13 +1,17 @@
-"""Subspace iteration, for the crowded bottom of a sparse operator's spectrum.
+"""Subspace iteration, for the smallest eigenpairs of a sparse operator, which are often crowded.
 
-Each round amplifies the bottom with a Chebyshev polynomial, which needs only sparse products.
-Thin manifolds have gaps too small for that but factorise cheaply, so the iteration changes to
-the inverse as soon as the products still needed would cost more than the factors. Where it would be
-long on a large ``B.T @ B``, it first tries Davidson's method, which mostly leaves nothing to do.
+Each round amplifies the low end of the spectrum in a block of vectors, and applies Rayleigh-Ritz.
+The Ritz values show how many more products are needed, which decides how the next round amplifies:
+
+- "chebyshev": by a polynomial filter, which needs only sparse products. The iteration starts so.
+- "shift-invert": by a sparse LU, once that is cheaper than the remaining products. Thin manifolds
+  have gaps too small for a filter, but factorise cheaply.
+- "davidson": by Davidson's method, which is tried once on a large B^T B that the filter would take
+  long over. It usually converges, and otherwise the iteration goes on from its vectors.
 """
 
 import math
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Generator, Iterator
 from functools import cached_property
 from itertools import count
 
@@ -20,175 +24,255 @@ from ...plan.decisions import SPARSE_SOLVERS
 from ...progress import tracked
 from ..operators import Operator
 from .davidson import MAX_BLOCKS, davidson, davidson_bytes
-from .eigenproblem import ANGLE, Eigenproblem, RitzPairs
-from .factorization import factorization_seconds, shifted_inverse
+from .eigenproblem import TARGET_ANGLE, Eigenproblem, RitzPairs, padded_width
+from .factorization import Inverse, factorization_seconds, shifted_inverse
 from .orthonormal import orthonormalized
 from .preconditioner import USUAL_ROUNDS, FactorPolynomial
 
-GROWTH = math.log(1e8)  # the most that one round may amplify a direction
+# The log of the most that one filter may amplify a direction. The others keep half their digits.
+MAX_GROWTH = math.log(1e8)
+MIN_GROWTH = 0.3  # a filter with less amplifies by under 5%, as cosh(0.3) = 1.045
+MIN_DEGREE = 4
 MAX_DEGREE = 2000
-BOUND_STEPS = 20
-STALLED = 0.3  # a polynomial that grows by less than this gains under 5% a round
-MAX_GUESSED_ROUNDS = 250  # a shift that was guessed may lie far below the spectrum
+BOUND_STEPS = 20  # of Lanczos, to estimate the largest eigenvalue
+# Unless the operator is semidefinite, the shift is a guess, which may lie far below the spectrum.
+# Shift-invert is then given up at this round.
+MAX_GUESSED_ROUNDS = 250
 
 
 class SubspaceIteration:
-    """Yields ever better eigenpairs; ``name`` says how the latest were reached.
+    """Yields improving Ritz pairs. ``solver`` names the method that produced the latest.
 
-    It stops early if the rest would take more than ``max_seconds`` either way. A solver that the
-    plan's route forces is taken whatever it costs.
+    The iteration ends early if both filtering and factorising would take more than
+    ``max_seconds``. A method that the plan's route forces is used whatever it costs.
     """
 
     def __init__(self, problem: Eigenproblem, max_seconds: float) -> None:
-        self.problem = problem
-        self.operator = problem.operator
-        self.name = "chebyshev"
+        self.solver = "chebyshev"
+        self._problem = problem
+        self._operator = problem.operator
+        self._backend = problem.backend
         self._max_seconds = max_seconds
-        self._forced = problem.backend.plan.route.eigensolver
-        self._nnz = sum(factor.nnz for factor in self.operator.factors)
-        self._width = -(-(problem.k + max(5, problem.k // 2)) // 8) * 8  # whole vector registers
+        forced = problem.backend.plan.route.eigensolver
+        self._forced = forced if forced in SPARSE_SOLVERS else None
+
+        self._width = padded_width(problem.k + max(5, problem.k // 2))
+        nnz = sum(factor.nnz for factor in problem.operator.factors)
+        self._work_per_step = nnz * self._width  # multiplications, in one product with the block
+
+        problem.norm = max(problem.norm, _upper_bound(problem.operator))
+        self._upper = problem.norm  # the estimated top of the spectrum
+        self._most_steps = 0.0  # the longest that the filter has been expected to run
+        self._may_factorize = True
+        self._may_try_davidson = len(problem.operator.factors) == 2
 
     def __iter__(self) -> Iterator[RitzPairs]:
-        problem = self.problem
-        operator = self.operator
-        backend = self.problem.backend
-        upper = problem.norm = max(problem.norm, _upper_bound(operator))
-        inverse: Callable[[np.ndarray], np.ndarray] | None = None
-        can_factorize = True
-        can_precondition = len(operator.factors) == 2
-        max_needed = 0.0
-        found = self._extract(problem.start(self._width))
+        inverse: Inverse | None = None
+        found = self._rayleigh_ritz(self._problem.starting_block(self._width))
         for round_number in tracked(count()):
             yield found
-            if found.values[-1] > upper:  # the estimate was low, so the top was amplified
-                upper = _with_margin(found.values[-1], found.residuals[-1], operator.lower_bound)
-            cut = self._cut(found.values, upper)
-            needed = self._degree_needed(found, cut, upper)
-            way = self._quickest(needed, can_factorize)
-            if inverse is None and way == "neither":
-                return
-            if way == "factors":
-                null = None if problem.deflation is None else to_host(problem.deflation)
-                inverse = shifted_inverse(operator, problem.norm, null)
-                can_factorize = False
-            if round_number == MAX_GUESSED_ROUNDS and not operator.semidefinite:
+
+            self._correct_upper_bound(found)
+            cutoff = self._cutoff(found.values)
+            n_steps = self._filter_steps_needed(found, cutoff)
+
+            if inverse is None:
+                if self._is_out_of_time(n_steps):
+                    return
+                if self._factorizing_repays(n_steps):
+                    inverse = self._factorize()
+            if round_number == MAX_GUESSED_ROUNDS and not self._operator.semidefinite:
                 inverse = None
 
             if inverse is not None:
-                self.name = "shift-invert"
-                block = backend.asarray(inverse(to_host(found.vectors)))
-            elif can_precondition and self._repays_davidson(needed):
-                can_precondition = False
-                block = yield from self._by_davidson(found.vectors, upper)
+                block = self._shift_invert(found.vectors, inverse)
+            elif self._davidson_repays(n_steps):
+                block = yield from self._run_davidson(found.vectors)
             else:
-                self.name = "chebyshev"
-                max_needed = max(needed, max_needed)
-                if MAX_DEGREE * _rate(found.values[0], cut, upper) < STALLED:
-                    # One repeated eigenvalue fills the block, so filter out what lies above it.
-                    cut += (upper - cut) * (GROWTH / (2 * MAX_DEGREE)) ** 2
-                safe = GROWTH / _rate(operator.lower_bound, cut, upper)
-                degree = math.ceil(min(max(needed, 4), safe, MAX_DEGREE))
-                block = self._filter(found.vectors, cut, upper, degree, max_needed)
-            found = self._extract(block)
+                block = self._filter(found, cutoff, n_steps)
+            found = self._rayleigh_ritz(block)
 
-    def _repays_davidson(self, n_steps: float) -> bool:
-        backend = self.problem.backend
-        size = self.operator.size
-        if self._forced in SPARSE_SOLVERS:
+    def _rayleigh_ritz(self, block: Array) -> RitzPairs:
+        """Find the Ritz pairs of the operator in the span of the block's deflated columns."""
+        problem = self._problem
+        # Deflate twice: the deflation vector may have been amplified until it dwarfs the rest.
+        basis = problem.deflate(orthonormalized(self._backend, problem.deflate(block)))
+        images = problem.apply(basis)
+        values, rotation = problem.eigh(basis.T @ images)
+        vectors = basis @ rotation
+        residuals = images @ rotation - vectors * self._backend.asarray(values)
+        return RitzPairs(values=values, vectors=vectors, residuals=problem.column_norms(residuals))
+
+    # The choice of method. ``n_steps`` is the number of filter steps still needed to converge.
+
+    def _is_out_of_time(self, n_steps: float) -> bool:
+        """Say if neither ``n_steps`` filter steps nor a sparse LU would end within the limit."""
+        if self._forced:
+            return False
+        limit = self._max_seconds
+        return self._filter_seconds(n_steps) > limit and self._lu_seconds() > limit
+
+    def _factorizing_repays(self, n_steps: float) -> bool:
+        """Say if shift-invert should replace ``n_steps`` filter steps."""
+        if self._forced:
+            return self._forced == "shift-invert" and self._may_factorize
+        filter_seconds = self._filter_seconds(n_steps)
+        # The LU's real estimate needs a search of the graph, so first compare with a lower bound.
+        nnz = self._operator.factors[0].nnz
+        if filter_seconds <= estimates.lu_seconds(nnz, separator=0, n_vectors=0):
+            return False
+        return filter_seconds > self._lu_seconds()
+
+    def _davidson_repays(self, n_steps: float) -> bool:
+        """Say if Davidson's method applies, fits, and should replace ``n_steps`` filter steps."""
+        if not self._may_try_davidson:
+            return False
+        size = self._operator.size
+        if self._forced:
             is_wanted = self._forced == "davidson"
         else:
-            is_wanted = tuning.davidson_repays(size, self._width, n_steps, backend.budget)
-        basis_fits = size >= 2 * MAX_BLOCKS * self._width
-        return is_wanted and basis_fits and backend.has_room(davidson_bytes(size, self._width))
+            is_wanted = tuning.davidson_repays(size, self._width, n_steps, self._backend.budget)
+        basis_fits = 2 * MAX_BLOCKS * self._width <= size
+        return (
+            is_wanted and basis_fits and self._backend.has_room(davidson_bytes(size, self._width))
+        )
 
-    def _by_davidson(self, start: Array, upper: float) -> Generator[RitzPairs, None, Array]:
-        """Iterate while Davidson's method is the quickest way, and return its last vectors."""
-        polynomial = FactorPolynomial(self.operator, math.sqrt(upper))
-        if not polynomial.converges():
-            return start
+    def _filter_seconds(self, n_steps: float) -> float:
+        return estimates.filter_seconds(n_steps, self._work_per_step, self._backend.budget)
 
-        def precondition(residuals: Array, values: np.ndarray) -> Array:
-            return polynomial(residuals, polynomial.degree_for(values[-1]))
-
-        self.name = "davidson"
-        vectors = start
-        for found in davidson(self.problem, start, precondition):
-            yield found
-            vectors = found.vectors
-            n_steps = USUAL_ROUNDS * polynomial.degree_for(found.values[-1])
-            if self._quickest(n_steps) != "products":
-                break
-        return vectors
-
-    def _quickest(self, n_steps: float, can_factorize: bool = True) -> str:
-        """Choose between so many steps of "products" and "factors"; "neither" if both are slow."""
-        if self._forced in SPARSE_SOLVERS:
-            return "factors" if self._forced == "shift-invert" and can_factorize else "products"
-        budget = self.problem.backend.budget
-        seconds = estimates.filter_seconds(n_steps, self._nnz * self._width, budget)
-        # Measuring the graph for a closer estimate can wait until this one is passed.
-        at_least = estimates.lu_seconds(self.operator.factors[0].nnz, separator=0, n_vectors=0)
-        if seconds <= min(at_least, self._max_seconds):
-            return "products"
-        by_factors = self._factorization_seconds if can_factorize else math.inf
-        if min(seconds, by_factors) > self._max_seconds:
-            return "neither"
-        return "factors" if seconds > by_factors else "products"
+    def _lu_seconds(self) -> float:
+        """Estimate the time of shift-invert; infinite once it has been tried."""
+        return self._factorization_seconds if self._may_factorize else math.inf
 
     @cached_property
     def _factorization_seconds(self) -> float:
-        return factorization_seconds(self.operator, self._width)
+        return factorization_seconds(self._operator, self._width)
 
-    def _filter(self, block: Array, low: float, high: float, degree: int, n_steps: float) -> Array:
-        """Apply the Chebyshev polynomial that stays within 1 from low to high, and soars below."""
-        operator = self.operator
-        work = self._nnz * self._width * n_steps
-        operator.ops = ops_for(operator.backend, "chebyshev", operator.size, work)
-        scale = 2 / (high - low)
-        shift = -(high + low) / (high - low)
-        return operator.ops.chebyshev(operator.factors, block, float(scale), float(shift), degree)
+    # The Chebyshev filter
 
-    def _extract(self, block: Array) -> RitzPairs:
-        """Find the best eigenpairs within a block's span, by the Rayleigh-Ritz method."""
-        problem = self.problem
-        # Projected twice, since the deflation vector may have grown to dwarf the rest.
-        basis = problem.project(orthonormalized(problem.backend, problem.project(block)))
-        images = problem.apply(basis)
-        values, rotation = problem.decompose(basis.T @ images)
-        vectors = basis @ rotation
-        residual = images @ rotation - vectors * problem.backend.asarray(values)
-        return RitzPairs(values, vectors, problem.lengths(residual))
+    def _correct_upper_bound(self, found: RitzPairs) -> None:
+        """Raise the estimated top of the spectrum if a Ritz value exceeds it.
 
-    def _cut(self, values: np.ndarray, upper: float) -> float:
-        """Choose where the filter begins: at the block's end, but clear of the wanted values."""
-        last_wanted = values[self.problem.k - 1]
-        lower = self.operator.lower_bound
-        clearance = 0.02 * min(last_wanted - lower, upper - last_wanted)
-        return max(values[-1], last_wanted + clearance, lower + 1e-15 * (upper - lower))
+        The filter amplifies whatever lies above the estimate, so a low one soon shows.
+        """
+        largest = found.values[-1]
+        if largest > self._upper:
+            self._upper = _with_margin(largest, found.residuals[-1], self._operator.lower_bound)
 
-    def _degree_needed(self, found: RitzPairs, cut: float, upper: float) -> float:
-        k = self.problem.k
-        shortfalls = found.residuals[:k] / self.problem.targets(found.values)[:k]
-        gains = np.log(4 * np.clip(shortfalls, 1, 1 / ANGLE["float64"]))
-        rates = [_rate(value, cut, upper) for value in found.values[:k]]
-        return float(np.max(gains / rates))
+    def _cutoff(self, ritz_values: np.ndarray) -> float:
+        """Choose the lower end of the interval that the filter damps.
+
+        It is the largest Ritz value, unless that is too near the k-th or the spectrum's bottom.
+        """
+        lower = self._operator.lower_bound
+        last_wanted = ritz_values[self._problem.k - 1]
+        clearance = 0.02 * min(last_wanted - lower, self._upper - last_wanted)
+        just_above_lower = lower + 1e-15 * (self._upper - lower)
+        return max(ritz_values[-1], last_wanted + clearance, just_above_lower)
+
+    def _filter_steps_needed(self, found: RitzPairs, cutoff: float) -> float:
+        """Estimate the filter degree that brings each wanted residual to its target."""
+        k = self._problem.k
+        ratios = found.residuals[:k] / self._problem.residual_targets(found.values)[:k]
+        ratios = np.clip(ratios, 1, 1 / TARGET_ANGLE["float64"])
+        # T_d grows as exp(d * rate) / 2. A second factor of 2 is a margin.
+        growths = np.log(4 * ratios)
+        rates = [_growth_rate(value, cutoff, self._upper) for value in found.values[:k]]
+        return float(np.max(growths / rates))
+
+    def _filter(self, found: RitzPairs, cutoff: float, n_steps: float) -> Array:
+        """Apply a Chebyshev polynomial, of degree ``n_steps`` if that is safe, to the Ritz vectors.
+
+        It stays within [-1, 1] from ``cutoff`` to the top of the spectrum, and grows fast below.
+        """
+        self.solver = "chebyshev"
+        operator = self._operator
+        upper = self._upper
+
+        if MAX_DEGREE * _growth_rate(found.values[0], cutoff, upper) < MIN_GROWTH:
+            # One repeated eigenvalue fills the block, and so lies at the cutoff. Raise the cutoff
+            # until the highest degree amplifies that eigenvalue by MAX_GROWTH.
+            cutoff += (upper - cutoff) * (MAX_GROWTH / (2 * MAX_DEGREE)) ** 2
+        safe_degree = MAX_GROWTH / _growth_rate(operator.lower_bound, cutoff, upper)
+        degree = math.ceil(min(max(n_steps, MIN_DEGREE), safe_degree, MAX_DEGREE))
+
+        # If the whole iteration repays compiled ops, the operator's own products use them too.
+        self._most_steps = max(n_steps, self._most_steps)
+        expected_work = self._work_per_step * self._most_steps
+        operator.ops = ops_for(self._backend, "chebyshev", operator.size, expected_work)
+
+        # x -> scale * x + shift maps [cutoff, upper] to [-1, 1].
+        scale = float(2 / (upper - cutoff))
+        shift = float(-(upper + cutoff) / (upper - cutoff))
+        return operator.ops.chebyshev(operator.factors, found.vectors, scale, shift, degree)
+
+    # Shift-invert and Davidson's method
+
+    def _factorize(self) -> Inverse | None:
+        """Make the one attempt at a sparse LU, and return the inverse if it succeeds."""
+        self._may_factorize = False
+        deflation = self._problem.deflation
+        null_vector = None if deflation is None else to_host(deflation)
+        return shifted_inverse(self._operator, self._problem.norm, null_vector)
+
+    def _shift_invert(self, vectors: Array, inverse: Inverse) -> Array:
+        """Apply the inverse to the vectors on the host, where its LU factors are."""
+        self.solver = "shift-invert"
+        return self._backend.asarray(inverse(to_host(vectors)))
+
+    def _run_davidson(self, start: Array) -> Generator[RitzPairs, None, Array]:
+        """Yield the Ritz pairs of Davidson's method, and return its last vectors.
+
+        It stops early if its preconditioner would take too long, or longer than a sparse LU.
+        """
+        self._may_try_davidson = False
+        polynomial = FactorPolynomial(self._operator, math.sqrt(self._upper))
+        if not polynomial.converges():
+            return start
+
+        def precondition(residuals: Array, ritz_values: np.ndarray) -> Array:
+            return polynomial(residuals, polynomial.degree_for(ritz_values[-1]))
+
+        self.solver = "davidson"
+        vectors = start
+        for found in davidson(self._problem, start, precondition):
+            yield found
+            vectors = found.vectors
+            n_steps = USUAL_ROUNDS * polynomial.degree_for(found.values[-1])
+            if self._is_out_of_time(n_steps) or self._factorizing_repays(n_steps):
+                break
+        return vectors
 
 
-def _rate(value: float, cut: float, upper: float) -> float:
-    """The log of how much each degree amplifies a value below the filtered range."""
-    return 2 * math.asinh(math.sqrt(max((cut - value) / (upper - cut), 1e-30)))
+def _growth_rate(eigenvalue: float, cutoff: float, upper: float) -> float:
+    """Return r such that a filter of degree d on [cutoff, upper] scales by cosh(d r) at a point.
+
+    The point, ``eigenvalue``, is below the cutoff by a share g of the interval. The rate is
+    acosh(1 + 2 g), computed as 2 asinh(sqrt(g)), which keeps its digits for a tiny g.
+    """
+    relative_gap = max((cutoff - eigenvalue) / (upper - cutoff), 1e-30)
+    return 2 * math.asinh(math.sqrt(relative_gap))
 
 
 def _upper_bound(operator: Operator) -> float:
-    """Estimate the top of the spectrum, with a margin. Gershgorin's bound is far too loose."""
+    """Estimate the largest eigenvalue from above, by a few steps of Lanczos and a margin.
+
+    Gershgorin's bound would be far too loose. No reorthogonalisation is needed, since a loss of
+    orthogonality only repeats Ritz values.
+    """
     start = operator.ops.noise(operator.size, 1)
     start /= float(operator.ops.column_lengths(start)[0])
-    # Plain Lanczos, whose loss of orthogonality only repeats values.
     diagonal, off_diagonal = operator.ops.tridiagonalize(operator.factors, start, BOUND_STEPS)
-    last = (BOUND_STEPS - 1,) * 2
-    top, weights = eigh_tridiagonal(diagonal, off_diagonal[:-1], select="i", select_range=last)
-    return _with_margin(top[0], abs(off_diagonal[-1] * weights[-1, 0]), operator.lower_bound)
+
+    last = BOUND_STEPS - 1
+    values, vectors = eigh_tridiagonal(
+        diagonal, off_diagonal[:-1], select="i", select_range=(last, last)
+    )
+    residual = abs(off_diagonal[-1] * vectors[-1, 0])
+    return _with_margin(values[0], residual, operator.lower_bound)
 
 
-def _with_margin(value: float, residual: float, lower: float) -> float:
-    return float(value + residual + 0.03 * (value - lower)) or 1.0
+def _with_margin(ritz_value: float, residual: float, lower_bound: float) -> float:
+    """Turn the largest Ritz value into an upper bound: add its residual and 3% of the spectrum."""
+    bound = float(ritz_value + residual + 0.03 * (ritz_value - lower_bound))
+    return bound if bound != 0 else 1.0  # the zero matrix still needs an interval to damp

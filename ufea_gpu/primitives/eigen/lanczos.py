@@ -68,7 +68,8 @@ class _KrylovBasis:
 
     The deflation vector, if there is one, is stored first, so that orthogonalising against the
     basis also deflates. A linearly dependent direction is kept as a row of zeros, so that no shape
-    depends on the data and the host need not wait for a GPU.
+    depends on the data and the host need not wait for a GPU. That is why this class does not use
+    `orthonormalized`, which restores full rank at the cost of a wait in each pass.
     """
 
     def __init__(self, problem: Eigenproblem, capacity: int) -> None:

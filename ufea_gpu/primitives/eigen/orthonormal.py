@@ -1,4 +1,12 @@
-"""Orthonormalisation of ill-conditioned blocks, for subspace iteration and Davidson's method."""
+"""Orthonormalisation of ill-conditioned blocks, for subspace iteration and Davidson's method.
+
+These need a basis of full rank. An inverse can make a block's columns parallel to many digits, yet
+the wanted eigenvectors lie in their differences, and a column of zeros would pass for an eigenpair
+with the value 0. So the host reads each Gram matrix, and repeats the pass until it is accurate.
+
+Lanczos needs the opposite, and uses ``ops.orthonormalizer``: that drops dependent directions in a
+fixed number of calls, so that the host need not wait for a GPU at every step.
+"""
 
 import numpy as np
 

@@ -17,6 +17,7 @@ from ufea_gpu.data import ALL
 from ufea_gpu.data.inputs import rows_on
 from ufea_gpu.primitives import knn_graph
 from ufea_gpu.primitives.neighbors import Search, approximate, find_neighbors, sketch, tree
+from ufea_gpu.primitives.neighbors.candidates import topk
 from ufea_gpu.primitives.neighbors.exact import nearest
 from ufea_gpu.primitives.pairwise import Metric
 from ufea_gpu.primitives.pairwise.distances import LowerBounds
@@ -63,7 +64,7 @@ TABLES = {
 
 @pytest.mark.parametrize("metric", ["euclidean", "cosine"])
 @pytest.mark.parametrize("name", TABLES)
-def test_a_turned_tree_finds_the_exact_neighbours(name, metric, by_tree):
+def test_a_projected_tree_finds_the_exact_neighbours(name, metric, by_tree):
     X = TABLES[name]()
     unit = np.abs(X).max().astype(float)
     table = cdist(X / unit, X / unit, metric) * (unit if metric == "euclidean" else 1)
@@ -77,7 +78,7 @@ def test_a_turned_tree_finds_the_exact_neighbours(name, metric, by_tree):
     )
 
 
-def test_a_turned_tree_serves_new_rows_and_keeps_ties(by_tree, backend):
+def test_a_projected_tree_serves_new_rows_and_keeps_ties(by_tree, backend):
     X, new = lifted(sheet(1000)), 1.1 * lifted(sheet(600, 4))
     found = knn_graph(X, 3, queries=new, backend=backend.name, device=backend.label, plan=BY_TREE)
     assert_array_equal(found.indices.reshape(-1, 3), np.argsort(cdist(new, X))[:, :3])
@@ -152,8 +153,8 @@ def test_a_list_cut_short_by_a_guess_still_bounds_the_other_rows(order):
     if order == "sampled-rows-nearest":
         X[::6] *= 0.1
     bounds, table = LowerBounds(distances_of(X)), cdist(X, X)
-    guesses = bounds.take(slice(None), np.arange(0, 1500, 6)).topk(8, ALL, "float32")[0]
-    scores, columns = bounds.topk(count, ALL, "float32", ceilings=guesses.max(axis=1)[:, None])
+    guesses = topk(bounds.take(slice(None), np.arange(0, 1500, 6)), 8, ALL, "float32")[0]
+    scores, columns = topk(bounds, count, ALL, "float32", ceilings=guesses.max(axis=1)[:, None])
     assert set((columns < 0).any(axis=1)) == {True, False}  # short lists and full ones
     rows = np.nonzero(columns >= 0)[0]
     table[rows, columns[columns >= 0]] = np.inf

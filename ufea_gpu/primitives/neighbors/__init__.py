@@ -1,4 +1,4 @@
-"""Neighbour graphs."""
+"""Neighbour graphs: k nearest neighbours, exact or approximate, or all rows within a radius."""
 
 from typing import NamedTuple
 
@@ -7,7 +7,7 @@ from ...plan import Choice, Fallback
 from ...progress import note, stage
 from ..graph import Graph
 from ..pairwise import Pairwise, StoredDistances
-from .approximate import LEAST_RECALL, approximately_nearest, can_approximate, should_approximate
+from .approximate import MIN_RECALL, approximately_nearest, can_approximate, should_approximate
 from .exact import TIE_RTOL, nearest
 from .radius import within_radius
 from .ties import TieRule, break_ties, tie_tolerance
@@ -17,50 +17,59 @@ class Search(NamedTuple):
     """Which rows are neighbours, and how they are found."""
 
     n_neighbors: int = 1
-    radius: float | None = None  # if given, all rows within it instead
+    radius: float | None = None  # if given, all rows within it are neighbours instead
     method: str = "exact"  # or "approximate", or "auto" for the plan's choice
-    effort: int = 0  # each step makes an approximate search wider, and changes its seed
-    known: StoredDistances | None = None  # a graph that holds the neighbours already
+    effort: int = 0  # each step up makes an approximate search wider, and changes its seed
+    known: StoredDistances | None = None  # a user's graph, which holds the neighbours already
     ties: TieRule | None = None  # if None, a search among the rows themselves derives a rule
 
 
 class Neighbors(NamedTuple):
-    """What a search found."""
+    """The result of a search."""
 
     graph: Graph  # a row for each query, nearest first
     ties: TieRule | None  # the rule that chose among equally near rows; None if all were kept
-    recall: float | None = None  # the share of the true neighbours; None if the search was exact
+    recall: float | None = None  # the share of true neighbours found; None if the search was exact
 
 
 @stage("neighbours")
 def find_neighbors(distances: Pairwise, search: Search) -> Neighbors:
-    """Link each query to its neighbours. A row is not its own, and a new row has at least one."""
+    """Link each query, a row of ``distances``, to its neighbours among the columns.
+
+    In a symmetric matrix, a point is not its own neighbour. Otherwise a query with no row within
+    the radius is linked to its nearest.
+    """
     _check_method(distances, search)
-    k = search.n_neighbors
-    if search.known is not None:
+    if search.known is None:
+        approximate = _try_approximate_search(distances, search)
+        if approximate is not None:
+            return approximate
+    else:
         distances = search.known
-    elif approximate := _approximate_neighbors(distances, search):
-        return approximate
     if isinstance(distances, StoredDistances) and distances.symmetric:
         distances = distances.with_diagonal()
 
+    k = search.n_neighbors
     ties = search.ties
-    graph = _with_ties(distances, search, ties.rtol if ties else TIE_RTOL)
+    graph = _exact_search(distances, search, TIE_RTOL if ties is None else ties.rtol)
     if ties is None and distances.symmetric:
         rtol = tie_tolerance(graph, k)
         if rtol > TIE_RTOL:  # rounding has parted ties, so the first search may have missed some
-            graph = _with_ties(distances, search, rtol)
+            graph = _exact_search(distances, search, rtol)
         ties = TieRule.by_density(graph, k, rtol)
 
+    # A sparse table may leave a row short of k, so there the total does not rule out ties.
     has_k_each = graph.nnz == k * graph.shape[0] and not isinstance(distances, StoredDistances)
     if ties is not None and search.radius is None and not has_k_each:
         graph = break_ties(graph, distances, k, ties)
-    return Neighbors(graph, ties)
+    return Neighbors(graph=graph, ties=ties)
 
 
 def first_neighbors(distances: Pairwise, k: int) -> Graph:
-    """Link each row to exactly k neighbours, nearest first; of those that tie, to the first."""
-    graph = find_neighbors(distances, Search(k, ties=TieRule.by_number(distances))).graph
+    """Link each query to exactly ``k`` neighbours, nearest first. The lower index wins a tie."""
+    search = Search(n_neighbors=k, ties=TieRule.by_number(distances))
+    graph = find_neighbors(distances, search).graph
+
     fewest = int(graph.degrees.min())
     if fewest < k:
         raise ValueError(
@@ -71,6 +80,7 @@ def first_neighbors(distances: Pairwise, k: int) -> Graph:
 
 
 def _check_method(distances: Pairwise, search: Search) -> None:
+    """Refuse an unknown ``search.method``, or an approximate search that cannot be made."""
     check_option("neighbor_search", search.method, ("auto", "exact", "approximate"))
     is_possible = search.radius is None and can_approximate(distances)
     if search.method == "approximate" and not is_possible:
@@ -80,8 +90,8 @@ def _check_method(distances: Pairwise, search: Search) -> None:
         )
 
 
-def _approximate_neighbors(distances: Pairwise, search: Search) -> Neighbors | None:
-    """Search approximately, if that is wanted and reaches the least recall."""
+def _try_approximate_search(distances: Pairwise, search: Search) -> Neighbors | None:
+    """Search approximately; return None if that is not wanted, or if its recall is too low."""
     k = search.n_neighbors
     if search.radius is not None or search.method == "exact":
         return None
@@ -92,19 +102,22 @@ def _approximate_neighbors(distances: Pairwise, search: Search) -> Neighbors | N
     else:
         return None
     note(Choice("search", "approximate", reason))
+
     found = approximately_nearest(distances, k, search.effort)
     if found is None:
-        note(Fallback("search", "approximate", f"Its recall stayed below {LEAST_RECALL}."))
+        note(Fallback("search", "approximate", f"Its recall stayed below {MIN_RECALL}."))
         return None
     graph, recall = found
-    return Neighbors(graph, TieRule.by_density(graph, k, TIE_RTOL), recall)
+    return Neighbors(graph=graph, ties=TieRule.by_density(graph, k, TIE_RTOL), recall=recall)
 
 
-def _with_ties(distances: Pairwise, search: Search, tie_rtol: float) -> Graph:
-    """Search exactly, and keep the rows that tie with a query's last neighbour."""
-    is_among_rows = distances.symmetric
-    if search.radius is None:
-        count = search.n_neighbors + 1 if is_among_rows else search.n_neighbors
-        return nearest(distances, count, without_self=is_among_rows, tie_rtol=tie_rtol)
-    graph = within_radius(distances, search.radius, tie_rtol)
-    return graph.without_loops() if is_among_rows else graph
+def _exact_search(distances: Pairwise, search: Search, tie_rtol: float) -> Graph:
+    """Search exactly, and also keep the rows that tie with the k-th neighbour or the radius."""
+    if search.radius is not None:
+        graph = within_radius(distances, search.radius, tie_rtol)
+        return graph.without_loops() if distances.symmetric else graph
+
+    k = search.n_neighbors
+    if distances.symmetric:
+        k += 1  # each point finds itself first
+    return nearest(distances, k, without_self=distances.symmetric, tie_rtol=tie_rtol)

@@ -1,20 +1,40 @@
-"""Candidates for each query's nearest rows, from one pass over tiles."""
+"""Candidates for each query's nearest rows, from one pass over the tiles of a matrix.
+
+Every search, here and in ``tree`` and ``sketch``, ends in the arguments ``batch`` and ``count``. It
+returns ``Candidates``: about ``count`` rows for each query of the batch, their exact distances, and
+a lower bound on the distance of every row that is not listed.
+"""
+
+from __future__ import annotations
 
 import math
-from typing import Any
+from typing import TYPE_CHECKING, NamedTuple
 
-from ...backends import Array, Candidates
-from ...data import Index, SparseRows
+from ...backends import Array, Candidates, spans
+from ...data import ALL, Index, SparseRows
 from ...plan import Problem, Task
 from ..pairwise import Euclidean, Manhattan, Pairwise
 from ..pairwise.distances import LowerBounds
 
-TIE_RTOL = 1e-10  # distances that differ by less are equal
-FILTER_SPARES = 6
+if TYPE_CHECKING:
+    from ...backends.cuda.half_tiles import HalfTiles
+
+TIE_RTOL = 1e-10  # distances whose relative difference is smaller count as equal
+
+# Float16 bounds are loose, so that filter lists 6 + k / 8 more candidates than other searches.
+FLOAT16_SPARES = 6
+NEIGHBORS_PER_SPARE = 8
+
+
+class Batch(NamedTuple):
+    """The queries that a search is run on."""
+
+    queries: Index  # ``ALL``, or their numbers
+    reaches: Array | None = None  # upper bounds on their k-th distances, from an earlier search
 
 
 def search_problem(distances: Pairwise, k: int) -> Problem:
-    """Describe the search for each query's k nearest rows, for the plan."""
+    """Describe the search for each query's ``k`` nearest rows, for the plan."""
     metric = "other"
     stored_per_row = None
     if isinstance(distances, Euclidean | Manhattan):
@@ -33,29 +53,92 @@ def search_problem(distances: Pairwise, k: int) -> Problem:
 
 
 def scanned_search(
-    distances: Pairwise, groups: Array, index: Index, count: int, reach: Array
+    distances: Pairwise, groups: Array | None, batch: Batch, count: int
 ) -> Candidates:
-    """Keep the least of the distances themselves."""
-    lengths, columns = distances.topk(count, index, "float64", groups)
-    return Candidates(columns, lengths, distances.backend.xp.max(lengths, axis=1))
+    """Search by brute force: compute every distance in float64, and keep the smallest."""
+    lengths, columns = topk(distances, count, batch.queries, "float64", groups)
+    bound = distances.backend.xp.max(lengths, axis=1)
+    return Candidates(columns=columns, lengths=lengths, bound=bound)
 
 
 def filtered_search(
-    distances: Euclidean, dtype: str, groups: Array, index: Index, count: int, reach: Array
+    distances: Euclidean, dtype: str, groups: Array | None, batch: Batch, count: int
 ) -> Candidates:
-    """Keep the least lower bounds from products in a type, and measure those rows directly."""
-    xp = distances.backend.xp
+    """Filter by lower bounds from matrix products in ``dtype``; re-rank by direct differences."""
     bounds = LowerBounds(distances)
-    ceilings = math.inf if reach is None else bounds.ceilings(reach, dtype)[:, None]
-    lowest, columns = bounds.topk(count, index, dtype, groups, ceilings)
-    lengths = distances.listed(index, columns)
-    return Candidates(columns, lengths, bounds.least_distance(xp.max(lowest, axis=1), dtype))
+    ceilings = math.inf
+    if batch.reaches is not None:
+        ceilings = bounds.ceilings(batch.reaches, dtype)[:, None]
+    lowest, columns = topk(bounds, count, batch.queries, dtype, groups, ceilings)
+
+    return Candidates(
+        columns=columns,
+        lengths=distances.direct(batch.queries, columns),
+        bound=bounds.least_distance(distances.backend.xp.max(lowest, axis=1), dtype),
+    )
 
 
 def tensor_core_search(
-    distances: Euclidean, tiles: Any, k: int, index: Index, count: int, reach: Array
+    distances: Euclidean, gemm: HalfTiles, k: int, batch: Batch, count: int
 ) -> Candidates:
-    """Keep the least bounds from products in float16. As those are loose, measure a few more."""
-    left, right = distances.halves(tiles.for_bounds, index)
-    columns, bounds = tiles.lowest_bounds(left, right, k, count + FILTER_SPARES + k // 8)
-    return Candidates(columns, distances.listed(index, columns), distances.from_sums(bounds))
+    """Filter by lower bounds from float16 products; re-rank by direct differences.
+
+    The filter passes the rows under a threshold that a sample puts above about ``k`` of them.
+    """
+    n_listed = count + FLOAT16_SPARES + k // NEIGHBORS_PER_SPARE
+    left, right = distances.half_operands(gemm.for_bounds, batch.queries)
+    columns, squared_bound = gemm.lowest_bounds(left, right, k, n_listed)
+    return Candidates(
+        columns=columns,
+        lengths=distances.direct(batch.queries, columns),
+        bound=distances.from_sums(squared_bound),
+    )
+
+
+def topk(
+    matrix: Pairwise,
+    count: int,
+    index: Array,
+    dtype: str,
+    groups: Array | None = None,
+    ceilings: Array | float = math.inf,
+) -> tuple[Array, Array]:
+    """Find the ``count`` smallest entries in each row of ``matrix[index]``, in no stated order.
+
+    Return their values in ``dtype`` and their columns, both of shape (rows, count). ``index`` is
+    ``ALL`` or an array. With ``groups``, a label for each point, a row skips the columns of its own
+    group. ``ceilings``, of shape (rows, 1), leaves out the entries that are not below it; a list
+    that stays short is padded with its ceiling, in column -1.
+    """
+    backend = matrix.backend
+    ops = matrix.ops()
+    n_rows = matrix.shape[0] if index is ALL else len(index)
+    n_columns = matrix.shape[1]
+    values = backend.empty((n_rows, count), dtype)
+    columns = backend.full((n_rows, count), -1, "int64")
+    values[...] = ceilings
+
+    height = backend.budget.panel_height(n_columns, matrix.depth)
+    width = max(height, backend.budget.tile_entries // height)
+    # A tile of a symmetric matrix also serves, transposed, for its columns. That halves the
+    # products but adds merges, so it pays only on a large matrix.
+    lower_only = matrix.symmetric and index is ALL and n_columns > width // 2
+
+    for span in spans(n_rows, height):
+        rows = span if index is ALL else index[span]
+        tile_at = matrix.prepare_panel(rows, dtype)
+        if lower_only:
+            column_spans = [*spans(span.start, width), span]
+            if not matrix.keeps_first_ties:  # if the rows are sorted, the nearest are met first
+                column_spans.reverse()
+        else:
+            column_spans = list(spans(n_columns, width))
+
+        for part in column_spans:
+            tile = tile_at(part)
+            if groups is not None:
+                tile = backend.xp.where(groups[rows][:, None] == groups[part], math.inf, tile)
+            ops.keep_smallest(tile, part.start, values[span], columns[span])
+            if lower_only and part != span:
+                ops.keep_smallest(tile.T, span.start, values[part], columns[part])
+    return values, columns

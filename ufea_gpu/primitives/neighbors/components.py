@@ -1,4 +1,4 @@
-"""Joining the connected components of a split graph. That is rare, so SciPy does it on the host."""
+"""Joining the connected components of a split graph. That is rare, so SciPy labels them."""
 
 import math
 
@@ -14,83 +14,108 @@ from ..pairwise.distances import Cosine
 from .exact import nearest
 from .ties import TieRule, break_ties
 
-LEAST_STRIDE = 8  # so that a sample which rules nothing out adds little
+MIN_SAMPLE_STRIDE = 8  # so that a sample which rules out no vertex adds little work
+TRIANGLE_RTOL = 1e-6  # the rounding that is allowed for in the triangle inequality
 
 
 def join_components(
     graph: Graph, distances: Pairwise, directed: bool, ties: TieRule
 ) -> tuple[Graph, int]:
-    """Add shortest links, both ways, until the graph is connected; and count its components.
+    """Connect ``graph`` by Borůvka's algorithm; return it, and how many components it had.
 
-    In a directed graph, a component is a group of vertices that no edge leaves, together with the
-    vertices that lead to it: each such group would give LLE a null vector of its own.
+    Each round links every component, both ways, to the nearest vertex outside it.
+
+    In a directed graph, a component is a *sink*, a strongly connected set that no edge leaves,
+    together with the vertices that lead to it. Each sink would give LLE a null vector of its own.
     """
     if graph.is_connected(directed):
         return graph, 1
     backend = graph.backend
-    send = graph.backend.asarray
-    labels, is_closed = _components(graph.to_scipy(), directed)
+    labels, in_sink = _label_components(graph.to_scipy(), directed)
     n_components = int(labels.max()) + 1
+
     while labels.max() > 0:
-        # As in Borůvka's algorithm. The largest component need not search: another will find it.
-        searching = np.flatnonzero(is_closed & (labels != np.bincount(labels).argmax()))
-        groups = send(labels, "int64")
-        contenders = _contenders(searching, labels, distances, ties.rtol)
-        links = nearest(distances, 1, contenders, groups, tie_rtol=ties.rtol)
-        if not links.nnz:
-            raise ValueError(
-                f"The known distances split the rows into {labels.max() + 1} groups with no "
-                "distance between them. Give more distances, or fit each group by itself."
-            )
-        shortest = backend.scatter_min(groups[links.rows], links.data, int(labels.max()) + 1)
-        links = links.select(links.data <= shortest[groups[links.rows]] * (1 + ties.rtol))
-        links = break_ties(links, distances, 1, ties, groups)
+        links = _shortest_links(distances, labels, in_sink, ties)
         entries = graph.joined(links.entries, (links.columns, links.rows, links.data))
         graph = Graph.merged(backend, entries, graph.shape, least=True)
-        labels, is_closed = _components(graph.to_scipy(), directed)
+        labels, in_sink = _label_components(graph.to_scipy(), directed)
     return Graph.nearest_first(backend, graph.entries, graph.shape), n_components
 
 
-def _contenders(
-    searching: np.ndarray, labels: np.ndarray, distances: Pairwise, rtol: float
-) -> Array:
-    """Of very many vertices, keep those that may hold their component's shortest link.
+def _shortest_links(
+    distances: Pairwise, labels: np.ndarray, in_sink: np.ndarray, ties: TieRule
+) -> Graph:
+    """Find the shortest links from each component's sink to a vertex of another component.
 
-    A sample searches first. By the triangle inequality, no vertex is nearer to another component
-    than its nearest sampled one is, less the distance between the two.
+    The largest component is skipped, to save work: another one will link to it.
     """
     backend = distances.backend
-    send = distances.backend.asarray
-    stride = math.ceil(len(searching) * len(labels) / costs.LINK_PAIRS)
+    n_components = int(labels.max()) + 1
+    largest = np.bincount(labels).argmax()
+    vertices = np.flatnonzero(in_sink & (labels != largest))
+
+    groups = backend.asarray(labels, "int64")
+    queries = _pruned_by_sample(vertices, labels, distances, ties.rtol)
+    links = nearest(distances, 1, queries, groups, tie_rtol=ties.rtol)
+    if not links.nnz:
+        raise ValueError(
+            f"The known distances split the rows into {n_components} groups with no "
+            "distance between them. Give more distances, or fit each group by itself."
+        )
+
+    shortest = backend.scatter_min(groups[links.rows], links.data, n_components)
+    links = links.select(links.data <= shortest[groups[links.rows]] * (1 + ties.rtol))
+    return break_ties(links, distances, 1, ties, groups)
+
+
+def _pruned_by_sample(
+    vertices: np.ndarray, labels: np.ndarray, distances: Pairwise, tie_rtol: float
+) -> Array:
+    """Drop the ``vertices`` at which their component's shortest link cannot start, if that pays.
+
+    Let out(v) be the distance from v to the nearest other component. It is computed for a sample.
+    If s is a sampled vertex of v's component, ``out(v) >= out(s) - d(v, s)`` by the triangle
+    inequality, and v is dropped if that exceeds the component's least sampled out(s).
+    """
+    backend = distances.backend
+    n_pairs = len(vertices) * len(labels)
+    stride = math.ceil(n_pairs / costs.LINK_PAIRS)
     if stride <= 1 or not isinstance(distances, Euclidean | Manhattan):
-        return send(searching)
-    stride = max(stride, LEAST_STRIDE)
-    firsts = np.unique(labels[searching], return_index=True)[1]
-    sample = send(np.union1d(searching[firsts], searching[::stride]))
-    searching = send(searching)
-    groups = send(labels, "int64")
-    power = 0.5 if isinstance(distances, Cosine) else 1
-    outward = nearest(distances, 1, sample, groups).row_minima()[sample] ** power
-    shortest = backend.scatter_min(groups[sample], outward, int(labels.max()) + 1)
-    to_sample = nearest(distances.take(searching, sample), 1)
-    proxy = to_sample.columns[to_sample.indptr[:-1]]
-    gaps = to_sample.row_minima() ** power
-    is_near = outward[proxy] - gaps <= shortest[groups[searching]] * (1 + 1e-6 + rtol)
-    return searching[is_near | (groups[sample][proxy] != groups[searching])]
+        return backend.asarray(vertices)
+
+    stride = max(stride, MIN_SAMPLE_STRIDE)
+    _, first_of_each = np.unique(labels[vertices], return_index=True)
+    sample = backend.asarray(np.union1d(vertices[first_of_each], vertices[::stride]))
+    queries = backend.asarray(vertices)
+    groups = backend.asarray(labels, "int64")
+    power = 0.5 if isinstance(distances, Cosine) else 1  # only its square root is a metric
+
+    sample_out = nearest(distances, 1, sample, groups).row_minima()[sample] ** power
+    shortest = backend.scatter_min(groups[sample], sample_out, int(labels.max()) + 1)
+
+    to_sample = nearest(distances.take(queries, sample), 1)
+    closest = to_sample.columns[to_sample.indptr[:-1]]  # as positions in the sample
+    lower_bounds = sample_out[closest] - to_sample.row_minima() ** power
+    may_be_shortest = lower_bounds <= shortest[groups[queries]] * (1 + TRIANGLE_RTOL + tie_rtol)
+    has_no_bound = groups[sample][closest] != groups[queries]
+    return queries[may_be_shortest | has_no_bound]
 
 
-def _components(graph: sparse.csr_array, directed: bool) -> tuple[np.ndarray, np.ndarray]:
-    """Label each vertex's component, and mark the vertices of the groups that no edge leaves."""
-    n_groups, group = csgraph.connected_components(graph, directed, connection="strong")
-    sources = np.repeat(group, np.diff(graph.indptr))
-    targets = group[graph.indices]
-    is_left = np.zeros(n_groups, bool)
-    is_left[sources[sources != targets]] = True
-    is_closed = ~is_left[group]
-    if np.count_nonzero(~is_left) == 1:
-        return np.zeros_like(group), is_closed
-    if not is_closed.all():
-        starts = np.flatnonzero(is_closed)
-        *_, end = csgraph.dijkstra(graph.T, indices=starts, min_only=True, return_predecessors=True)
-        group = group[end]
-    return np.unique(group, return_inverse=True)[1], is_closed
+def _label_components(graph: sparse.csr_array, directed: bool) -> tuple[np.ndarray, np.ndarray]:
+    """Return each vertex's component, numbered from 0, and whether the vertex lies in a sink."""
+    n_sets, labels = csgraph.connected_components(graph, directed, connection="strong")
+    source_labels = np.repeat(labels, np.diff(graph.indptr))
+    target_labels = labels[graph.indices]
+    is_sink = np.ones(n_sets, bool)
+    is_sink[source_labels[source_labels != target_labels]] = False
+    in_sink = is_sink[labels]
+    if np.count_nonzero(is_sink) == 1:
+        return np.zeros_like(labels), in_sink
+
+    if not in_sink.all():  # any other vertex joins the sink that it reaches by the shortest path
+        _, _, nearest_in_sink = csgraph.dijkstra(
+            graph.T, indices=np.flatnonzero(in_sink), min_only=True, return_predecessors=True
+        )
+        labels = labels[nearest_in_sink]
+    _, labels = np.unique(labels, return_inverse=True)
+    return labels, in_sink

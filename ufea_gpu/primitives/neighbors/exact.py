@@ -1,24 +1,29 @@
-"""Exact nearest neighbours, by bound and re-rank.
+"""Exact nearest neighbours, by filtering and re-ranking.
 
-A quick search proposes candidates and proves how far every other row must be. Queries that this
-leaves uncertified go to a more careful search, and at last to direct differences.
+A quick search lists candidates for each query, with their exact distances and a lower bound on the
+distance of every other row. If that bound exceeds the k-th candidate's distance, the query is
+*certified*: its true neighbours are among the candidates. The other queries pass down a cascade of
+slower and more precise searches, the last of which is trusted without a bound.
 """
+
+from __future__ import annotations
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, TypeAlias, cast
 
-from ...backends import Array, Candidates, ops_for, spans
+from ...backends import Array, Backend, Candidates, ops_for, spans
 from ...backends.csr import Entries
 from ...data import ALL, Index
 from ...plan import Choice, costs
 from ...plan.decisions import choose_search, searches_to_try
 from ...progress import note
-from ..graph import Graph
+from ..graph import Graph, concat_entries
 from ..pairwise import Euclidean, Pairwise, StoredDistances
 from ..pairwise.distances import DirectDistances
 from .candidates import (
     TIE_RTOL,
+    Batch,
     filtered_search,
     scanned_search,
     search_problem,
@@ -27,13 +32,16 @@ from .candidates import (
 from .sketch import leading_directions, sketched_search
 from .tree import quick_tree, tree_search
 
-SPARE_FOR_TIES = 100  # candidates in a second search; a row with more ties is scanned in ties.py
-WIDER_FILTER = 4  # times as many rows as were asked for, lie under the limits of a second screen
-UNLUCKY_SHARE = 1 / 16  # if more queries than this fail a screen, float16 is too coarse for them
+if TYPE_CHECKING:
+    from ...backends.cuda.half_tiles import HalfTiles
 
-# Of some queries, a count of candidates, and how far each is known to have to look, or None.
-# One that is neither the first nor the last may decline them.
-Searcher: TypeAlias = Callable[[Index, int, Array], Candidates | None]
+SPARE_FOR_TIES = 100  # candidates beyond k after the first search; ties.py handles more ties
+RETRY_WIDENING = 4  # a second float16 filter passes this many times k rows
+MAX_RETRIED_SHARE = 1 / 16  # if more of the queries fail the first, float16 is too coarse for them
+
+# A search takes a batch of queries, and how many candidates to list for each. One that is neither
+# the first nor the last of a cascade may decline the batch, by returning None.
+Searcher: TypeAlias = Callable[[Batch, int], Candidates | None]
 
 
 def nearest(
@@ -44,117 +52,175 @@ def nearest(
     without_self: bool = False,
     tie_rtol: float = TIE_RTOL,
 ) -> Graph:
-    """Link each query to its k nearest rows, nearest first, and to listed ties of the k-th.
+    """Link each query to its ``k`` nearest rows, nearest first, and to rows that tie with the k-th.
 
-    ``break_ties`` makes that graph independent of the rows' order. ``index`` limits the search to
-    some queries; with ``groups``, a query looks only at rows outside its own group. In a symmetric
-    matrix a query counts among its own k, but ``without_self`` that link is left out.
+    Ties beyond the first ``SPARE_FOR_TIES`` may be missing. ``break_ties`` completes the choice.
+
+    Parameters
+    ----------
+    distances
+        A row for each query. The graph has the same shape.
+    index
+        The queries to search for: ``ALL``, or their numbers. The others get no edges.
+    groups
+        A label for each point of a symmetric matrix. A query skips the rows of its own group.
+    without_self
+        Leave out each point's link to itself, which still counts as one of the ``k``.
+    tie_rtol
+        The relative difference below which two distances tie.
     """
     if isinstance(distances, StoredDistances):
         note(Choice("search", "given", "The neighbours are read from a sparse table."))
         graph = _nearest_stored(distances, k, index, groups, tie_rtol)
         return graph.without_loops() if without_self else graph
+
     backend = distances.backend
+    ops = ops_for(backend)
     n_queries, n_rows = distances.shape
-    certify = ops_for(backend).certify_neighbors
-    everyone = backend.arange(0, n_queries)
-    batches: list[tuple[Index, Array]] = [(index, None)]  # each with its queries' reaches
+    query_numbers = backend.arange(0, n_queries)
+    cascade, choice = _choose_cascade(distances, k, index, groups, tie_rtol)
+    note(choice)
+
     found: list[Entries] = []
-    searchers = _searchers(distances, k, groups, index is ALL, tie_rtol)
-    for step, search in enumerate(searchers):
-        count = min(n_rows, k + (SPARE_FOR_TIES if step else costs.SPARE_CANDIDATES))
-        is_last = count == n_rows or step == len(searchers) - 1
+    batches = [Batch(queries=index)]
+    for step, search in enumerate(cascade):
+        n_spares = costs.SPARE_CANDIDATES if step == 0 else SPARE_FOR_TIES
+        count = min(k + n_spares, n_rows)
+        is_trusted = step == len(cascade) - 1 or count == n_rows
+
         uncertified = []
-        for batch, known_reaches in batches:
-            if (candidates := search(batch, count, known_reaches)) is None:
-                uncertified.append((batch, known_reaches))
+        for batch in batches:
+            candidates = search(batch, count)
+            if candidates is None:
+                uncertified.append(batch)
                 continue
-            candidates = candidates._replace(bound=None) if is_last else candidates
-            queries = everyone[batch]
-            own = queries if without_self else None
-            edges, pending, reaches = certify(candidates, k, tie_rtol, own, n_rows)
-            if batch is ALL and not len(pending):
+            if is_trusted:
+                candidates = candidates._replace(bound=None)
+
+            numbers = query_numbers[batch.queries]
+            own_columns = numbers if without_self else None
+            edges, pending, reaches = ops.certify_neighbors(
+                candidates, k, tie_rtol, own_columns, n_rows
+            )
+            if batch.queries is ALL and len(pending) == 0:  # the usual case: nothing to assemble
                 return Graph.of(backend, edges)
-            found.append((queries[edges.rows], edges.indices, edges.data))
-            uncertified.append((queries[pending], reaches[pending]))
-        pending, reaches = map(backend.concat, zip(*uncertified, strict=True))
-        parts = spans(len(pending), costs.UNCERTIFIED_BATCH)
-        if not (batches := [(pending[span], reaches[span]) for span in parts]):
+            found.append((numbers[edges.rows], edges.indices, edges.data))
+            uncertified.append(Batch(queries=numbers[pending], reaches=reaches[pending]))
+
+        batches = _rebatched(backend, uncertified)
+        if not batches:
             break
-    entries = tuple(map(backend.concat, zip(*found, strict=True)))
-    return Graph.from_entries(backend, entries, distances.shape)
+    return Graph.from_entries(backend, concat_entries(backend, found), distances.shape)
+
+
+def _rebatched(backend: Backend, batches: list[Batch]) -> list[Batch]:
+    """Pool the queries of ``batches``, and cut them into batches of ``UNCERTIFIED_BATCH``."""
+    queries = backend.concat([batch.queries for batch in batches])
+    reaches = backend.concat([batch.reaches for batch in batches])
+    return [
+        Batch(queries=queries[span], reaches=reaches[span])
+        for span in spans(len(queries), costs.UNCERTIFIED_BATCH)
+    ]
 
 
 def _nearest_stored(
-    distances: StoredDistances, k: int, index: Index, groups: Array, tie_rtol: float
+    distances: StoredDistances, k: int, index: Index, groups: Array | None, tie_rtol: float
 ) -> Graph:
+    """Do what ``nearest`` does for a sparse table: sort each row's stored distances, and cut it."""
     backend = distances.backend
     stored = distances.graph.astype("float64")
-    is_asked = backend.full(stored.shape[0], False, "bool")
-    is_asked[index] = True
-    is_other = True if groups is None else groups[stored.rows] != groups[stored.columns]
-    stored = stored.select(is_asked[stored.rows] & is_other)
+    is_query = backend.full(stored.shape[0], False, "bool")
+    is_query[index] = True
+    is_eligible = is_query[stored.rows]
+    if groups is not None:
+        is_eligible &= groups[stored.rows] != groups[stored.columns]
+    stored = stored.select(is_eligible)
+
     rows = stored.rows
     order = backend.lexsort(stored.indices, stored.data, rows)
-    graph = Graph(backend, stored.indptr, stored.indices[order], stored.data[order], stored.shape)
+    graph = Graph(
+        backend=backend,
+        indptr=stored.indptr,
+        indices=stored.indices[order],
+        data=stored.data[order],
+        shape=stored.shape,
+    )
     if not graph.nnz:
         return graph
     return graph.select(graph.data <= graph.kth_lengths(k)[rows] * (1 + tie_rtol))
 
 
-def _searchers(
-    distances: Pairwise, k: int, groups: Array | None, is_whole: bool, tie_rtol: float
-) -> list[Searcher]:
-    """List the searches from quickest to surest, and note the first.
+def _choose_cascade(
+    distances: Pairwise, k: int, index: Index, groups: Array | None, tie_rtol: float
+) -> tuple[list[Searcher], Choice]:
+    """List the searches from the quickest to the most precise, and say why the first was chosen.
 
-    The first lists few spare candidates. So a search may stand twice, to list more for ties.
+    The first search lists few spare candidates, so one that is exact stands twice: its second turn
+    is for the queries with many ties. Only the scans and the filters by products take ``groups``.
     """
     budget = distances.backend.budget
     problem = search_problem(distances, k)
     choice = choose_search(problem, budget, allows_tree=groups is None)
     scan = partial(scanned_search, distances, groups)
     if not isinstance(distances, Euclidean):
-        note(choice)
-        return [scan, scan]
+        return [scan, scan], choice
 
-    by_float64 = partial(filtered_search, distances, "float64", groups)
-    by_differences = partial(scanned_search, DirectDistances(distances), groups)
+    float64_filter = partial(filtered_search, distances, "float64", groups)
+    direct_scan = partial(scanned_search, DirectDistances(distances), groups)
+
     tree = quick_tree(distances, k) if groups is None else None
     if tree is not None:
         by_tree = partial(tree_search, distances, tree)
         if tree.basis is None:
-            note(choice)
-            return [by_tree, by_tree, by_differences]
-        note(Choice("search", "tree", f"The rows lie near {tree.basis.shape[1]} principal axes."))
-        return [by_tree, by_tree, by_float64, by_differences]
+            return [by_tree, by_tree, direct_scan], choice
+        reason = f"The rows lie near {tree.basis.shape[1]} principal axes."
+        return [by_tree, by_tree, float64_filter, direct_scan], Choice("search", "tree", reason)
+
     if choice.value == "scan":
-        note(choice)
-        return [scan, scan]
+        return [scan, scan], choice
 
-    first: list[Searcher] = []
-    basis = leading_directions(distances) if is_whole and groups is None else None
+    float32_filter = partial(filtered_search, distances, distances.product_dtype("float32"), groups)
+    by_products: list[Searcher] = [float32_filter, float64_filter, direct_scan]
+    if groups is not None:
+        return by_products, choice
+
+    basis = leading_directions(distances) if index is ALL else None
     if basis is not None:
+        by_sketch = partial(sketched_search, distances, basis, k, tie_rtol)
         reason = f"{basis.shape[1]} directions hold nearly all the variance."
-        choice = Choice("search", "sketch", reason)
-        first.append(partial(sketched_search, distances, basis, k, tie_rtol))
-    if groups is None and "tensor-cores" in searches_to_try(problem, budget):
-        tiles = distances.half_tiles("MINIMA", "FILTER")
-        if tiles and tiles.has_float16_filter(distances.shape[1], k):
+        return [by_sketch, *by_products], Choice("search", "sketch", reason)
+
+    if "tensor-cores" in searches_to_try(problem, budget):
+        float16_filters = _float16_filters(distances, k)
+        if float16_filters:
             reason = "Float16 products propose, and differences re-rank."
-            choice = Choice("search", "tensor-cores", reason)
-            first.append(partial(tensor_core_search, distances, tiles, k))
-            if tiles.has_float16_filter(distances.shape[1], WIDER_FILTER * k):
-                first.append(partial(_tensor_core_search_again, distances, tiles, WIDER_FILTER * k))
-    note(choice)
-    by_float32 = partial(filtered_search, distances, distances.product_dtype("float32"), groups)
-    return [*first, by_float32, by_float64, by_differences]
+            return [*float16_filters, *by_products], Choice("search", "tensor-cores", reason)
+
+    return by_products, choice
 
 
-def _tensor_core_search_again(
-    distances: Euclidean, tiles: Any, k: int, index: Array, count: int, reach: Array
+def _float16_filters(distances: Euclidean, k: int) -> list[Searcher]:
+    """List a tensor-core filter and its wider retry, as far as the GPU and the row count allow."""
+    n_rows = distances.shape[1]
+    gemm = distances.half_tiles("MINIMA", "FILTER")
+    if gemm is None or not gemm.has_float16_filter(n_rows, k):
+        return []
+
+    filters: list[Searcher] = [partial(tensor_core_search, distances, gemm, k)]
+    if gemm.has_float16_filter(n_rows, RETRY_WIDENING * k):
+        filters.append(partial(_retry_float16_filter, distances, gemm, RETRY_WIDENING * k))
+    return filters
+
+
+def _retry_float16_filter(
+    distances: Euclidean, gemm: HalfTiles, wider_k: int, batch: Batch, count: int
 ) -> Candidates | None:
-    """Raise the limits of the few queries that had ties, or an unlucky sample."""
-    n_asked = min(distances.shape[0], costs.UNCERTIFIED_BATCH)
-    if len(index) > max(1, UNLUCKY_SHARE * n_asked):
+    """Filter again with higher thresholds, for queries that had ties or an unlucky sample.
+
+    Decline a batch that is too large to be explained in that way.
+    """
+    full_batch = min(distances.shape[0], costs.UNCERTIFIED_BATCH)
+    n_retried = len(cast(Array, batch.queries))
+    if n_retried > max(1, MAX_RETRIED_SHARE * full_batch):
         return None
-    return tensor_core_search(distances, tiles, k, index, count, reach)
+    return tensor_core_search(distances, gemm, wider_k, batch, count)

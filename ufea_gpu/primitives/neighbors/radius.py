@@ -1,4 +1,8 @@
-"""The rows within a radius of each query."""
+"""The rows within a radius of each query.
+
+Where a quick k-nearest search exists, k is raised until the k-th neighbour lies beyond the radius.
+The queries that this does not settle, or else all, are compared with every row.
+"""
 
 from collections.abc import Iterator
 
@@ -9,89 +13,136 @@ from ...backends.csr import Entries
 from ...data import ALL, Index, evenly_spaced
 from ...plan import Choice, costs
 from ...progress import note
-from ..graph import Graph
+from ..graph import Graph, concat_entries
 from ..pairwise import Euclidean, Pairwise, StoredDistances
 from ..pairwise.distances import LowerBounds
 from .exact import nearest
 from .tree import quick_tree
 
-SAMPLE_QUERIES = 64
+SAMPLE_QUERIES = 64  # whose neighbours are counted, to choose the first k
+COUNT_QUANTILE = 0.9  # the first k is this quantile of their counts,
+SPARE_NEIGHBORS = 4  # plus this many
+GROWTH = 4  # the factor by which k then rises in each round
+MAX_FLOAT32_CEILING = 1e38  # so that it is finite in float32
 
 
 def within_radius(distances: Pairwise, radius: float, tie_rtol: float) -> Graph:
-    """Link each query to the rows within a radius, or else to its nearest; nearest first."""
+    """Link each query to the rows within ``radius``, nearest first; if none, to its nearest row."""
     backend = distances.backend
-    xp = distances.backend.xp
-    n_queries, n_rows = distances.shape
-    index = backend.arange(0, n_queries)
-    found = []
     limit = radius * (1 + tie_rtol)
-    k = _first_count(distances, limit)
-    while k and len(index) and k <= costs.RADIUS_LISTED_SHARE * n_rows:
-        graph = nearest(distances, k, ALL if len(index) == n_queries else index)
-        is_full = (graph.row_maxima() <= limit) & (graph.degrees > 0)
-        found.append(graph.select((graph.data <= limit) & ~is_full[graph.rows]).entries)
-        index = backend.flatnonzero(is_full)
-        k = 4 * k
+    found, pending = _by_nearest_neighbors(distances, limit)
     note(Choice("search", "scan", "Every pair is compared with the radius."))
-    found += _scanned(distances, index, limit)
+    found.extend(_by_scanning(distances, pending, limit))
 
-    is_alone = backend.full(n_queries, True, "bool")
+    is_isolated = backend.full(distances.shape[0], True, "bool")
     for rows, _, _ in found:
-        is_alone[rows] = False
-    if len(alone := backend.flatnonzero(is_alone)):
-        found.append(nearest(distances, 1, alone).entries)
-    entries = tuple(map(xp.concat, zip(*found, strict=True)))
-    return Graph.nearest_first(backend, entries, distances.shape)
+        is_isolated[rows] = False
+    isolated = backend.flatnonzero(is_isolated)
+    if len(isolated):
+        found.append(nearest(distances, 1, isolated).entries)
+    return Graph.nearest_first(backend, concat_entries(backend, found), distances.shape)
 
 
-def _first_count(distances: Pairwise, limit: float) -> int | None:
-    """Guess how many nearest rows hold most queries' radius; None if they are slow to find."""
+def _by_nearest_neighbors(distances: Pairwise, limit: float) -> tuple[list[Entries], Array]:
+    """Find the pairs within ``limit`` by k-nearest searches with a growing k, while k is small.
+
+    Return the entries of the queries that this settles, and the numbers of the other queries.
+    """
     backend = distances.backend
-    xp = distances.backend.xp
+    n_queries, n_rows = distances.shape
+    pending = backend.arange(0, n_queries)
+    found: list[Entries] = []
+    k = _initial_k(distances, limit)
+    if k is None:
+        return found, pending
+
+    while len(pending) and k <= costs.RADIUS_LISTED_SHARE * n_rows:
+        graph = nearest(distances, k, ALL if len(pending) == n_queries else pending)
+        may_have_more = (graph.row_maxima() <= limit) & (graph.degrees > 0)
+        found.append(graph.select((graph.data <= limit) & ~may_have_more[graph.rows]).entries)
+        pending = backend.flatnonzero(may_have_more)
+        k *= GROWTH
+    return found, pending
+
+
+def _initial_k(distances: Pairwise, limit: float) -> int | None:
+    """Estimate a k that exceeds most queries' count of rows within ``limit``.
+
+    Return None if the job is small, or has neither a tree nor a float16 filter to search by.
+    """
+    backend = distances.backend
+    xp = backend.xp
     n_queries, n_rows = distances.shape
     if not isinstance(distances, Euclidean) or n_queries * n_rows < costs.RADIUS_FROM_PAIRS:
         return None
-    some = distances.take(evenly_spaced(backend, n_queries, SAMPLE_QUERIES), ALL)
-    counts = xp.concat([backend.count(tile <= limit, axis=1) for _, tile in some.panels()])
-    k = min(4 + int(xp.sort(counts)[int(0.9 * len(counts))]), n_rows)
-    return k if distances.half_tiles("MINIMA", "FILTER") or quick_tree(distances, k) else None
+
+    sample = distances.take(evenly_spaced(backend, n_queries, SAMPLE_QUERIES), ALL)
+    counts = xp.concat([backend.count(panel <= limit, axis=1) for _, panel in sample.panels()])
+    high_count = int(xp.sort(counts)[int(COUNT_QUANTILE * len(counts))])
+    k = min(high_count + SPARE_NEIGHBORS, n_rows)
+
+    if distances.half_tiles("MINIMA", "FILTER") is None and quick_tree(distances, k) is None:
+        return None
+    return k
 
 
-def _scanned(distances: Pairwise, index: Array, limit: float) -> Iterator[Entries]:
-    """Look at every distance of some queries; or of a symmetric matrix, at each pair once."""
+def _by_scanning(distances: Pairwise, queries: Array, limit: float) -> Iterator[Entries]:
+    """Yield the pairs within ``limit``, by comparing ``queries`` with every row, panel by panel.
+
+    Of a whole symmetric matrix only the lower panels are computed, and transposed for the rest.
+    """
     backend = distances.backend
-    n_rows = distances.shape[1]
-    is_whole = len(index) == distances.shape[0]
-    is_halved = is_whole and distances.symmetric and not isinstance(distances, StoredDistances)
-    for span in spans(len(index), backend.budget.panel_height(n_rows, distances.depth)):
-        width = span.stop if is_halved else n_rows
-        rows, columns, lengths = _near_cells(
-            distances, span if is_whole else index[span], width, limit
-        )
-        rows = index[span][rows]
+    n_queries, n_rows = distances.shape
+    is_whole = len(queries) == n_queries
+    lower_only = is_whole and distances.symmetric and not isinstance(distances, StoredDistances)
+
+    for span in spans(len(queries), backend.budget.panel_height(n_rows, distances.depth)):
+        index = span if is_whole else queries[span]
+        width = span.stop if lower_only else n_rows
+        rows, columns, lengths = _near_cells(distances, index, width, limit)
+        rows = queries[span][rows]
         yield rows, columns, lengths
-        if is_halved:
-            before = backend.flatnonzero(columns < span.start)
-            yield columns[before], rows[before], lengths[before]
+        if lower_only:
+            off_diagonal = backend.flatnonzero(columns < span.start)
+            yield columns[off_diagonal], rows[off_diagonal], lengths[off_diagonal]
 
 
 def _near_cells(distances: Pairwise, index: Index, width: int, limit: float) -> Entries:
-    """Find them among some queries and the first rows: by float32 bounds, if those leave few."""
-    backend = distances.backend
+    """List the cells of the tile ``distances[index, :width]`` that are at most ``limit``.
+
+    Their rows are counted within the tile.
+    """
     if isinstance(distances, Euclidean) and distances.product_dtype("float32") == "float32":
-        bounds = LowerBounds(distances)
-        tile = bounds.tile(index, slice(0, width), "float32").ravel()
-        cells = backend.flatnonzero(
-            tile < min(float(bounds.ceilings(np.float64(limit), "float32")), 1e38)
-        )
-        if 0 < len(cells) <= costs.RADIUS_LISTED_SHARE * len(tile):
-            queries = backend.arange(0, distances.shape[0])[index]
-            parts = []
-            for part in (cells[span] for span in backend.row_spans(len(cells), distances.depth)):
-                parts.append(distances.listed(queries[part // width], part[:, None] % width)[:, 0])
-            near = backend.flatnonzero((lengths := backend.xp.concat(parts)) <= limit)
-            return cells[near] // width, cells[near] % width, lengths[near]
+        entries = _filtered_near_cells(distances, index, width, limit)
+        if entries is not None:
+            return entries
+
     tile = distances.tile(index, slice(0, width)).ravel()
-    cells = backend.flatnonzero(tile <= limit)
+    cells = distances.backend.flatnonzero(tile <= limit)
     return cells // width, cells % width, tile[cells]
+
+
+def _filtered_near_cells(
+    distances: Euclidean, index: Index, width: int, limit: float
+) -> Entries | None:
+    """Do what ``_near_cells`` does, by float32 lower bounds and then by direct differences.
+
+    Return None if the bounds pass no cell, or too many to recompute one by one.
+    """
+    backend = distances.backend
+    bounds = LowerBounds(distances)
+    ceiling = min(float(bounds.ceilings(np.float64(limit), "float32")), MAX_FLOAT32_CEILING)
+    tile = bounds.tile(index, slice(0, width), "float32").ravel()
+    cells = backend.flatnonzero(tile < ceiling)
+    if not 0 < len(cells) <= costs.RADIUS_LISTED_SHARE * len(tile):
+        return None
+
+    queries = backend.arange(0, distances.shape[0])[index]
+    parts = []
+    for span in backend.row_spans(len(cells), distances.depth):
+        part = cells[span]
+        parts.append(distances.direct(queries[part // width], part[:, None] % width)[:, 0])
+    lengths = backend.xp.concat(parts)
+
+    near = backend.flatnonzero(lengths <= limit)
+    return cells[near] // width, cells[near] % width, lengths[near]

@@ -1,4 +1,7 @@
-"""Candidates from a few leading directions of wide rows, where distances are lower bounds."""
+"""Candidates from a *sketch*: the projection of wide rows on a few leading directions.
+
+An orthogonal projection lengthens no distance, so the sketch's distances are lower bounds.
+"""
 
 import math
 from itertools import pairwise
@@ -6,84 +9,125 @@ from itertools import pairwise
 import numpy as np
 
 from ...backends import Array, Candidates, to_host
-from ...data import ALL, DenseRows, Index, Rows, evenly_spaced
+from ...data import ALL, DenseRows, Rows, evenly_spaced
 from ...plan import costs
 from ...plan.decisions import searches_to_try
 from ..pairwise import Euclidean, Pairwise
 from ..pairwise.distances import LowerBounds
-from .candidates import search_problem
+from .candidates import Batch, search_problem, topk
 
-NARROWING = 4
-SAMPLE_ROWS = 3000
-MORE_CANDIDATES = 4  # times as many as another search would list
-GUESS_RANK = 8
+SAMPLE_ROWS = 3000  # from which the directions are found
+HOLD_OUT_EVERY = 10  # one sampled row in this many is held out, to judge the directions
+COLUMNS_PER_DIRECTION = 4  # the sketch is at least this many times narrower than the rows,
+ROWS_PER_DIRECTION = 5  # and is fitted on at least this many rows for each direction
+
+OVERSAMPLING = 4  # the sketch lists this many times the candidates that were asked for
+CEILING_RANK = 8  # a query's ceiling is its 8th lowest bound among a sample of the rows
+PROJECTION_RTOL = 1e-12  # the projection's rounding error, for each column, over the largest value
 
 
 def leading_directions(distances: Pairwise) -> Array | None:
-    """Find orthonormal columns that hold nearly all the variance, if a sketch would pay."""
-    problem = search_problem(distances, k=1)
-    if "sketch" not in searches_to_try(problem, distances.backend.budget):
+    """Find an orthonormal basis, of shape (d, width), that holds nearly all the rows' variance.
+
+    It comes from one step of subspace iteration on a sample. Return None if the plan wants no
+    sketch for this job, or if the basis misses too much of the held-out rows' variance.
+    """
+    backend = distances.backend
+    if "sketch" not in searches_to_try(search_problem(distances, k=1), backend.budget):
         return None
     assert isinstance(distances, Euclidean)
-    backend = distances.backend
+
     rows = distances.scaled(distances.rows)
     sample = rows.host(evenly_spaced(backend, len(rows), SAMPLE_ROWS)) - to_host(rows.origin)
     sample -= sample.mean(axis=0)
-    is_judged = np.arange(len(sample)) % 10 == 0  # rows that the directions were not made from
-    learned = sample[~is_judged].astype(np.float32)
-    judged = sample[is_judged]
-    learned /= np.abs(learned).max() or 1
-    width = max(1, min(rows.shape[1] // NARROWING, len(learned) // 5))
-    start = learned[:: len(learned) // width][:width].T
-    basis = np.linalg.qr((learned.T @ (learned @ start)).astype(np.float64))[0]
-    kept = np.sum((judged @ basis) ** 2) / np.sum(judged**2)
-    return backend.asarray(basis) if kept >= 1 - costs.SKETCH_MISSED_SHARE else None
+    is_held_out = np.arange(len(sample)) % HOLD_OUT_EVERY == 0
+    held_out = sample[is_held_out]
+    training = sample[~is_held_out].astype(np.float32)
+    training /= np.abs(training).max() or 1
+
+    width = min(rows.shape[1] // COLUMNS_PER_DIRECTION, len(training) // ROWS_PER_DIRECTION)
+    width = max(1, width)
+    start = training[:: len(training) // width][:width].T
+    image = training.T @ (training @ start)
+    basis, _ = np.linalg.qr(image.astype(np.float64))
+
+    kept_share = np.sum((held_out @ basis) ** 2) / np.sum(held_out**2)
+    return backend.asarray(basis) if kept_share >= 1 - costs.SKETCH_MISSED_SHARE else None
 
 
 def sketched_search(
-    distances: Euclidean, basis: Array, k: int, tie_rtol: float, index: Index, count: int, _: Array
+    distances: Euclidean, basis: Array, k: int, tie_rtol: float, batch: Batch, count: int
 ) -> Candidates:
-    """List many candidates by their bounds, and measure them only while one could be nearer."""
+    """List many candidates by their distances in the sketch, and re-rank only as many as need it.
+
+    A query's candidates are measured a block at a time, in the order of their lower bounds, until
+    the next bound exceeds the ``k``-th distance so far. The batch must be all the queries.
+    """
+    assert batch.queries is ALL
     backend = distances.backend
-    xp = distances.backend.xp
-    n_listed = min(MORE_CANDIDATES * count, distances.shape[1])
+    xp = backend.xp
+    n_queries, n_rows = distances.shape
+    n_listed = min(OVERSAMPLING * count, n_rows)
     bounds, columns = _lowest_bounds(distances, basis, n_listed)
-    lengths = backend.full(tuple(bounds.shape), math.inf)
-    reach = backend.full(len(bounds), math.inf)
-    open_rows = backend.arange(0, len(bounds))
-    for start, stop in pairwise([0, *range(count, n_listed, count // 2), n_listed]):
-        if not len(open_rows := open_rows[bounds[open_rows, start] <= reach]):
+
+    lengths = backend.full((n_queries, n_listed), math.inf)
+    active = backend.arange(0, n_queries)
+    reaches = backend.full(n_queries, math.inf)  # the k-th distance of each active query
+    block_edges = [0, *range(count, n_listed, count // 2), n_listed]
+    for start, stop in pairwise(block_edges):
+        active = active[bounds[active, start] <= reaches]
+        if not len(active):
             break
-        listed = columns[open_rows, start:stop]
-        lengths[open_rows, start:stop] = distances.listed(open_rows, listed)
-        reach = xp.sort(lengths[open_rows, :stop], axis=1, stable=False)[:, k - 1] * (1 + tie_rtol)
+        lengths[active, start:stop] = distances.direct(active, columns[active, start:stop])
+        reaches = xp.sort(lengths[active, :stop], axis=1, stable=False)[:, k - 1] * (1 + tie_rtol)
+
     best = xp.argsort(lengths, axis=1, stable=False)[:, :count]
-    columns, lengths = (xp.take_along_axis(part, best, axis=1) for part in (columns, lengths))
-    return Candidates(columns, lengths, xp.minimum(bounds[:, -1], lengths[:, -1]))
+    columns = xp.take_along_axis(columns, best, axis=1)
+    lengths = xp.take_along_axis(lengths, best, axis=1)
+    # A row that is left out was either never listed, or is no nearer than the last one kept.
+    bound = xp.minimum(bounds[:, -1], lengths[:, -1])
+    return Candidates(columns=columns, lengths=lengths, bound=bound)
 
 
 def _lowest_bounds(distances: Euclidean, basis: Array, count: int) -> tuple[Array, Array]:
-    """Give each query's lowest bounds in rising order, and the rows that they are of."""
-    xp = distances.backend.xp
-    queries, rows = map(distances.scaled, (distances.queries, distances.rows))
-    sketch = projected(rows, rows.origin, basis)
-    others = sketch if distances.symmetric else projected(queries, rows.origin, basis)
-    narrow = Euclidean(others, sketch)
-    bounds = LowerBounds(narrow)
-    dtype = narrow.product_dtype("float32")
-    # A guess at each list's last entry, from a sample of the rows, spares most changes to it.
-    stride = max(1, 3 * count // (2 * GUESS_RANK))
-    sample = evenly_spaced(rows.backend, len(rows), len(rows) // stride)
-    guesses = xp.max(bounds.take(ALL, sample).topk(GUESS_RANK, ALL, dtype)[0], axis=1)
-    lowest, columns = bounds.topk(count, ALL, dtype, ceilings=guesses[:, None])
+    """Find each query's ``count`` nearest rows in the sketch, in rising order of distance.
 
-    rounding = 1e-12 * rows.shape[1] * max(rows.magnitude, queries.magnitude)
-    least = bounds.least_distance(lowest, dtype) - rounding
-    least = distances.from_sums(xp.where(least > 0, least, 0.0) ** 2)
-    order = xp.argsort(least, axis=1, stable=False)
-    return xp.take_along_axis(least, order, axis=1), xp.take_along_axis(columns, order, axis=1)
+    Return lower bounds on their true distances, and their numbers, both of shape (queries, count).
+    """
+    xp = distances.backend.xp
+    queries = distances.scaled(distances.queries)
+    rows = distances.scaled(distances.rows)
+    row_sketch = projected(rows, rows.origin, basis)
+    query_sketch = row_sketch if distances.symmetric else projected(queries, rows.origin, basis)
+    sketch_distances = Euclidean(query_sketch, row_sketch)
+
+    squared_bounds = LowerBounds(sketch_distances)
+    dtype = sketch_distances.product_dtype("float32")
+    ceilings = _estimated_ceilings(squared_bounds, count, dtype)
+    lowest, columns = topk(squared_bounds, count, ALL, dtype, ceilings=ceilings)
+
+    rounding = PROJECTION_RTOL * rows.shape[1] * max(rows.magnitude, queries.magnitude)
+    bounds = squared_bounds.least_distance(lowest, dtype) - rounding
+    bounds = distances.from_sums(xp.where(bounds > 0, bounds, 0.0) ** 2)
+    order = xp.argsort(bounds, axis=1, stable=False)
+    return xp.take_along_axis(bounds, order, axis=1), xp.take_along_axis(columns, order, axis=1)
+
+
+def _estimated_ceilings(bounds: LowerBounds, count: int, dtype: str) -> Array:
+    """Estimate, from a sample of the columns, each row's ``1.5 * count``-th lowest bound.
+
+    Starting ``topk`` from these ceilings, of shape (rows, 1), spares it most insertions.
+    """
+    backend = bounds.backend
+    n_columns = bounds.shape[1]
+    stride = max(1, int(1.5 * count) // CEILING_RANK)
+    sample = evenly_spaced(backend, n_columns, n_columns // stride)
+    lowest, _ = topk(bounds.take(ALL, sample), CEILING_RANK, ALL, dtype)
+    return backend.xp.max(lowest, axis=1)[:, None]
 
 
 def projected(rows: Rows, origin: Array, basis: Array) -> Rows:
-    parts = [(rows.dense(span) - origin) @ basis for span in rows.backend.row_spans(*rows.shape)]
-    return DenseRows(rows.backend, rows.backend.xp.concat(parts))
+    """Compute ``(rows - origin) @ basis``, a tile at a time."""
+    backend = rows.backend
+    parts = [(rows.dense(span) - origin) @ basis for span in backend.row_spans(*rows.shape)]
+    return DenseRows(backend, backend.xp.concat(parts))

@@ -1,70 +1,83 @@
 """Euclidean, cosine and Manhattan distances, on every backend."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Callable
 from functools import cached_property, partial
-from typing import Any, cast
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
 
-from ...backends import Array, Ops, ops_for
+from ...backends import Array, ops_for
 from ...data import ALL, DenseRows, Index, Rows, safe_unit
 from ...messages import named
 from .base import Derived, Pairwise, RowPairs
 
-CANCELLATION = 2e-4  # a squared distance below this share of a squared length has lost digits
-FARTHEST_QUERY = 2.0**480  # in units: the squares of any farther one could overflow
+if TYPE_CHECKING:
+    from ...backends.cuda.half_tiles import HalfTiles, Halves
+
+CANCELLATION = 2e-4  # a squared distance below this share of the query's |x|^2 has lost digits
+
+# The largest scaled value in a query whose squares are safe from overflow, in each type.
+FLOAT64_QUERY_LIMIT = 2.0**480
+FLOAT32_QUERY_LIMIT = 2.0**40
+
+UNDERFLOW_SLACK = 2**24  # the most that a bound may lose to underflow, in least normal numbers
+CEILING_MARGIN = 1.001  # keeps a ceiling above its distance after rounding
 
 
 class _PowerSums(RowPairs):
-    """Distances that follow from sums of ``|difference| ** power`` between scaled rows."""
+    """Distances that are a function of ``sum |x - y| ** power``, for scaled rows x and y."""
 
     power: int
 
     @cached_property
     def scale(self) -> float:
-        """The power of two that the rows are divided by."""
+        """The power of two that queries and rows are divided by, to keep the sums in range."""
         scale = safe_unit(self.rows.magnitude)
-        if self.queries.magnitude > FARTHEST_QUERY * scale:
-            return 2.0 ** math.frexp(self.queries.magnitude / FARTHEST_QUERY)[1]
-        return scale
+        if self.queries.magnitude <= FLOAT64_QUERY_LIMIT * scale:
+            return scale
+        _, exponent = math.frexp(self.queries.magnitude / FLOAT64_QUERY_LIMIT)
+        return 2.0**exponent
 
     def scaled(self, rows: Rows) -> Rows:
-        """Give the queries or the rows as they are compared."""
+        """Return ``self.queries`` or ``self.rows`` in the form that the sums are taken over."""
         return rows.divided(self.scale)
 
     def typical_size(self) -> float:
         return self.scale
 
     def from_sums(self, sums: Array) -> Array:
-        """Turn sums into distances, in place."""
+        """Turn sums over the scaled rows into distances in the input's units, in place."""
         if self.power == 2:
             self.backend.xp.sqrt(sums, out=sums)
         if self.scale != 1:
             sums *= self.scale
         return sums
 
-    def listed(self, index: Index, listed: Array) -> Array:
-        """Measure some queries directly against the rows listed for each. -1 is infinitely far."""
-        return self._direct(index, listed, listed.shape[1])
+    def direct(self, index: Index, columns: Array, pairs_per_query: int | None = None) -> Array:
+        """Compute the entries ``(index[i], columns[i, j])`` by direct differences, in float64.
+
+        A column of -1 gives infinity. ``pairs_per_query`` is how many the whole job computes for
+        each query, if that is more than in this call; it decides whether compiled code repays.
+        """
+        n_queries, n_rows = self.shape
+        if pairs_per_query is None:
+            pairs_per_query = columns.shape[1]
+        work = n_queries * (pairs_per_query * self.depth + 3 * n_rows)
+        ops = ops_for(self.backend, "differences", max(self.shape), work)
+
+        queries = self.scaled(self.queries).take(index)
+        sums = self.scaled(self.rows).difference_sums(ops, queries, columns, self.power)
+        return self.from_sums(sums)
 
     def tile(self, rows: Index, columns: slice, dtype: str = "float64") -> Array:
         backend = self.backend
-        listed = self.backend.arange(columns.start, columns.stop)
-        n_queries = len(range(self.shape[0])[rows]) if isinstance(rows, slice) else len(rows)
-        shape = n_queries, len(listed)
-        direct = self._direct(rows, backend.xp.broadcast_to(listed, shape), self.shape[1])
-        return backend.asarray(direct, dtype)
-
-    def _direct(self, index: Index, listed: Array, pairs_per_query: int) -> Array:
-        queries = self.scaled(self.queries).take(index)
-        ops = self._ops(pairs_per_query)
-        sums = self.scaled(self.rows).difference_sums(ops, queries, listed, self.power)
-        return self.from_sums(sums)
-
-    def _ops(self, pairs_per_query: int) -> Ops:
-        work = self.shape[0] * (pairs_per_query * self.depth + 3 * self.shape[1])
-        return ops_for(self.backend, "differences", max(self.shape), work)
+        height = len(range(self.shape[0])[rows]) if isinstance(rows, slice) else len(rows)
+        numbers = backend.arange(columns.start, columns.stop)
+        listed = backend.xp.broadcast_to(numbers, (height, len(numbers)))
+        return backend.asarray(self.direct(rows, listed, pairs_per_query=self.shape[1]), dtype)
 
 
 class Manhattan(_PowerSums):
@@ -74,7 +87,10 @@ class Manhattan(_PowerSums):
 
 
 class Euclidean(_PowerSums):
-    """``|x|^2 - 2 x.y + |y|^2`` by matrix products of centred rows, redone where it cancels."""
+    """``sqrt(|x|^2 - 2 x.y + |y|^2)``, by matrix products of centred rows.
+
+    Entries in which that formula cancels are recomputed by direct differences.
+    """
 
     power = 2
 
@@ -82,52 +98,80 @@ class Euclidean(_PowerSums):
         return self.from_sums(self.squared_tile(rows, columns, dtype))
 
     def squared_tile(self, index: Index, columns: slice, dtype: str) -> Array:
-        """Compute squared distances between the scaled rows."""
+        """Compute a block of squared distances between the scaled queries and rows."""
         rows = self.scaled(self.rows)
         queries = self.scaled(self.queries).take(index)
-        own = None  # on tensor cores, measuring the diagonal again takes fewer calls
-        if dtype == "float32" and (tiles := self.half_tiles("IDENTITY")):
-            left, right = self.halves(tiles.for_entries, index)
-            sums = tiles.entries("IDENTITY", left, right.take(columns))
-            squares = left.terms[:, 1]
+        gemm = self.half_tiles("IDENTITY") if dtype == "float32" else None
+        if gemm is not None:
+            left, right = self.half_operands(gemm.for_entries, index)
+            sums = gemm.entries("IDENTITY", left, right.take(columns))
+            query_squares = left.terms[:, 1]
+            diagonal = None  # here, recomputing it takes fewer calls than skipping it
         else:
-            sums_at, squares = rows.squared_distances(queries, self.product_dtype(dtype))
-            sums = self.backend.contiguous(sums_at(columns))
-            own = self.own_cells(index, columns)
-        if own:
-            sums[own] = math.inf
-        rows.take(columns).refine_distances(self.ops(), sums, CANCELLATION * squares, queries)
-        if own:
-            sums[own] = 0.0
+            tile_at, query_squares = rows.squared_distances(queries, self.product_dtype(dtype))
+            sums = self.backend.contiguous(tile_at(columns))
+            diagonal = self._diagonal_cells(index, columns)
+
+        if diagonal is not None:
+            sums[diagonal] = math.inf  # so that it is not recomputed
+        rows.take(columns).refine_distances(self.ops(), sums, CANCELLATION * query_squares, queries)
+        if diagonal is not None:
+            sums[diagonal] = 0.0
         return self.backend.asarray(sums, dtype)
+
+    def _diagonal_cells(self, rows: Index, columns: slice) -> tuple[Array, Array] | None:
+        """Locate a symmetric matrix's diagonal in a tile, as row and column indices into the tile.
+
+        Return None if the tile misses the diagonal, or if ``rows`` is not a range.
+        """
+        if not (self.symmetric and isinstance(rows, slice)):
+            return None
+        first_row, row_stop, _ = rows.indices(self.shape[0])
+        start = max(first_row, columns.start)
+        stop = min(row_stop, columns.stop)
+        if stop <= start:
+            return None
+        points = self.backend.arange(start, stop)
+        return points - first_row, points - columns.start
 
     @property
     def _fits_float32(self) -> bool:
-        """Not so for sparse rows, or for queries so far that their squares would overflow."""
-        is_dense = isinstance(self.rows, DenseRows)
-        return is_dense and (self.symmetric or self.scaled(self.queries).magnitude < 2.0**40)
+        """Whether the rows are dense, and no query's squares would overflow in float32."""
+        if not isinstance(self.rows, DenseRows):
+            return False
+        return self.symmetric or self.scaled(self.queries).magnitude < FLOAT32_QUERY_LIMIT
 
     def product_dtype(self, dtype: str) -> str:
+        """Return the type to multiply in: ``dtype``, or float64 if backend or rows need that."""
         dtype = self.backend.product_dtype(dtype)
         return dtype if dtype == "float64" or self._fits_float32 else "float64"
 
-    def half_tiles(self, *endings: str) -> Any:
-        """Give the backend's products of rows rounded to float16, if it has any that suit."""
-        is_suited = self._fits_float32 and isinstance(self.queries, DenseRows)
-        if not is_suited:
+    def half_tiles(self, *epilogues: str) -> HalfTiles | None:
+        """Return a float16 tensor-core GEMM with these epilogues, or None if none suits."""
+        if not (self._fits_float32 and isinstance(self.queries, DenseRows)):
             return None
-        dtypes = {self.scaled(table).dtype for table in (self.queries, self.rows)}
-        return ops_for(self.backend).half_tiles(self.rows.shape, dtypes, *endings)
+        dtypes = {self.scaled(self.queries).dtype, self.scaled(self.rows).dtype}
+        return ops_for(self.backend).half_tiles(self.rows.shape, dtypes, *epilogues)
 
-    def halves(self, rounded: Callable, index: Index, is_centered: bool = True) -> tuple[Any, Any]:
-        """Round some queries, and all the rows, by a method of ``half_tiles``."""
+    def half_operands(
+        self, convert: Callable[..., Halves], index: Index, is_centered: bool = True
+    ) -> tuple[Halves, Halves]:
+        """Return the float16 operands of that GEMM: the queries in ``index``, and all the rows.
+
+        ``convert`` is the GEMM's ``for_entries`` or ``for_bounds``. The rows are converted once.
+        """
         rows = self.scaled(self.rows)
         origin = rows.origin if is_centered else None
-        key = (rounded.__name__, is_centered)
-        right = rows.prepared(key, lambda: rounded(rows.values, origin))
-        if self.symmetric:
-            return right if index is ALL else right.take(index), right
-        return rounded(self.scaled(self.queries).dense(index), origin), right
+        key = (convert.__name__, is_centered)
+        right = rows.prepared(key, lambda: convert(rows.values, origin))
+
+        if not self.symmetric:
+            left = convert(self.scaled(self.queries).dense(index), origin)
+        elif index is ALL:
+            left = right  # one object for both, by which the GEMM knows that it is symmetric
+        else:
+            left = right.take(index)
+        return left, right
 
 
 class Cosine(Euclidean):
@@ -136,66 +180,78 @@ class Cosine(Euclidean):
     scale = 1.0
 
     def scaled(self, rows: Rows) -> Rows:
-        return rows.prepared("nonzero directions", partial(_nonzero_directions, rows))
+        return rows.prepared("unit rows", partial(_unit_rows, rows))
 
     def from_sums(self, sums: Array) -> Array:
         sums *= 0.5
         return sums
 
 
-class _View(Derived):
-    """Another way to compute some Euclidean distances, for a neighbour search."""
+def _unit_rows(rows: Rows) -> Rows:
+    """Scale each row to length 1, and refuse a row of zeros."""
+    directions, is_zero = rows.directions()
+    if rows.backend.any(is_zero):
+        first = int(rows.numbers[rows.backend.flatnonzero(is_zero)].min())
+        raise ValueError(
+            f"Row {first} is all zeros, so it has no cosine distance to any other. Drop such rows, "
+            "or use " + named("metric", "euclidean") + "."
+        )
+    return directions
+
+
+class _EuclideanView(Derived):
+    """A matrix over the same pairs as ``distances``, for one stage of a neighbour search."""
 
     def __init__(self, distances: Euclidean) -> None:
         super().__init__(distances, distances.shape)
         self._distances = distances
 
     def take(self, rows: Index, columns: Index) -> Pairwise:
-        return type(self)(cast(Euclidean, self._distances.take(rows, columns)))
+        part = cast(Euclidean, self._distances.take(rows, columns))
+        return type(self)(part)
 
 
-class DirectDistances(_View):
-    """By direct differences, which is slow but keeps exact ties."""
+class DirectDistances(_EuclideanView):
+    """The same distances by direct differences, which is slow but keeps exact ties."""
 
     def tile(self, rows: Index, columns: slice, dtype: str = "float64") -> Array:
         return _PowerSums.tile(self._distances, rows, columns, dtype)
 
 
-class LowerBounds(_View):
-    """Lower bounds on the squared distances, despite rounding: a filter for near rows."""
+class LowerBounds(_EuclideanView):
+    """Lower bounds on the scaled rows' squared distances: ``(1 - s) (|x|^2 + |y|^2) - 2 x.y``.
+
+    The slack s covers the worst case of rounding the operands, and of summing their squares and
+    products. So the bounds hold in float32 too, and serve as a filter for near rows.
+    """
 
     keeps_first_ties = False
 
-    def panel(self, rows: Index, dtype: str) -> Callable[[slice], Array]:
-        # The worst case of rounding the operands and of summing their squares and products.
+    def prepare_panel(self, rows: Index, dtype: str) -> Callable[[slice], Array]:
+        distances = self._distances
         slack = (1.5 * self.depth + 8) * float(np.finfo(dtype).eps)
-        queries, others = map(
-            self._distances.scaled, (self._distances.queries, self._distances.rows)
-        )
-        return others.squared_distances(queries.take(rows), dtype, 1 - slack)[0]
+        queries = distances.scaled(distances.queries).take(rows)
+        tile_at, _ = distances.scaled(distances.rows).squared_distances(queries, dtype, 1 - slack)
+        return tile_at
 
     def tile(self, rows: Index, columns: slice, dtype: str = "float64") -> Array:
-        return self.panel(rows, dtype)(columns)
+        return self.prepare_panel(rows, dtype)(columns)
 
     def ceilings(self, reach: Array, dtype: str) -> Array:
-        """Give bounds whose least distance is clearly beyond a reach."""
+        """Return thresholds: a pair whose bound in ``dtype`` is as high lies beyond ``reach``.
+
+        This inverts ``least_distance``, with a margin.
+        """
         distances = self._distances
-        tiny = float(np.finfo(dtype).tiny) * 2**25
         sums = 2 * reach if isinstance(distances, Cosine) else (reach / distances.scale) ** 2
-        return sums * 1.001 + tiny
+        return sums * CEILING_MARGIN + 2 * _underflow(dtype)
 
     def least_distance(self, bounds: Array, dtype: str) -> Array:
-        """Give the least distance of a pair whose bound in that type is at least this."""
-        sums = self.backend.asarray(bounds, "float64") - float(np.finfo(dtype).tiny) * 2**24
+        """Turn entries that were computed in ``dtype`` into lower bounds on the true distances."""
+        sums = self.backend.asarray(bounds, "float64") - _underflow(dtype)
         return self._distances.from_sums(self.backend.xp.where(sums > 0, sums, 0.0))
 
 
-def _nonzero_directions(rows: Rows) -> Rows:
-    directions, is_zero = rows.directions()
-    if rows.backend.any(is_zero):
-        first = int(rows.numbers[rows.backend.flatnonzero(is_zero)].min())
-        raise ValueError(
-            f"Row {first} is all zeros, so it has no cosine distance to "
-            "any other. Drop such rows, or use " + named("metric", "euclidean") + "."
-        )
-    return directions
+def _underflow(dtype: str) -> float:
+    """Return the absolute error that a bound in ``dtype`` is allowed for underflow."""
+    return float(np.finfo(dtype).tiny) * UNDERFLOW_SLACK

@@ -1,4 +1,4 @@
-"""A user's metric, and what a fitted model keeps to measure new rows by it."""
+"""A user's metric, and the training rows that a fitted model keeps to compare new rows with."""
 
 import copy
 from collections.abc import Callable
@@ -13,6 +13,7 @@ from .scipy_metrics import ScipyMetric, check_amounts, fitted_parameters
 
 MetricName: TypeAlias = str | Callable[..., float]  # a name, or a function of two rows
 
+# The metrics that are computed on the backend. SciPy computes the others.
 _NATIVE = {"euclidean": Euclidean, "cosine": Cosine, "cityblock": Manhattan}
 _SCIPY_NAMES = {
     "l1": "cityblock",
@@ -21,12 +22,14 @@ _SCIPY_NAMES = {
     "bray": "braycurtis",
 }
 _SQUARED = ("cosine", "correlation", "sqeuclidean")
-SAMPLE_ROWS = 24
-SHORTCUT = 1.6  # the square of a whole is up to twice those of its halves
+
+TRIANGLE_SAMPLE_ROWS = 24  # of a precomputed table, whose triangles are inspected
+# d(i, k) / (d(i, j) + d(j, k)) is at most 1 for a metric, and reaches 2 for a squared one.
+SQUARED_FROM_RATIO = 1.6
 
 
 def planned_metric(metric: MetricName) -> str:
-    """Name a user's ``metric`` as a ``Problem`` does."""
+    """Translate a user's ``metric`` into the name that ``Problem.metric`` takes."""
     if not isinstance(metric, str):
         return "function"
     name = _SCIPY_NAMES.get(metric, metric)
@@ -34,31 +37,41 @@ def planned_metric(metric: MetricName) -> str:
 
 
 class Metric(Record, kind="metric"):
-    """``metric`` and ``metric_params``, settled on the training rows."""
+    """``metric`` and ``metric_params``, with any estimated parameter fixed on the training rows."""
 
     name: Any  # as SciPy spells it, "precomputed", or a function of two rows
     parameters: dict
     sparse_is_graph: bool = False  # if so, pairs that a sparse table does not store are unknown
-    is_table_squared: bool = False
+    is_table_squared: bool = False  # whether a precomputed table seems to hold squared distances
 
     @classmethod
     def fit(
-        cls, name: Any, parameters: dict | None, rows: Rows, sparse_is_graph: bool = False
+        cls, name: MetricName, parameters: dict | None, rows: Rows, sparse_is_graph: bool = False
     ) -> Self:
+        """Check a user's metric against the training ``rows``, and estimate its parameters."""
         name, parameters = cls.standard_form(name, parameters)
-        if parameters or name not in ("precomputed", *_NATIVE):
+        is_precomputed = name == "precomputed"
+        if not is_precomputed and not _is_native(name, parameters):
             parameters = fitted_parameters(name, parameters, rows)
-        is_whole_table = name == "precomputed" and isinstance(rows, DenseRows)
-        return cls(name, parameters, sparse_is_graph, is_whole_table and _looks_squared(rows))
+
+        is_dense_table = is_precomputed and isinstance(rows, DenseRows)
+        return cls(
+            name=name,
+            parameters=parameters,
+            sparse_is_graph=sparse_is_graph,
+            is_table_squared=is_dense_table and _looks_squared(rows),
+        )
 
     @staticmethod
-    def standard_form(name: Any, parameters: dict | None) -> tuple[Any, dict]:
-        """Give each metric one spelling."""
+    def standard_form(name: MetricName, parameters: dict | None) -> tuple[MetricName, dict]:
+        """Resolve synonyms to SciPy's name, and return it with a copy of the parameters."""
         if not isinstance(parameters, dict | None):
             raise ValueError(f"metric_params must be a dict or None, not {parameters!r}.")
         parameters = copy.deepcopy(parameters or {})
+
         if name == "minkowski" and parameters in ({}, {"p": 1}, {"p": 2}):
-            name = "manhattan" if parameters.pop("p", 2) == 1 else "euclidean"
+            p = parameters.pop("p", 2)
+            name = "manhattan" if p == 1 else "euclidean"
         if isinstance(name, str):
             name = _SCIPY_NAMES.get(name, name)
         if name == "precomputed" and parameters:
@@ -75,54 +88,69 @@ class Metric(Record, kind="metric"):
 
     @property
     def is_squared(self) -> bool:
-        """Whether the distance grows as the square of a short step."""
+        """Whether the distance between x and x + h grows as ``|h|^2`` for a small h."""
         return self.is_table_squared or self.name in _SQUARED
 
     def among(self, rows: Rows) -> Pairwise:
-        """Measure rows against themselves, or check a square table of distances."""
+        """Return the lazy distances among ``rows``; if precomputed, ``rows`` is their table."""
         return self.between(rows, rows)
 
     def between(self, queries: Rows, rows: Rows | None) -> Pairwise:
-        """Measure queries against rows. Precomputed queries are the distances already."""
+        """Return the lazy distances from ``queries`` to ``rows``.
+
+        If the metric is precomputed, ``queries`` is the table of them, and ``rows`` may be None.
+        """
         if rows is None or self.is_precomputed:
-            return distance_table(queries, queries is rows, self.sparse_is_graph)
-        if self.name in tuple(_NATIVE) and not self.parameters:
+            is_training = queries is rows
+            return distance_table(queries, is_training, self.sparse_is_graph)
+        if _is_native(self.name, self.parameters):
             return _NATIVE[self.name](queries, rows)
         check_amounts(self.name, queries)
         return ScipyMetric(queries, rows, self.name, self.parameters)
 
 
+def _is_native(name: MetricName, parameters: dict) -> bool:
+    """Say whether a metric in standard form is computed on the backend, and not by SciPy."""
+    return isinstance(name, str) and name in _NATIVE and not parameters
+
+
 def _looks_squared(table: Rows) -> bool:
-    """Look among a few rows for a detour far shorter than the direct way, as only squares allow."""
-    some = evenly_spaced(table.backend, min(table.shape), SAMPLE_ROWS)
-    direct = to_host(table.dense(some)[:, some])
-    return bool((direct[:, None] > SHORTCUT * (direct[:, :, None] + direct)).any())
+    """Say whether a sample of ``table`` breaks the triangle inequality as squared distances do."""
+    sample = evenly_spaced(table.backend, min(table.shape), TRIANGLE_SAMPLE_ROWS)
+    distances = to_host(table.dense(sample)[:, sample])
+    direct = distances[:, None]  # at [i, j, k], d(i, k)
+    detours = distances[:, :, None] + distances  # at [i, j, k], d(i, j) + d(j, k)
+    return bool((direct > SQUARED_FROM_RATIO * detours).any())
 
 
 class ReferenceRows(Record, kind="reference"):
-    """The training rows that new rows are compared with."""
+    """The training rows that new rows are compared with: all of them, or the landmarks."""
 
     rows: Rows | None  # a copy of them; None if the input is precomputed
-    columns: Array | None  # if it is, their columns in it; None for all
+    columns: Array | None  # their columns in precomputed input; None for all
 
     @classmethod
     def of(cls, rows: Rows, index: Array | None, is_precomputed: bool) -> Self:
-        """Keep the listed rows, or with None all, safe from later changes to the input."""
+        """Keep the training rows in ``index``, or all if that is None."""
         if is_precomputed:
-            return cls(None, index)
-        return cls(rows.take(rows.backend.arange(0, len(rows)) if index is None else index), None)
+            return cls(rows=None, columns=index)
+        if index is None:  # selecting by numbers makes a copy, safe from changes to the input
+            index = rows.backend.arange(0, len(rows))
+        return cls(rows=rows.take(index), columns=None)
 
     def take(self, index: Array) -> Self:
-        """Select some of the listed rows."""
+        """Select a subset. ``index`` counts within the kept rows, which must have been listed."""
         if self.rows is None:
-            return type(self)(None, cast(Array, self.columns)[index])
-        return type(self)(self.rows.take(index), None)
+            return type(self)(rows=None, columns=cast(Array, self.columns)[index])
+        return type(self)(rows=self.rows.take(index), columns=None)
 
     def distances(self, metric: Metric, queries: Rows) -> Pairwise:
-        return self._own_columns(metric.between(queries, self.rows))
+        """Return the lazy distances from ``queries`` to the kept rows."""
+        return self._kept_columns(metric.between(queries, self.rows))
 
     def table(self, queries: Rows) -> Pairwise:
-        return self._own_columns(Table(queries))
+        """Return the kept rows' columns of ``queries``, a precomputed table such as a kernel."""
+        return self._kept_columns(Table(queries))
 
-    def _own_columns(self, matrix: Pairwise) -> Pairwise:
+    def _kept_columns(self, matrix: Pairwise) -> Pairwise:
         return matrix if self.columns is None else matrix.take(ALL, self.columns)

@@ -6,6 +6,7 @@ import numpy as np
 from scipy import sparse
 from sklearn import get_config
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from .backends import to_host
@@ -14,13 +15,16 @@ from .data.inputs import Request, as_table, send_rows
 from .data.parameters import check_count, check_option
 from .plan import Plan, Problem, Task
 from .primitives.neighbors import first_neighbors
-from .primitives.pairwise import Metric, ReferenceRows
+from .primitives.pairwise import Metric, MetricName, ReferenceRows
 from .reducers.state import State
 
 CsrGraph: TypeAlias = sparse.csr_matrix | sparse.csr_array
+MODES = ("distance", "connectivity")
 
 
 class NeighborIndex(Record):
+    """What a fit keeps: the metric, and a copy of the training rows."""
+
     metric: Metric
     reference: ReferenceRows
 
@@ -60,7 +64,7 @@ class KNeighborsTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, B
         *,
         mode: str = "distance",
         n_neighbors: int = 5,
-        metric: Any = "euclidean",
+        metric: MetricName = "euclidean",
         metric_params: dict | None = None,
         backend: str = "auto",
         device: Any = None,
@@ -76,75 +80,97 @@ class KNeighborsTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, B
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Keep a copy of the rows of ``X``. ``y`` is not used."""
-        check_option("mode", self.mode, ("distance", "connectivity"))
+        check_option("mode", self.mode, MODES)
         check_count("n_neighbors", self.n_neighbors)
         if self.metric == "precomputed":
             raise ValueError("For a precomputed table, use ufea_gpu.primitives.knn_graph.")
+
         with Request(self.backend, self.device, self.plan).open(X) as rows:
             metric = Metric.fit(self.metric, self.metric_params, rows)
-            index = NeighborIndex(metric, ReferenceRows.of(rows, None, False))
+            reference = ReferenceRows.of(rows, index=None, is_precomputed=False)
         validate_data(self, X, skip_check_array=True)
+
+        index = NeighborIndex(metric=metric, reference=reference)
         self._state = State(index, rows.dtype, rows.backend)
-        self.n_samples_fit_ = self._n_features_out = len(rows)
+        self._n_features_out = len(rows)
+        self.n_samples_fit_ = len(rows)
         self.backend_ = rows.backend.name
         self.device_ = rows.backend.label
         return self
 
     def fit_transform(self, X: Any, y: Any = None) -> CsrGraph:
-        """Give the training rows' graph. Each row is first in its own list, before its copies."""
-        distances, indices = self.fit(X).kneighbors(None, max(1, self._n_stored - 1))
+        """Return the training rows' graph. Each row is first in its own list, before its copies."""
+        self.fit(X)
+        n_stored = self._n_stored
+        distances, indices = self.kneighbors(n_neighbors=max(1, n_stored - 1))
+
+        # Put each row itself in front, at a distance of zero.
         distances = np.pad(distances, [(0, 0), (1, 0)])
         indices = np.column_stack([np.arange(len(indices)), indices])
-        return self._graph(distances[:, : self._n_stored], indices[:, : self._n_stored], self.mode)
+        return self._graph(distances[:, :n_stored], indices[:, :n_stored], self.mode)
 
     def transform(self, X: Any) -> CsrGraph:
-        """Give the graph from the rows of ``X`` to the training rows, nearest first."""
+        """Return the graph from the rows of ``X`` to the training rows, nearest first."""
         return self.kneighbors_graph(X, self._n_stored, self.mode)
 
     def kneighbors_graph(
         self, X: Any = None, n_neighbors: int | None = None, mode: str = "connectivity"
     ) -> CsrGraph:
-        """Give what ``kneighbors`` finds as a graph."""
-        check_option("mode", mode, ("distance", "connectivity"))
+        """Return the result of ``kneighbors`` as a sparse graph, of distances or of ones."""
+        check_option("mode", mode, MODES)
         distances, indices = self.kneighbors(X, n_neighbors)
         return self._graph(distances, indices, mode)
 
     def kneighbors(
         self, X: Any = None, n_neighbors: int | None = None, return_distance: bool = True
     ) -> tuple[np.ndarray, np.ndarray] | np.ndarray:
-        """Give distances and indices, nearest first. Without ``X``, each training row's others."""
+        """Return the distances and indices of each row's nearest training rows, nearest first.
+
+        Without ``X``, the rows are the training rows, and none is its own neighbour.
+        """
         check_is_fitted(self)
-        state = self._state
         size = self.n_samples_fit_
+        max_neighbors = size - 1 if X is None else size
         k = self.n_neighbors if n_neighbors is None else n_neighbors
-        k = check_count("n_neighbors", k, 1, size - (X is None), f"n_samples = {size}")
+        k = check_count("n_neighbors", k, 1, max_neighbors, f"n_samples = {size}")
+
         table = None if X is None else as_table(X)
         n_queries = size if table is None else table.shape[0]
         problem = Problem(Task.PAIRS, n_queries, self.n_features_in_, n_training_rows=size)
         request = Request(self.backend, self.device, self.plan)
-        backend = request.select_or_cpu(state.backend, problem)
+        backend = request.select_or_cpu(self._state.backend, problem)
+
         with backend.activate():
-            index = state.on(backend)
-            queries = index.reference.rows if table is None else send_rows(table, backend)
-            if table is not None:
+            index = self._state.on(backend)
+            if table is None:
+                queries = index.reference.rows
+            else:
+                queries = send_rows(table, backend)
                 validate_data(self, X, reset=False, skip_check_array=True)
             graph = first_neighbors(index.reference.distances(index.metric, queries), k)
-            distances, indices = (to_host(a).reshape(-1, k) for a in (graph.data, graph.columns))
-        return (distances.astype(queries.dtype), indices) if return_distance else indices
+            distances = to_host(graph.data).reshape(-1, k)
+            indices = to_host(graph.columns).reshape(-1, k)
+
+        if not return_distance:
+            return indices
+        return distances.astype(queries.dtype), indices
 
     @property
     def _n_stored(self) -> int:
-        return self.n_neighbors + (self.mode == "distance")
+        """The entries in each row of the graph: with distances one more, as in scikit-learn."""
+        return self.n_neighbors + 1 if self.mode == "distance" else self.n_neighbors
 
     def _graph(self, distances: np.ndarray, indices: np.ndarray, mode: str) -> CsrGraph:
+        """Pack the arrays of ``kneighbors`` into the CSR type that scikit-learn is set to use."""
         values = distances if mode == "distance" else np.ones_like(distances)
-        starts = np.arange(0, indices.size + 1, indices.shape[1])
-        shape = len(indices), self.n_samples_fit_
+        indptr = np.arange(0, indices.size + 1, indices.shape[1])
+        shape = (len(indices), self.n_samples_fit_)
+
         wants_array = get_config().get("sparse_interface") == "sparray"  # from scikit-learn 1.9
         container = sparse.csr_array if wants_array else sparse.csr_matrix
-        return container((values.ravel(), indices.ravel(), starts), shape)
+        return container((values.ravel(), indices.ravel(), indptr), shape)
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]

@@ -1,7 +1,9 @@
 """Shortest paths through a graph, as lazy matrices."""
 
+from __future__ import annotations
+
 from collections.abc import Iterable
-from typing import Any
+from typing import TYPE_CHECKING
 
 from ..backends import Array, ops_for
 from ..data import Index
@@ -9,24 +11,35 @@ from ..plan import tuning
 from .graph import Graph
 from .pairwise import Pairwise
 
+if TYPE_CHECKING:
+    from ..backends.cuda.path_ops import PathSearch
 
-def find_geodesics(graph: Graph, dtype: str, ranks: Array | None = None) -> "Geodesics":
-    """Measure between all vertices, with every edge running both ways.
+CACHED_TILE_DIVISOR = 32  # a temporary this many times smaller than a tile fits a CPU's cache
 
-    ``dtype`` is that of the rows that the graph was made from. ``ranks`` orders the vertices where
-    symmetry leaves an eigenvector open; by default their numbers do.
+
+def find_geodesics(graph: Graph, dtype: str, ranks: Array | None = None) -> Geodesics:
+    """Return the lazy matrix of path lengths among all vertices, with edges running both ways.
+
+    ``dtype`` is that of the rows that the graph was made from. ``ranks`` holds each vertex's
+    ``priority``, which by default is its number.
     """
     size = graph.shape[0]
-    vertices = graph.backend.arange(0, size)
-    is_kept = tuning.keeps_paths(size, graph.backend.budget)
-    return Geodesics(graph.symmetrized(), vertices, size, dtype, ranks=ranks, is_kept=is_kept)
+    return Geodesics(
+        graph.symmetrized(),
+        sources=graph.backend.arange(0, size),
+        targets=size,
+        dtype=dtype,
+        ranks=ranks,
+        is_kept=tuning.keeps_paths(size, graph.backend.budget),
+    )
 
 
 class Geodesics(Pairwise):
-    """Path lengths from some vertices to some. Sources that lie close together go fastest.
+    """The lengths of the shortest paths from ``sources`` to ``targets``, along directed edges.
 
-    ``targets`` lists vertices, or counts the first ones. With ``is_kept``, the lengths are read
-    from the graph's table of all paths.
+    ``targets`` is an array of vertices, or a number m for the first m. Searches are quickest if
+    successive sources are near each other. With ``is_kept`` there is no search: the lengths are
+    read from ``graph.all_paths``.
     """
 
     name = "shortest paths"
@@ -42,15 +55,26 @@ class Geodesics(Pairwise):
         is_kept: bool = False,
     ) -> None:
         size = graph.shape[0]
-        n_targets = targets if isinstance(targets, int) else len(targets)
-        is_whole = isinstance(targets, int) and len(sources) == targets == size
-        symmetric = graph.is_symmetric and (is_whole or sources is targets)
-        super().__init__(graph.backend, (len(sources), n_targets), symmetric, dtype, depth=size)
+        if isinstance(targets, int):
+            n_targets = targets
+            has_same_points = len(sources) == n_targets == size
+        else:
+            n_targets = len(targets)
+            has_same_points = sources is targets
+        super().__init__(
+            graph.backend,
+            shape=(len(sources), n_targets),
+            symmetric=graph.is_symmetric and has_same_points,
+            dtype=dtype,
+            depth=size,
+        )
         self._graph = graph
         self._sources = sources
         self._targets = targets
         self._ranks = ranks
         self._is_kept = is_kept
+
+        # On a large graph, even a few sources are a job that may repay compiled code.
         n_rows = max(len(sources), size // 4)
         self._ops = ops_for(self.backend, "paths", n_rows, len(sources) * graph.nnz)
 
@@ -64,6 +88,7 @@ class Geodesics(Pairwise):
         return self.backend.contiguous(tile)
 
     def _search(self, sources: Array, n_targets: int, dtype: str) -> Array:
+        """Return the path lengths from ``sources`` to the first ``n_targets`` vertices."""
         if self._is_kept:
             return self.backend.asarray(self._graph.all_paths[sources, :n_targets], dtype)
         return self._ops.shortest_paths(self._graph, sources, n_targets, dtype)
@@ -81,17 +106,19 @@ class Geodesics(Pairwise):
             targets = self.backend.arange(0, self._targets)[columns]
         else:
             targets = self._targets[columns]
+
         if self._graph.is_symmetric and len(targets) < len(sources):  # each source costs a search
             return self._between(targets, sources).T
         return self._between(sources, targets)
 
     def _between(self, sources: Array, targets: Array) -> Pairwise:
+        """Return the path lengths between other vertices of the same graph."""
         return Geodesics(
             self._graph, sources, targets, self.dtype, ranks=self._ranks, is_kept=self._is_kept
         )
 
     def chunks(self, result_width: int) -> Iterable[slice]:
-        return [slice(0, self.shape[0])]  # each would repeat every search
+        return [slice(0, self.shape[0])]  # each further chunk could repeat every search
 
     def priority(self) -> Array:
         if self._ranks is None:
@@ -102,88 +129,107 @@ class Geodesics(Pairwise):
         return float(self._graph.data.max())
 
 
-class _PathsByLinks(Pairwise):
-    """The least, over each new point's links, of the link plus the known path from its end."""
+def paths_through(links: Graph, graph: Graph, targets: Array | None) -> Pairwise:
+    """Return the lazy path lengths from new points to the vertices of an undirected ``graph``.
+
+    ``links`` has a row for each new point, with its edges into the graph; no path passes through
+    another new point. ``targets`` lists the vertices to measure to, or is None for all.
+    """
+    backend = graph.backend
+    n_new, n_vertices = links.shape
+    if targets is None and tuning.keeps_paths(n_vertices, backend.budget):
+        return _PathsFromTable(links, graph.all_paths)
+
+    # Each source costs a search, so with fewer targets than new points the search runs backwards.
+    n_targets = n_vertices if targets is None else len(targets)
+    if n_targets < n_new:
+        new_vertices = backend.arange(n_vertices, n_vertices + n_new)
+        sources = backend.arange(0, n_vertices) if targets is None else targets
+        return Geodesics(_extended(graph, links).T, sources, new_vertices, "float64").T
+
+    search = ops_for(backend).path_search(graph)
+    if search is not None:
+        return _PathsFromLinks(search, links, targets)
+
+    new_vertices = backend.arange(n_vertices, n_vertices + n_new)
+    ends = n_vertices if targets is None else targets
+    return Geodesics(_extended(graph, links), new_vertices, ends, "float64")
+
+
+def _extended(graph: Graph, links: Graph) -> Graph:
+    """Append a vertex for each row of ``links``. Those edges leave it, and none lead to it."""
+    xp = graph.backend.xp
+    size = graph.shape[0] + links.shape[0]
+    return Graph(
+        backend=graph.backend,
+        indptr=xp.concat([graph.indptr, graph.nnz + links.indptr[1:]]),
+        indices=xp.concat([graph.indices, links.indices]),
+        data=xp.concat([graph.data, links.data]),
+        shape=(size, size),
+    )
+
+
+class _PathsFromTable(Pairwise):
+    """Path lengths from new points, given the ``table`` of all those within the graph.
+
+    Entry (i, j) is the minimum of ``links[i, v] + table[v, j]`` over the links of point i.
+    """
 
     def __init__(self, links: Graph, table: Array) -> None:
-        super().__init__(links.backend, (links.shape[0], table.shape[1]), False, "float64", 1)
+        shape = (links.shape[0], table.shape[1])
+        super().__init__(links.backend, shape, symmetric=False, dtype="float64", depth=1)
         self._links = links
         self._table = table
 
     def tile(self, rows: Index, columns: slice, dtype: str = "float64") -> Array:
         backend = self.backend
-        xp = self.backend.xp
+        xp = backend.xp
         links = self._links.take(rows)
-        # A row with fewer links than the most repeats its last.
-        places = links.indptr[:-1, None] + backend.arange(0, int(links.degrees.max()))
-        places = xp.minimum(places, links.indptr[1:, None] - 1)
-        ends = links.columns[places]
-        lengths = links.data[places]
         table = self._table[:, columns]
-        tile = backend.empty((len(ends), table.shape[1]), dtype)
-        for span in backend.row_spans(len(ends), 32 * ends.shape[1] * table.shape[1]):
-            offers = table[ends[span]]
-            offers += lengths[span, :, None]
-            tile[span] = xp.min(offers, axis=1)
+
+        # Lay the links out as a rectangle. A point with fewer than the most repeats its last.
+        max_degree = int(links.degrees.max())
+        positions = links.indptr[:-1, None] + backend.arange(0, max_degree)
+        positions = xp.minimum(positions, links.indptr[1:, None] - 1)
+        vertices = links.columns[positions]
+        link_lengths = links.data[positions]
+
+        n_points = links.shape[0]
+        n_targets = table.shape[1]
+        tile = backend.empty((n_points, n_targets), dtype)
+        for span in backend.row_spans(n_points, CACHED_TILE_DIVISOR * max_degree * n_targets):
+            by_each_link = table[vertices[span]]
+            by_each_link += link_lengths[span, :, None]
+            tile[span] = xp.min(by_each_link, axis=1)
         return tile
 
     def take(self, rows: Index, columns: Index) -> Pairwise:
-        return _PathsByLinks(self._links.take(rows), self._table[:, columns])
+        return _PathsFromTable(self._links.take(rows), self._table[:, columns])
 
 
-class _PathsFromOutside(Pairwise):
-    """Paths from new points, by a search that starts at their links and needs no larger graph."""
+class _PathsFromLinks(Pairwise):
+    """Path lengths from new points, by a GPU's search that starts from their ``links``.
 
-    def __init__(self, search: Any, links: Graph, targets: Array | None) -> None:
-        n_targets = links.shape[1] if targets is None else len(targets)
-        super().__init__(
-            links.backend, (links.shape[0], n_targets), False, "float64", links.shape[1]
-        )
+    That spares building an extended graph. ``targets`` lists vertices, or is None for all.
+    """
+
+    def __init__(self, search: PathSearch, links: Graph, targets: Array | None) -> None:
+        n_new, n_vertices = links.shape
+        shape = (n_new, n_vertices if targets is None else len(targets))
+        super().__init__(links.backend, shape, symmetric=False, dtype="float64", depth=n_vertices)
         self._search = search
         self._links = links
         self._targets = targets
 
     def tile(self, rows: Index, columns: slice, dtype: str = "float64") -> Array:
-        paths = self._search.from_links(self._links.take(rows), self.depth, dtype)
+        n_vertices = self._links.shape[1]
+        to_all = self._search.from_links(self._links.take(rows), n_vertices, dtype)
         if self._targets is None:
-            return self.backend.contiguous(paths[:, columns])
-        return self.backend.xp.take(paths, self._targets[columns], axis=1)
+            return self.backend.contiguous(to_all[:, columns])
+        return self.backend.xp.take(to_all, self._targets[columns], axis=1)
 
     def take(self, rows: Index, columns: Index) -> Pairwise:
-        every = self.backend.arange(0, self.depth) if self._targets is None else self._targets
-        return _PathsFromOutside(self._search, self._links.take(rows), every[columns])
-
-
-def paths_through(links: Graph, graph: Graph, targets: Array | None) -> Pairwise:
-    """Measure from new points, which lead into an undirected graph by their links alone.
-
-    The paths end at the listed vertices, or at all. They are searched from the end with fewer.
-    """
-    backend = graph.backend
-    n_new, n_old = links.shape
-    if targets is None and tuning.keeps_paths(n_old, backend.budget):
-        return _PathsByLinks(links, graph.all_paths)
-
-    n_targets = n_old if targets is None else len(targets)
-    if n_targets < n_new:
-        new = backend.arange(n_old, n_old + n_new)
-        old = backend.arange(0, n_old) if targets is None else targets
-        return Geodesics(_extended(graph, links).T, old, new, "float64").T
-    search = ops_for(backend).path_search(graph)
-    if search is not None:
-        return _PathsFromOutside(search, links, targets)
-    new = backend.arange(n_old, n_old + n_new)
-    return Geodesics(_extended(graph, links), new, n_old if targets is None else targets, "float64")
-
-
-def _extended(graph: Graph, links: Graph) -> Graph:
-    """Add a vertex for each new point. Edges leave it, but none lead to it."""
-    concat = graph.backend.xp.concat
-    size = graph.shape[0] + links.shape[0]
-    return Graph(
-        backend=graph.backend,
-        indptr=concat([graph.indptr, graph.nnz + links.indptr[1:]]),
-        indices=concat([graph.indices, links.indices]),
-        data=concat([graph.data, links.data]),
-        shape=(size, size),
-    )
+        targets = self._targets
+        if targets is None:
+            targets = self.backend.arange(0, self._links.shape[1])
+        return _PathsFromLinks(self._search, self._links.take(rows), targets[columns])

@@ -11,6 +11,9 @@ from ...data.results import allocate_like, write_like
 from ...plan import Plan, Task
 from ..pairwise import check_square
 
+CACHED_TILE_DIVISOR = 16  # a temporary this many times smaller than a tile fits a CPU's cache
+MAX_TILE_WIDTH = 2**14  # longer rows count as this long when a table is cut into tiles
+
 
 def double_center(
     matrix: Array,
@@ -23,8 +26,8 @@ def double_center(
 ) -> Array:
     """Subtract a square matrix's row and column means, and add back its overall mean.
 
-    That is ``H A H`` with ``H = I - 1/n``. It works a tile at a time, so a row-major ``out=matrix``
-    needs no second n x n matrix. For eigenpairs alone,
+    That is ``H A H`` with ``H = I - 1 1^T / n``. It works a tile at a time, so a row-major
+    ``out=matrix`` needs no second n x n matrix. For eigenpairs alone,
     ``eigenpairs(matrix, k, orthogonal_to=ones)`` centres without writing.
 
     Parameters
@@ -51,26 +54,33 @@ def double_center(
         rows = training if new_rows is None else read_rows(new_rows, training.backend, "new_rows")
         if rows.shape[1] != size:
             raise ValueError(f"new_rows has {rows.shape[1]} columns, but matrix has {size} rows.")
+
         if out is None:
             like = matrix if new_rows is None else new_rows
             out = allocate_like(like, rows.shape, rows.dtype, "A centred matrix of {}", plan)
-        if not (is_array_api_obj(out) and out.shape == rows.shape and rows.dtype in str(out.dtype)):
-            raise ValueError(f"out must be a {rows.dtype} array of shape {rows.shape}.")
+        _check_out(out, rows)
 
-        means = _column_means(training)
-        for span in rows.backend.row_spans(len(rows), 16 * size):
-            tile = rows.dense(span) - means
+        column_means = _column_means(training)
+        for span in rows.backend.row_spans(len(rows), CACHED_TILE_DIVISOR * size):
+            tile = rows.dense(span) - column_means
             tile -= rows.backend.xp.mean(tile, axis=1, keepdims=True)
             write_like(out, span, tile, rows.dtype)
         return out
 
 
+def _check_out(out: Array, rows: Rows) -> None:
+    """Require ``out`` to be an array with the shape and the type of ``rows``."""
+    if not (is_array_api_obj(out) and out.shape == rows.shape and rows.dtype in str(out.dtype)):
+        raise ValueError(f"out must be a {rows.dtype} array of shape {rows.shape}.")
+
+
 def _column_means(table: Rows) -> Array:
+    """Average each column in float64, a tile at a time."""
     backend = table.backend
 
     def column_sums(span: slice) -> Array:
         return backend.column_sums(table.dense(span))
 
-    # Each tile leaves a row of sums, so tiles of long rows must not be too short.
-    parts = backend.map_rows(column_sums, len(table), min(table.shape[1], 2**14))
+    # Each tile leaves a row of sums, which would add up to much if the tiles had few rows.
+    parts = backend.map_rows(column_sums, len(table), min(table.shape[1], MAX_TILE_WIDTH))
     return sum(parts) / len(table)

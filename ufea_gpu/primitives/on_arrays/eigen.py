@@ -16,8 +16,8 @@ from ..eigen import Eigenpairs, find_eigenpairs
 from ..operators import Implicit, Operator, PackedSymmetric, SparseSymmetric
 from ..pairwise import Table, check_symmetric
 
-SYMMETRY_PROBES = 4
-SYMMETRY_RTOL = 1e-4
+SYMMETRY_PROBES = 4  # random vectors, on which an implicit matrix's symmetry is tested
+SYMMETRY_RTOL = 1e-4  # loose enough for the rounding of float32 products
 
 
 def eigenpairs(
@@ -68,22 +68,25 @@ def eigenpairs(
     if callable(matrix):
         chosen = request.select(HOST, Problem(Task.ONE_PASS, n_rows=1, n_columns=1))
         with chosen.activate():
-            operator, unit = _rescaled(_implicit(matrix, size, chosen))
+            operator, unit = _rescaled(_implicit_operator(matrix, size, chosen))
             _check_symmetric_products(operator)
             found = _solve_checked(operator, k, which, orthogonal_to)
             like = None if isinstance(matrix, LinearOperator) else found.vectors
             return _handed_back(found, unit, like, "float64")
+
     with request.open(matrix, Task.MANY_PASSES, "matrix") as rows:
         check_symmetric(rows, "coefficients")
         unit = safe_unit(rows.magnitude)
-        found = _solve_checked(_stored(rows.divided(unit)), k, which, orthogonal_to)
+        found = _solve_checked(_stored_operator(rows.divided(unit)), k, which, orthogonal_to)
         return _handed_back(found, unit, matrix, rows.dtype)
 
 
-def _stored(rows: Rows) -> Operator:
+def _stored_operator(rows: Rows) -> Operator:
+    """Wrap a dense or sparse table that is symmetric to rounding, if memory allows."""
     if isinstance(rows, SparseRows):
         matrix = rows.values.astype("float64")
         return SparseSymmetric((matrix + matrix.T) * 0.5, semidefinite=False)
+
     backend = rows.backend
     problem = Problem(Task.KERNEL, *rows.shape, dtype=rows.dtype)
     backend.require_memory(
@@ -96,27 +99,32 @@ def _stored(rows: Rows) -> Operator:
     return operator
 
 
-def _implicit(matrix: Any, size: int | None, backend: Backend) -> Operator:
+def _implicit_operator(
+    matrix: LinearOperator | Callable[[Array], Array], size: int | None, backend: Backend
+) -> Operator:
     """Wrap a function or a ``LinearOperator``, and check each product that it returns."""
-    on_host = isinstance(matrix, LinearOperator)
-    if on_host:
+    if isinstance(matrix, LinearOperator):
         if matrix.shape[0] != matrix.shape[1]:
             raise ValueError(f"The matrix must be square, but its shape is {matrix.shape}.")
         size = matrix.shape[0]
     size = check_count("size", size, why="the matrix's row count")
 
     def apply(block: Array) -> Array:
-        product = matrix @ to_host(block) if on_host else matrix(block)
+        product = matrix @ to_host(block) if isinstance(matrix, LinearOperator) else matrix(block)
         image = read_rows(product, backend, "The matrix's product")
-        if image.shape != tuple(block.shape):
-            raise ValueError(f"The matrix turned a block of {(*block.shape,)} into {image.shape}.")
+        shape = tuple(block.shape)
+        if image.shape != shape:
+            raise ValueError(f"The matrix turned a block of {shape} into {image.shape}.")
         return image.copied()
 
     return Implicit(backend, size, apply)
 
 
 def _rescaled(operator: Operator) -> tuple[Operator, float]:
-    """Divide an operator by a unit, gauged from one product, so that squares stay in range."""
+    """Return ``operator / unit`` and ``unit``, a power of two that keeps squares in range.
+
+    The operator's size is estimated from its product with one random vector.
+    """
     probe = operator.ops.noise(operator.size, 1)
     unit = safe_unit(magnitude(operator @ probe))
     if unit == 1:
@@ -125,23 +133,27 @@ def _rescaled(operator: Operator) -> tuple[Operator, float]:
 
 
 def _check_symmetric_products(operator: Operator) -> None:
-    """Require ``x . A y = y . A x`` of some random vectors, to the rounding of float32 products."""
+    """Require ``x . A y = y . A x`` for a few random vectors x and y, to rounding."""
     probes = operator.ops.noise(operator.size, SYMMETRY_PROBES)
     images = operator @ probes
     products = to_host(probes.T @ images)
     defect = np.linalg.norm(products - products.T)
-    # Each product of two probes is about as large as one image is long.
-    size = np.linalg.norm(operator.ops.column_lengths(images))
-    if defect > SYMMETRY_RTOL * size:
+
+    # For a random x, x . A y is of the order of |A y|.
+    scale = np.linalg.norm(operator.ops.column_lengths(images))
+    if defect > SYMMETRY_RTOL * scale:
         raise ValueError(
-            f"The matrix must be symmetric, but x . Ay and y . Ax differ by {defect / size:.1g} of "
-            "their size. If both triangles count, pass (A + A.T) / 2. For a Markov matrix, pass "
+            f"The matrix must be symmetric, but x . Ay and y . Ax differ by {defect / scale:.1g} "
+            "of their size. If both triangles count, pass (A + A.T) / 2. For a Markov matrix, pass "
             "its symmetric form D^(-1/2) W D^(-1/2)."
         )
 
 
-def _solve_checked(operator: Operator, k: int, which: str, orthogonal_to: Any) -> Eigenpairs:
-    most = operator.size
+def _solve_checked(
+    operator: Operator, k: int, which: str, orthogonal_to: Array | None
+) -> Eigenpairs:
+    """Check a user's ``orthogonal_to`` and ``k`` against the operator, and find the eigenpairs."""
+    max_pairs = operator.size
     excluded = None
     if orthogonal_to is not None:
         excluded = operator.backend.asarray(orthogonal_to, "float64")
@@ -149,12 +161,14 @@ def _solve_checked(operator: Operator, k: int, which: str, orthogonal_to: Any) -
         if not 0 < largest < np.inf:
             raise ValueError(f"orthogonal_to must be {operator.size} finite numbers, not all zero.")
         excluded = excluded / largest
-        most -= 1
-    k = check_count("k", k, 1, most, f"the matrix has {operator.size} rows")
+        max_pairs -= 1
+
+    k = check_count("k", k, 1, max_pairs, f"the matrix has {operator.size} rows")
     return find_eigenpairs(operator, k, which, orthogonal_to=excluded, strict=False)
 
 
 def _handed_back(found: Eigenpairs, unit: float, like: Any, dtype: str) -> Eigenpairs:
+    """Undo the division by ``unit``, and convert the arrays to the library of ``like``."""
     return Eigenpairs(
         values=like_input(found.values * unit, like, dtype),
         vectors=like_input(found.vectors, like, dtype),

@@ -10,7 +10,7 @@ from ...data.results import allocate_like, write_like
 from ...plan import Plan
 from ..pairwise import KERNELS, Kernel, KernelMatrix
 
-BOUNDED_KERNELS = ("rbf", "cosine")
+BOUNDED_KERNELS = ("rbf", "cosine")  # their values cannot overflow
 
 
 def kernel_matrix(
@@ -57,10 +57,11 @@ def kernel_matrix(
         rows = queries if Y is None else read_rows(Y, queries.backend, "Y")
         if rows.shape[1] != queries.shape[1]:
             raise ValueError(f"Y has {rows.shape[1]} columns, but X has {queries.shape[1]}.")
-        function = Kernel.checked(kernel, gamma, degree, coef0, rows)
-        matrix = KernelMatrix(queries, rows, function)
+
+        matrix = KernelMatrix(queries, rows, Kernel.checked(kernel, gamma, degree, coef0, rows))
         result = allocate_like(X, matrix.shape, queries.dtype, "A kernel matrix of {}", plan)
         matrix.write(partial(write_like, result, dtype=queries.dtype))
+
     if kernel not in BOUNDED_KERNELS:
         with backend_of(result).activate():
             matrix.check_finite(result)

@@ -54,13 +54,16 @@ def knn_graph(
     if metric == "precomputed":
         X = as_square(X)
     with Request(backend, device, plan).open(X) as rows:
-        measure = Metric.fit(metric, metric_params, rows, sparse_is_graph=True)
-        most = len(rows) - 1 if queries is None else len(rows)
-        k = check_count("n_neighbors", n_neighbors, 1, most, f"X has {len(rows)} rows")
-        new = rows if queries is None else read_rows(queries, rows.backend, "queries")
-        if new.shape[1] != rows.shape[1]:
-            raise ValueError(f"queries has {new.shape[1]} columns, but X has {rows.shape[1]}.")
-        if measure.is_precomputed:
+        fitted_metric = Metric.fit(metric, metric_params, rows, sparse_is_graph=True)
+        max_neighbors = len(rows) - 1 if queries is None else len(rows)
+        k = check_count("n_neighbors", n_neighbors, 1, max_neighbors, f"X has {len(rows)} rows")
+
+        query_rows = rows if queries is None else read_rows(queries, rows.backend, "queries")
+        n_columns = query_rows.shape[1]
+        if n_columns != rows.shape[1]:
+            raise ValueError(f"queries has {n_columns} columns, but X has {rows.shape[1]}.")
+        if fitted_metric.is_precomputed:
             check_square(rows, "distances")
-        graph = first_neighbors(measure.between(new, rows), k).astype(rows.dtype)
+
+        graph = first_neighbors(fitted_metric.between(query_rows, rows), k).astype(rows.dtype)
     return sparse_like(graph, X)

@@ -13,6 +13,8 @@ from ...plan import Plan, Problem, Task, costs
 from ..graph import Graph
 from ..paths import Geodesics
 
+CACHED_TILE_DIVISOR = 8  # a temporary this many times smaller than a tile fits a CPU's cache
+
 
 def shortest_paths(
     graph: SparseArray,
@@ -23,7 +25,7 @@ def shortest_paths(
     device: Any = None,
     plan: Plan | None = None,
 ) -> Array:
-    """Measure the shortest paths from all or some vertices.
+    """Compute the lengths of the shortest paths from ``sources`` to every vertex.
 
     Parameters
     ----------
@@ -51,24 +53,30 @@ def shortest_paths(
         raise ValueError("graph must be a square sparse matrix of edge lengths, as from knn_graph.")
     table = as_table(graph, "graph")
     size = graph.shape[0]
-    starts = _checked_sources(sources, size)
-    problem = Problem(Task.MANY_PASSES, n_rows=len(starts), n_columns=table.nnz)
+    sources = _checked_sources(sources, size)
+
+    problem = Problem(Task.MANY_PASSES, n_rows=len(sources), n_columns=table.nnz)
     chosen = Request(backend, device, plan).select(backend_of(table), problem)
     with chosen.activate():
         edges = Graph.of(chosen, table)
         dtype = dtype_name(edges.data)
-        shape = len(starts), size
+        shape = (len(sources), size)
         lengths = allocate_like(graph, shape, dtype, "A table of {} path lengths", plan)
+
         edges = edges.astype("float64")
         _check_lengths(edges)
         if not directed:
             edges = edges.symmetrized()
-        _write_paths(lengths, edges, chosen.asarray(starts), dtype)
+        _write_paths(lengths, edges, chosen.asarray(sources), dtype)
     return lengths
 
 
 def _write_paths(out: Array, graph: Graph, sources: Array, dtype: str) -> None:
-    """Search from nearby sources together, and write the lengths in the caller's numbering."""
+    """Write the path lengths from ``sources[i]`` to every vertex into ``out[i]``.
+
+    A large graph is renumbered first, and the sources are sorted, so that near ones are searched
+    together. ``out`` keeps the caller's numbering.
+    """
     backend = graph.backend
     size = graph.shape[0]
     new_number = backend.arange(0, size)
@@ -76,33 +84,38 @@ def _write_paths(out: Array, graph: Graph, sources: Array, dtype: str) -> None:
         order = graph.locality_order()
         graph = graph.renumbered(order)
         new_number = backend.inverse_permutation(order)
+
     source_order = backend.xp.argsort(new_number[sources])
+    geodesics = Geodesics(graph, new_number[sources[source_order]], size, dtype)
     out_rows = backend_of(out).asarray(source_order)
 
     def write(panel: Array, panel_rows: Array, span: slice) -> None:
         lengths = backend.xp.take(panel[span], new_number, axis=1)
         write_like(out, panel_rows[span], lengths, dtype)
 
-    geodesics = Geodesics(graph, new_number[sources[source_order]], size, dtype)
     for span, panel in geodesics.panels():
-        backend.map_rows(partial(write, panel, out_rows[span]), len(panel), 8 * size)
+        backend.map_rows(
+            partial(write, panel, out_rows[span]), len(panel), CACHED_TILE_DIVISOR * size
+        )
 
 
 def _check_lengths(graph: Graph) -> None:
-    wrong = graph.backend.flatnonzero(~(graph.data >= 0))
-    if len(wrong):
-        entry = int(wrong[0])
+    """Refuse an edge whose length is negative or NaN."""
+    invalid = graph.backend.flatnonzero(~(graph.data >= 0))
+    if len(invalid):
+        entry = int(invalid[0])
         raise ValueError(
             f"Edge lengths cannot be negative or NaN, but row {int(graph.rows[entry])}, column "
             f"{int(graph.indices[entry])} is {float(graph.data[entry])}."
         )
 
 
-def _checked_sources(sources: Any, n_vertices: int) -> np.ndarray:
+def _checked_sources(sources: Sequence[int] | Array | None, n_vertices: int) -> np.ndarray:
+    """Return a user's ``sources`` as int64 vertices on the host; None stands for all."""
     if sources is None:
         return np.arange(n_vertices)
-    starts = np.atleast_1d(HOST.asarray(sources))
-    is_integer = starts.dtype.kind in "iu" or not starts.size
-    if starts.ndim != 1 or not is_integer or ((starts < 0) | (starts >= n_vertices)).any():
+    vertices = np.atleast_1d(HOST.asarray(sources))
+    is_integer = vertices.dtype.kind in "iu" or not vertices.size  # an empty list becomes float64
+    if vertices.ndim != 1 or not is_integer or ((vertices < 0) | (vertices >= n_vertices)).any():
         raise ValueError(f"sources must list integers from 0 to {n_vertices - 1}, not {sources!r}.")
-    return starts.astype(np.int64)
+    return vertices.astype(np.int64)

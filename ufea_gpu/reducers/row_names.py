@@ -1,4 +1,4 @@
-"""The IDs of a scikit-bio ``DistanceMatrix``, as the index of pandas output."""
+"""Use the IDs of a scikit-bio ``DistanceMatrix`` as the index of pandas output."""
 
 from collections.abc import Callable
 from functools import wraps
@@ -6,7 +6,11 @@ from typing import Any
 
 
 class KeepsRowNames:
-    """Goes before ``TransformerMixin``, whose ``set_output`` knows only pandas' own row names."""
+    """A mixin that labels the rows that ``transform`` and ``fit_transform`` return.
+
+    scikit-learn's ``set_output`` copies an index only from pandas input. List this class before
+    ``TransformerMixin``, so that its wrapper runs after ``set_output`` has made the DataFrame.
+    """
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
@@ -16,11 +20,14 @@ class KeepsRowNames:
 
 
 def _with_ids(method: Callable[..., Any]) -> Callable[..., Any]:
+    """Wrap ``method`` so that a DataFrame made from a ``DistanceMatrix`` is indexed by its IDs."""
+
     @wraps(method)
-    def named(self: Any, X: Any, *args: Any, **options: Any) -> Any:
+    def wrapper(self: Any, X: Any, *args: Any, **options: Any) -> Any:
         result = method(self, X, *args, **options)
+        # Both types are recognised by an attribute, so that neither library has to be imported.
         if hasattr(X, "redundant_form") and hasattr(result, "iloc"):
             result.index = list(X.ids)
         return result
 
-    return named
+    return wrapper

@@ -1,11 +1,16 @@
-"""Principal component analysis."""
+"""Principal component analysis (Pearson, 1901).
+
+With ``X - mean = U S V^T`` the singular value decomposition of the n centred rows, the components
+are the first k columns of V, and their variances are ``S^2 / (n - 1)``. A row x has the coordinates
+``(x - mean) V``. Whitening divides each coordinate by its standard deviation.
+"""
 
 from __future__ import annotations
 
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
@@ -36,10 +41,10 @@ class PCA(InvertibleReducer):
     Parameters
     ----------
     n_components : int, float or None
-        A count, or a share of the variance between 0 and 1. None keeps every component, or
-        with ``whiten`` as many as the rank of X.
+        The number of components, or the share of the variance that they must explain, between 0
+        and 1. None keeps every component, or with ``whiten`` as many as the rank of X.
     whiten : bool
-        Give each axis unit variance.
+        Scale each output column to unit variance.
     standardize : bool
         Divide each column by its standard deviation first, as ``StandardScaler`` does.
     backend, device, plan, random_state, verbose
@@ -48,10 +53,12 @@ class PCA(InvertibleReducer):
     Attributes
     ----------
     components_ : ndarray of shape (n_components_, n_features_in_)
+        The principal axes, as orthonormal rows.
     explained_variance_, explained_variance_ratio_, singular_values_ : ndarray
-    mean_ : ndarray
+        For each component: its variance, its share of the total variance, and its singular value.
+    mean_ : ndarray of shape (n_features_in_,)
     scale_ : ndarray or None
-        What each column was divided by, if ``standardize``.
+        The divisor of each column. None without ``standardize``.
     noise_variance_ : float
         The mean variance of the components left out.
 
@@ -87,73 +94,106 @@ class PCA(InvertibleReducer):
         else:
             axes, scores = centered_svd(rows, n_components, self.standardize)
             k = len(axes.components)
-        gaussian = PrincipalGaussian.fit(axes, k, rows)  # the variances, and the noise
-        fit = PcaFit(axes, gaussian, len(rows), bool(self.whiten), bool(self.standardize))
-        return fit, None if scores is None else scores * fit.unit
+
+        fit = PcaFit(
+            axes=axes,
+            gaussian=PrincipalGaussian.fit(axes, k, rows),
+            n_rows=len(rows),
+            whiten=bool(self.whiten),
+            standardize=bool(self.standardize),
+        )
+        coordinates = None if scores is None else scores * fit.unit
+        return fit, coordinates
 
     def _checked_components(self, n_rows: int | None, n_columns: int) -> int | float | None:
+        """Check the parameters, and return ``n_components``. ``n_rows`` is None if unknown."""
         check_flag("whiten", self.whiten)
         check_flag("standardize", self.standardize)
-        why = f"the table has {n_rows} rows and " if n_rows else "the table has "
-        most = min(n_rows or n_columns, n_columns)
-        why += f"{n_columns} columns"
+        if n_rows:
+            most = min(n_rows, n_columns)
+            why = f"the table has {n_rows} rows and {n_columns} columns"
+        else:
+            most = n_columns
+            why = f"the table has {n_columns} columns"
         return check_count_or_share("n_components", self.n_components, most, why)
 
     def _fit_linear(self, blocks: Blocks) -> PcaFit:
-        self._checked_components(*blocks.shape)
-        return self._fit(summary(blocks))[0]
+        self._checked_components(*blocks.shape)  # before the pass over all the blocks
+        fit, _ = self._fit(summary(blocks))
+        return fit
 
     def partial_fit(self, X: Any, y: Any = None) -> Self:
-        """Add rows to those seen so far. The model is then the same as one fit on all of them.
+        """Add the rows of ``X`` to those seen so far. The result equals one fit on all of them.
 
-        Until the rows are enough for ``n_components``, and with ``whiten`` vary in that many
-        directions, they are kept but the model is not fitted.
+        The model stays unfitted until it has seen ``n_components`` rows, and with ``whiten`` until
+        their rank is that high. The rows that come before then still count.
         """
         table = self._table_of(X)
         earlier = self._seen_so_far()
-        if earlier:
+        if earlier is not None:
             self._check_columns(X, table, reset=False)
         draft = self._draft(X, table)
-        if earlier and hasattr(self, "feature_names_in_"):
+        if earlier is not None and hasattr(self, "feature_names_in_"):
             draft.feature_names_in_ = self.feature_names_in_
 
         with reporting(type(self).__name__ if self.verbose else ""), recording() as events:
-            batch, backend_name, device = self._summarized(table)
-            seen = earlier + batch if earlier else batch
-            record: PcaFit | TsqrFactor = seen
-            fewest_rows = self._checked_components(None, seen.shape[1]) or 0
-            if len(seen) >= fewest_rows and seen.factor.any():
-                with suppress(RankError):  # later batches may vary in more directions
-                    record = replace(self._fit(seen)[0], seen=seen)
-        outcome = Outcome(State(record, seen.dtype), backend_name, device)
+            batch = self._summarized(table)
+            seen = batch.factor if earlier is None else earlier + batch.factor
+            record = self._fit_if_possible(seen)
+        outcome = Outcome(
+            state=State(record, seen.dtype), backend_name=batch.backend_name, device=batch.device
+        )
         self._commit(draft, outcome, events, n_samples=len(seen))
         return self
 
     @stage("summary")
-    def _summarized(self, table: Any) -> tuple[TsqrFactor, str, str]:
-        """Reduce a batch to its R factor, and name the backend and the device that did so."""
+    def _summarized(self, table: Any) -> BatchSummary:
+        """Reduce one batch of ``partial_fit`` to the R factor of its centred rows."""
         if isinstance(table, Blocks):
             backend_name, device = where_workers_compute(table)
-            return table.sum(TsqrFactor.of), backend_name, device
+            factor = table.sum(TsqrFactor.of)
+            return BatchSummary(factor=factor, backend_name=backend_name, device=device)
         with self._request.open(table, Task.LINEAR) as rows:
-            return TsqrFactor.of(rows), rows.backend.name, rows.backend.label
+            return BatchSummary(
+                factor=TsqrFactor.of(rows),
+                backend_name=rows.backend.name,
+                device=rows.backend.label,
+            )
+
+    def _fit_if_possible(self, seen: TsqrFactor) -> PcaFit | TsqrFactor:
+        """Fit all rows ``seen`` so far. If they are not enough yet, return ``seen`` itself."""
+        fewest_rows = self._checked_components(None, seen.shape[1]) or 0
+        if len(seen) >= fewest_rows and seen.factor.any():
+            with suppress(RankError):  # later batches may raise the rank
+                fit, _ = self._fit(seen)
+                return replace(fit, seen=seen)
+        return seen
 
     def _seen_so_far(self) -> TsqrFactor | None:
-        if not self.__sklearn_is_fitted__():
-            return self._state.fit if "_state" in vars(self) else None
+        """Return the R factor of all rows that this model has seen; None if it has seen none."""
+        if "_state" not in vars(self):
+            return None
+        if not self.__sklearn_is_fitted__():  # partial_fit is waiting for more rows
+            return self._state.fit
         fit = self._state.on(HOST)
-        if fit.seen:
+        if fit.seen is not None:
             return fit.seen
+
+        # After a fit that kept every component, S V^T has the same Gram matrix as the centred rows.
         axes = fit.axes
-        centering = fit.axes.centering
+        centering = axes.centering
         if len(axes.components) < min(fit.n_rows - 1, self.n_features_in_):
             raise ValueError(
                 "partial_fit cannot go on from fit, which dropped the other components. Start a "
                 "new PCA, and pass every batch to partial_fit."
             )
-        factor = axes.singular_values[:, None] * axes.components * centering.scale
-        magnitude = float(np.max(abs(centering.mean) + centering.deviation))
-        return TsqrFactor(fit.n_rows, centering.mean, factor, magnitude, self._state.dtype)
+        return TsqrFactor(
+            n_rows=fit.n_rows,
+            mean=centering.mean,
+            factor=axes.singular_values[:, None] * axes.components * centering.scale,
+            magnitude=float(np.max(abs(centering.mean) + centering.deviation)),
+            dtype=self._state.dtype,
+        )
 
     def __sklearn_is_fitted__(self) -> bool:
         return super().__sklearn_is_fitted__() and isinstance(self._state.fit, PcaFit)
@@ -178,13 +218,23 @@ class PCA(InvertibleReducer):
         return float(self.score_samples(X).mean())
 
 
+class BatchSummary(NamedTuple):
+    """The R factor of one batch of rows, and the backend and device that computed it."""
+
+    factor: TsqrFactor
+    backend_name: str
+    device: str
+
+
 class PcaFit(Fit, kind="pca-fit"):
+    """The principal axes, of which the first ``n_components`` are kept, and their variances."""
+
     axes: PrincipalAxes
     gaussian: PrincipalGaussian
     n_rows: int
     whiten: bool
     standardize: bool
-    seen: TsqrFactor | None = None  # all rows so far, if partial_fit may go on
+    seen: TsqrFactor | None = None  # the R factor of all rows so far, kept by partial_fit
     is_linear = True
 
     @property
@@ -193,7 +243,10 @@ class PcaFit(Fit, kind="pca-fit"):
 
     @cached_property
     def unit(self) -> float:
-        """What turns the scaled rows' units into those of the results."""
+        """The power of two that the rows were divided by to avoid overflow, usually 1.
+
+        Results are multiplied by it. Standardised rows have no unit to restore.
+        """
         return 1.0 if self.standardize else float(self.axes.centering.on_host.scale[0])
 
     @property
@@ -221,21 +274,27 @@ class PcaFit(Fit, kind="pca-fit"):
         return self.gaussian.noise * self.unit * self.unit
 
     @cached_property
-    def _factors(self) -> Array:
-        deviations = np.sqrt(to_host(self.gaussian.variances))
-        factors = 1 / deviations if self.whiten else np.full(len(deviations), self.unit)
-        return backend_of(self.components).asarray(factors)
+    def _output_scales(self) -> Array:
+        """The multiplier of each score: ``1 / deviation`` if whitening, and otherwise `unit`."""
+        if self.whiten:
+            scales = 1 / np.sqrt(to_host(self.gaussian.variances))
+        else:
+            scales = np.full(self.n_components, self.unit)
+        return backend_of(self.components).asarray(scales)
 
     @cached_property
     def _projection(self) -> LinearMap:
-        deviations = np.sqrt(to_host(self.gaussian.variances)) * to_host(self._factors)
-        return LinearMap(self.axes.centering, self.components.T * self._factors, deviations)
+        """The map from rows to coordinates."""
+        matrix = self.components.T * self._output_scales
+        deviations = np.sqrt(to_host(self.gaussian.variances)) * to_host(self._output_scales)
+        return LinearMap(self.axes.centering, matrix, deviations)
 
     def transform(self, rows: Rows) -> Array:
         return self._projection(rows)
 
     def inverse_transform(self, coordinates: Rows) -> Array:
-        return self.axes.centering.restore(coordinates, self.components / self._factors[:, None])
+        matrix = self.components / self._output_scales[:, None]
+        return self.axes.centering.restore(coordinates, matrix)
 
     def log_density(self, rows: Rows) -> Array:
         return self.gaussian.log_density(self.axes, rows)

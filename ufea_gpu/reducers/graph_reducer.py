@@ -1,4 +1,4 @@
-"""The base of Isomap, LLE and Laplacian eigenmaps: how their neighbours are asked for."""
+"""The base class of Isomap, LLE and Laplacian eigenmaps, which chooses their neighbour search."""
 
 from abc import abstractmethod
 from functools import partial
@@ -11,7 +11,7 @@ from ..data import Rows
 from ..plan import Task
 from ..primitives.neighbors import Search
 from ..progress import trial
-from .approximations.neighbors import refit_until_axes_settle
+from .approximations.neighbors import GraphFit, refit_until_axes_settle
 from .given_graph import read_graph
 from .landmark_reducer import LandmarkReducer
 from .neighborhood import Vertices
@@ -19,7 +19,7 @@ from .state import Fit, Fitted
 
 
 class GraphReducer(LandmarkReducer):
-    """A reducer whose record has a neighbourhood and an embedding."""
+    """A reducer that starts from a neighbour graph. A subclass implements ``_fit_graph``."""
 
     n_neighbors: int | float | None
     neighbor_search: str
@@ -29,14 +29,19 @@ class GraphReducer(LandmarkReducer):
 
     @Fitted
     def neighbor_search_(self) -> str:
-        return "exact" if self._state.fit.neighborhood.recall is None else "approximate"
+        recall = self._state.fit.neighborhood.recall
+        return "exact" if recall is None else "approximate"
 
     @Fitted
     def neighbor_recall_(self) -> float:
         return self._state.fit.neighborhood.recall or 1.0
 
     def fit(self, X: Array, y: Any = None, graph: SparseArray | None = None) -> Self:
-        """Fit on the rows of ``X``. Their sparse ``graph`` of distances saves the search."""
+        """Fit on the rows of ``X``. ``y`` is not used.
+
+        ``graph`` is an optional sparse n x n matrix of each row's distances to its nearest
+        neighbours, as `KNeighborsTransformer` returns it. It takes the place of the search.
+        """
         self._fit_input(X, wants_coordinates=False, graph=graph)
         return self
 
@@ -45,8 +50,8 @@ class GraphReducer(LandmarkReducer):
         return self._fit_input(X, wants_coordinates=True, graph=graph)
 
     @abstractmethod
-    def _fit_graph(self, rows: Rows, search: Search) -> Any:
-        """Give the fitted record, from the neighbours that this search finds."""
+    def _fit_graph(self, rows: Rows, search: Search) -> GraphFit:
+        """Fit on the neighbours that ``search`` finds among ``rows``, and return the record."""
 
     def _fit(self, rows: Rows, graph: SparseArray | None = None) -> tuple[Fit, Array]:
         search = self._search()
@@ -54,22 +59,26 @@ class GraphReducer(LandmarkReducer):
             if search.radius is not None:
                 raise ValueError("A graph of nearest neighbours cannot serve a radius.")
             search = search._replace(known=read_graph(graph, rows))
-        with trial() as first:
+
+        with trial() as first_attempt:
             fit = self._fit_graph(rows, search)
-        if search.method == "auto" and fit.neighborhood.recall is not None:
+        is_approximate = fit.neighborhood.recall is not None
+        if is_approximate and search.method == "auto":  # the user has not accepted any error
             fit = refit_until_axes_settle(fit, partial(self._fit_graph, rows), search)
         else:
-            first.accept()
+            first_attempt.accept()
         return fit, fit.embedding
 
     def _search(self) -> Search:
-        """Say how to search. The number of neighbours is settled later, on the distinct rows."""
+        """Describe the neighbour search. `Vertices` fills in the number of neighbours later."""
         if self.neighbor_search == "auto" and not self._has_stable_axes:
             return Search(method="exact")
         return Search(method=self.neighbor_search)
 
     def _landmark_vertices(self, vertices: Vertices, n_components: int) -> Vertices:
-        """Keep only landmarks as vertices, if ``n_landmarks`` is a number."""
+        """Subsample ``vertices`` if ``n_landmarks`` is a smaller number; otherwise keep all."""
         landmarks = self._planned_landmarks(Task.GRAPH, vertices.rows, n_components, len(vertices))
         landmarks.require_memory(type(self).__name__)
-        return vertices.subsampled(landmarks.counts[0]) if landmarks.counts else vertices
+        if landmarks.counts:
+            return vertices.subsampled(landmarks.counts[0])
+        return vertices

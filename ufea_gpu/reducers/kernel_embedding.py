@@ -1,6 +1,12 @@
-"""Centre, solve, extend: the one routine behind kernel PCA, classical MDS and Isomap.
+"""The spectral embedding behind kernel PCA, classical MDS and Isomap.
 
-It is exact, or by landmarks.
+Each method supplies a symmetric matrix A: kernel values, or squared distances times -1/2. With
+``H = I - 1/n`` and (L, V) the top eigenpairs of ``H A H``, the coordinates are ``V sqrt(L)``. A new
+row, whose entries against the training rows are a, lies at ``(a - mean(A)) V / sqrt(L)``, where the
+mean is that of each column (Gower, 1968).
+
+`KernelEmbedding` computes this exactly or by Nyström's method. `LinearEmbedding` is the case
+``A = X X^T``, which is PCA of X.
 """
 
 from __future__ import annotations
@@ -27,7 +33,10 @@ from .approximations.nystrom import Nystrom
 from .approximations.nystrom_error import nystrom_error
 from .state import Fit
 
-FLOAT32_REACH = 10  # times a training row's entries, if float32 proved enough for those
+# If float32 was accurate for the training rows, it is used for a new row whose mean entry is within
+# this multiple of a typical training row's.
+FLOAT32_REACH = 10
+TRACE_SLACK = 1.01  # if the kept eigenvalues sum to more times the trace, others are negative
 
 
 class EmptyAxesWarning(UserWarning):
@@ -35,28 +44,34 @@ class EmptyAxesWarning(UserWarning):
 
 
 class KernelEmbedding(Record, kind="kernel-embedding"):
-    """Coordinates ``V sqrt(L)`` from the top eigenpairs of a double-centred matrix.
+    """The coordinates ``V sqrt(L)`` of the training rows, and the out-of-sample map.
 
-    A new row with the entries k against the training rows, or against the landmarks, lies at
-    ``unit * (k @ projection - offset)``. That is Gower's formula (1968).
+    The matrix was divided by ``unit**2`` to avoid overflow. Let a be a new row's entries against
+    the training rows or the landmarks, divided likewise. The row then lies at
+    ``unit * (a @ projection - offset)``.
+
+    An axis without a positive eigenvalue is called empty, and is zero in every array.
     """
 
-    coordinates: Array
-    values: Array  # in squares of the unit, as the entries are; zero where an axis is empty
-    projection: Array
+    coordinates: Array  # of shape (n_rows, n_axes)
+    values: Array  # the eigenvalues over unit**2
+    projection: Array  # of shape (n_rows or n_landmarks, n_axes)
     offset: Array
     unit: float
-    landmarks: Array | None = None
-    residual: float | None = None  # of a landmark fit's eigenpairs, as a share of their size
-    error: float | None = None  # its Procrustes disparity from the exact one, by estimate
-    float32_reach: float = 0.0  # the largest mean of a row's entries for which float32 will do
-    trace: float | None = None  # of the centred matrix
+    landmarks: Array | None = None  # their row numbers; None, like the next two, if exact
+    residual: float | None = None  # the eigenpairs' relative residual
+    error: float | None = None  # the estimated Procrustes disparity from the exact result
+    float32_reach: float = 0.0  # the largest mean entry of a row that float32 can place; 0 if none
+    trace: float | None = None  # of the centred matrix, over unit**2
 
     @classmethod
     def from_top_eigenpairs(
         cls, gram: DoubleCentered, wanted: Wanted, unit: float, landmarks: Landmarks | None = None
     ) -> KernelEmbedding:
-        """Solve exactly, unless there are landmarks to try first."""
+        """Embed by the top eigenpairs of ``gram``, which is ``H A H / unit**2``.
+
+        If ``landmarks`` lists any counts, Nyström's method is tried first.
+        """
         if landmarks is not None and landmarks.counts:
             nystrom = Nystrom(gram.matrix, wanted, landmarks)
             return landmarks.solve(
@@ -64,24 +79,27 @@ class KernelEmbedding(Record, kind="kernel-embedding"):
                 exact=partial(cls.from_top_eigenpairs, gram, wanted, unit),
             )
 
-        backend = gram.backend
         if isinstance(wanted, float):
             found = leading_eigenpairs(gram, wanted, gram.trace())
         else:
-            found = find_eigenpairs(gram, min(wanted or gram.size, gram.dimension))
+            count = min(wanted or gram.size, gram.dimension)
+            found = find_eigenpairs(gram, count)
         n_positive = count_positive(found, gram.matrix.rounding)
         n_axes = count_with_empty_axes(wanted, n_positive)
-        values = found.values[:n_positive]
-        vectors = found.vectors[:, :n_positive]
+        eigenvalues = found.values[:n_positive]
+        eigenvectors = found.vectors[:, :n_positive]
 
-        roots = np.sqrt(values)
-        projection = padded(backend, vectors / backend.asarray(roots), n_axes)
+        backend = gram.backend
+        roots = np.sqrt(eigenvalues)
+        projection = _padded(backend, eigenvectors / backend.asarray(roots), n_axes)
+        coordinates = _padded(backend, eigenvectors * backend.asarray(roots * unit), n_axes)
+
         float32_reach = 0.0
         if gram.inner.dtype == "float32":
             float32_reach = FLOAT32_REACH * float(abs(gram.column_means).sum()) / gram.size
         return cls(
-            coordinates=padded(backend, vectors * backend.asarray(roots * unit), n_axes),
-            values=backend.asarray(padded(HOST, values, n_axes)),
+            coordinates=coordinates,
+            values=backend.asarray(_padded(HOST, eigenvalues, n_axes)),
             projection=projection,
             offset=gram.column_means @ projection,
             unit=unit,
@@ -95,42 +113,53 @@ class KernelEmbedding(Record, kind="kernel-embedding"):
 
     @property
     def variance_shares(self) -> Array:
-        if self.trace is None or float(self.values.sum()) > 1.01 * self.trace:
+        """Each eigenvalue over the trace."""
+        if self.trace is None or float(self.values.sum()) > TRACE_SLACK * self.trace:
             raise AttributeError("The trace is unknown, or negative eigenvalues have lessened it.")
         return self.values / self.trace
 
     def extend(self, entries: Pairwise, dtype: str) -> Array:
-        """Place new rows of a type from their entries against the training rows or landmarks."""
+        """Return the coordinates of new rows, by Gower's formula.
+
+        ``entries`` has a row for each, and a column for each training row or landmark. It has been
+        divided by ``unit**2``. ``dtype`` is the type of the new rows.
+        """
         backend = entries.backend
-        if not (self.float32_reach and backend.product_dtype(dtype) == "float32"):
-            return self._in_units(entries @ self.projection)
-        # A far row's entries are a large constant and a small signal, which float32 would lose.
-        sums = entries.times(self._with_means, dtype)
-        ranges = np.abs(ops_for(backend).column_ranges(sums))
-        if not (np.isfinite(ranges).all() and ranges[:, -1].max() <= self.float32_reach):
-            is_finite = backend.xp.isfinite(sums.sum(axis=1))
-            far = backend.flatnonzero(~((abs(sums[:, -1]) <= self.float32_reach) & is_finite))
-            sums[far] = entries.take(far, ALL) @ self._with_means
-        return self._in_units(sums[:, :-1])
+        may_use_float32 = self.float32_reach and backend.product_dtype(dtype) == "float32"
+        if not may_use_float32:
+            return self._to_coordinates(entries @ self.projection)
+
+        # The entries of a distant row are a large constant plus a small signal, which float32 would
+        # lose. Such a row shows by its mean entry, and is computed again in float64.
+        products = entries.times(self._projection_and_mean, dtype)
+        extremes = np.abs(ops_for(backend).column_ranges(products))
+        are_all_near = np.isfinite(extremes).all() and extremes[:, -1].max() <= self.float32_reach
+        if not are_all_near:
+            is_finite = backend.xp.isfinite(products.sum(axis=1))
+            is_near = (abs(products[:, -1]) <= self.float32_reach) & is_finite
+            distant = backend.flatnonzero(~is_near)
+            products[distant] = entries.take(distant, ALL) @ self._projection_and_mean
+        return self._to_coordinates(products[:, :-1])
 
     @cached_property
-    def _with_means(self) -> Array:
-        """The projection, and a last column that gives the mean of a row's entries."""
-        backend = backend_of(self.projection)
-        size, count = self.projection.shape
-        matrix = backend.full((size, count + 1), 1 / size)
-        matrix[:, :count] = self.projection
+    def _projection_and_mean(self) -> Array:
+        """``projection`` with a last column of 1/n, so that one product also averages each row."""
+        n_rows, n_axes = self.projection.shape
+        matrix = backend_of(self.projection).full((n_rows, n_axes + 1), 1 / n_rows)
+        matrix[:, :n_axes] = self.projection
         return matrix
 
-    def _in_units(self, projected: Array) -> Array:
-        moved = projected - self.offset
-        return moved if self.unit == 1 else moved * self.unit
+    def _to_coordinates(self, projected: Array) -> Array:
+        """Return ``unit * (projected - offset)``."""
+        centered = projected - self.offset
+        return centered if self.unit == 1 else centered * self.unit
 
 
 @stage("landmarks")
 def _by_landmarks(
     matrix: Pairwise, nystrom: Nystrom, wanted: Wanted, unit: float, n_landmarks: int
 ) -> KernelEmbedding:
+    """Embed the uncentred ``matrix`` by Nyström's method, and estimate the error of that."""
     backend = matrix.backend
     axes = nystrom.fit(n_landmarks)
     error, residual = nystrom_error(matrix, axes, wanted)
@@ -138,14 +167,15 @@ def _by_landmarks(
     n_axes = count_with_empty_axes(wanted, k)
     signs = axis_signs(backend, axes.coordinates[:, :k], cache(matrix.priority))
 
-    def kept(by_axis: Array) -> Array:
-        return padded(backend, by_axis[..., :k] * signs, n_axes)
+    def wanted_axes(array: Array) -> Array:
+        """Drop the spare axes along the last dimension, fix the signs, and add the empty axes."""
+        return _padded(backend, array[..., :k] * signs, n_axes)
 
     return KernelEmbedding(
-        coordinates=kept(axes.coordinates) * unit,
-        values=padded(backend, backend.asarray(axes.values[:k]), n_axes),
-        projection=kept(axes.to_axes.projection),
-        offset=kept(axes.to_axes.offset),
+        coordinates=wanted_axes(axes.coordinates) * unit,
+        values=_padded(backend, backend.asarray(axes.eigenvalues[:k]), n_axes),
+        projection=wanted_axes(axes.to_axes.projection),
+        offset=wanted_axes(axes.to_axes.offset),
         unit=unit,
         landmarks=axes.landmarks,
         residual=residual,
@@ -155,27 +185,36 @@ def _by_landmarks(
 
 
 class LinearEmbedding(Record, kind="linear-embedding"):
-    """The embedding of Euclidean distances or a linear kernel, which is PCA: no n x n matrix."""
+    """The embedding of Euclidean distances or a linear kernel, computed as PCA.
+
+    It equals the `KernelEmbedding`, signs included, but needs no n x n matrix.
+    """
 
     coordinates: Array
     axes: PrincipalAxes
-    factors: Array  # each axis's sign times the unit; zero where an axis is empty
-    landmarks = residual = error = None
+    factors: Array  # from scores to coordinates: each axis's sign times the unit; 0 if it is empty
+    landmarks = residual = error = None  # as in an exact `KernelEmbedding`
 
     @classmethod
     def fit(cls, rows: Rows, wanted: Wanted) -> LinearEmbedding:
-        axes, scores = centered_svd(rows, _possible(wanted, rows.shape))
+        """Embed ``rows`` by their principal component scores."""
+        axes, scores = centered_svd(rows, _capped(wanted, rows.shape))
         scores = axes.project(rows, axes.rank) if scores is None else scores[:, : axes.rank]
-        return cls._oriented(rows.backend, axes, scores, wanted, partial(sort_keys, rows))
+        return cls._oriented(rows.backend, axes, scores, wanted, priority=partial(sort_keys, rows))
 
     @classmethod
     def fit_blocks(cls, blocks: Blocks, factor: TsqrFactor, wanted: Wanted) -> LinearEmbedding:
-        """Fit on a Dask array's summary, and bring only the coordinates to this process."""
-        axes = centered_svd(factor, _possible(wanted, factor.shape))[0]
+        """Embed a Dask array, given its R ``factor``. Only the scores come to this process."""
+        axes, _ = centered_svd(factor, _capped(wanted, factor.shape))
+        n_bytes = 4 * 8 * len(blocks) * axes.rank  # four float64 copies of the scores
         purpose = f"The embedding of {len(blocks):,} rows on {axes.rank:,} axes"
-        HOST.require_memory(32 * len(blocks) * axes.rank, purpose, "Ask for fewer, or use PCA.")
-        parts = blocks.map(lambda rows: to_host(axes.to(rows.backend).project(rows, axes.rank)))
-        return cls._oriented(HOST, axes, np.concatenate(parts), wanted, None)
+        HOST.require_memory(n_bytes, purpose, "Ask for fewer, or use PCA.")
+
+        def scores_of(rows: Rows) -> np.ndarray:
+            return to_host(axes.to(rows.backend).project(rows, axes.rank))
+
+        scores = np.concatenate(blocks.map(scores_of))
+        return cls._oriented(HOST, axes, scores, wanted, priority=None)
 
     @classmethod
     def _oriented(
@@ -186,36 +225,46 @@ class LinearEmbedding(Record, kind="linear-embedding"):
         wanted: Wanted,
         priority: Priority | None,
     ) -> LinearEmbedding:
-        count = count_with_empty_axes(wanted, axes.rank)
-        factors = axis_signs(backend, scores, priority) * float(axes.centering.on_host.scale[0])
-        return cls(padded(backend, scores * factors, count), axes, padded(backend, factors, count))
+        """Make each axis's largest score positive, restore the unit, and add the empty axes.
+
+        ``priority`` ranks the rows, in case several scores are equally large.
+        """
+        n_axes = count_with_empty_axes(wanted, axes.rank)
+        unit = float(axes.centering.on_host.scale[0])
+        factors = axis_signs(backend, scores, priority) * unit
+        return cls(
+            coordinates=_padded(backend, scores * factors, n_axes),
+            axes=axes,
+            factors=_padded(backend, factors, n_axes),
+        )
 
     @property
     def eigenvalues(self) -> Array:
-        values = self.factors**2
+        """The squared singular values of the centred rows."""
         rank = self.axes.rank
-        values[:rank] = (self.axes.singular_values[:rank] * self.factors[:rank]) ** 2
-        return values
+        squares = (self.axes.singular_values[:rank] * self.factors[:rank]) ** 2
+        return _padded(backend_of(squares), squares, len(self.factors))
 
     @property
     def variance_shares(self) -> Array:
+        """Each eigenvalue over the trace."""
         shares = self.axes.singular_values[: self.axes.rank] ** 2 / self.axes.total_squares
-        return padded(backend_of(shares), shares, len(self.factors))
+        return _padded(backend_of(shares), shares, len(self.factors))
 
     @cached_property
     def project(self) -> LinearMap:
+        """The map from new rows to their coordinates."""
+        rank = self.axes.rank
+        n_rows, n_axes = self.coordinates.shape
         backend = backend_of(self.factors)
-        components = self.axes.components[: self.axes.rank]
-        matrix = padded(backend, components.T, len(self.factors)) * self.factors
-        sizes = padded(
-            HOST, to_host(self.axes.singular_values[: self.axes.rank]), len(self.factors)
-        )
-        deviations = sizes * abs(to_host(self.factors)) / len(self.coordinates) ** 0.5
+        matrix = _padded(backend, self.axes.components[:rank].T, n_axes) * self.factors
+        singular_values = _padded(HOST, to_host(self.axes.singular_values[:rank]), n_axes)
+        deviations = singular_values * abs(to_host(self.factors)) / n_rows**0.5
         return LinearMap(self.axes.centering, matrix, deviations)
 
 
 class ScalingFit(Fit):
-    """The record of a reducer that embeds all rows in one of those two ways."""
+    """The base of the records of kernel PCA and classical MDS, which hold either embedding."""
 
     scaling: KernelEmbedding | LinearEmbedding
 
@@ -232,11 +281,16 @@ class ScalingFit(Fit):
         return self.scaling.landmarks
 
 
-def _possible(wanted: Wanted, shape: tuple[int, int]) -> Wanted:
+def _capped(wanted: Wanted, shape: tuple[int, int]) -> Wanted:
+    """Limit a number of axes to the most that a table of this ``shape`` can have."""
     return min(wanted, *shape) if isinstance(wanted, int) else wanted
 
 
 def count_with_empty_axes(wanted: Wanted, n_positive: int) -> int:
+    """Return the number of output columns, given how many eigenvalues are positive.
+
+    A count in ``wanted`` is always met, if need be by columns of zeros and a warning.
+    """
     if not isinstance(wanted, int):
         return n_positive
     if wanted > n_positive:
@@ -248,10 +302,10 @@ def count_with_empty_axes(wanted: Wanted, n_positive: int) -> int:
     return wanted
 
 
-def padded(backend: Backend, array: Array, count: int) -> Array:
-    """Add zeros to the last axis, up to that length."""
-    if array.shape[-1] == count:
+def _padded(backend: Backend, array: Array, length: int) -> Array:
+    """Return ``array`` in row-major order, with its last dimension zero-padded to ``length``."""
+    if array.shape[-1] == length:
         return backend.contiguous(array)
-    result = backend.full((*array.shape[:-1], count), 0.0)
+    result = backend.full((*array.shape[:-1], length), 0.0)
     result[..., : array.shape[-1]] = array
     return result

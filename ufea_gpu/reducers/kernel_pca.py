@@ -1,4 +1,9 @@
-"""Kernel principal component analysis."""
+"""Kernel principal component analysis (Schölkopf, Smola and Müller, 1998).
+
+With K the kernel matrix and ``H = I - 1/n``, the coordinates are ``V sqrt(L)``, where (L, V) are
+the top eigenpairs of ``H K H``. The linear kernel makes that PCA of the rows, and the cosine kernel
+PCA of the rows at unit length.
+"""
 
 from __future__ import annotations
 
@@ -40,9 +45,13 @@ from .landmark_reducer import LandmarkReducer
 from .parameters import with_init
 from .state import Fit, Fitted
 
-IDENTITY_PROBES = 9
-COPY_LIKENESS = 0.99
-LEAST_LIKENESS = 0.25  # to all other rows together, beside a row's 1 to itself
+# The test for an rbf kernel matrix that is nearly the identity; see `_refuse_identity`.
+IDENTITY_PROBES = 9  # rows of the matrix that are computed
+DUPLICATE_SIMILARITY = 0.99  # two rows with at least this kernel value count as duplicates
+LEAST_TOTAL_SIMILARITY = 0.25  # of a row to all others; its similarity to itself is 1
+LEAST_MEAN_SIMILARITY = 0.01  # which suffices instead if the other rows are few
+
+LEAST_RIDGE_RTOL = 1e-12  # of the largest kernel value, so that alpha=0 leaves a regular system
 
 
 @with_init
@@ -50,27 +59,30 @@ class KernelPCA(InvertibleReducer, LandmarkReducer):
     """PCA in the feature space of a kernel.
 
     With K the kernel matrix and H the centring matrix, the axes are the top eigenvectors of
-    ``H K H``, each times the root of its eigenvalue (Schölkopf, Smola and Müller, 1998). The
-    linear and the cosine kernel are solved as PCA, with no n x n matrix.
+    ``H K H``, each times the square root of its eigenvalue (Schölkopf, Smola and Müller, 1998).
+    The linear and the cosine kernel are solved as PCA, with no n x n matrix.
 
     Parameters
     ----------
     n_components : int, float or None
-        A count, or a share of the centred kernel's trace between 0 and 1. None keeps every axis
-        with a positive eigenvalue, which takes a full decomposition.
+        The number of axes, or the share of the trace of ``H K H`` that they must explain, between
+        0 and 1. None keeps every axis with a positive eigenvalue, which takes a full decomposition.
     kernel : {"linear", "poly", "rbf", "sigmoid", "cosine", "precomputed"}
     gamma : float, "scale" or None
-        None is one over the number of columns, which suits standardised ones; it is refused if it
-        makes the rbf kernel the identity. "scale" divides that by the variance of all values.
+        The coefficient of the rbf, poly and sigmoid kernels. None is ``1 / n_features``, which
+        suits standardised columns; the fit is refused if it makes the rbf kernel matrix nearly the
+        identity. "scale" is ``1 / (n_features * X.var())``.
     degree, coef0 : float
+        The poly kernel is ``(gamma x.y + coef0)^degree``, the sigmoid ``tanh(gamma x.y + coef0)``.
     fit_inverse_transform : bool
         Learn ``inverse_transform``, by kernel ridge regression of the centred rows on their
         coordinates.
     alpha : float
-        The ridge of that regression.
+        The ridge penalty of that regression.
     n_landmarks : "auto", int or None
-        "auto" is exact up to 20,000 rows, and on a GPU whenever that fits. Beyond, it takes
-        landmarks if they prove accurate; see docs/scaling.md. None is always exact.
+        The number of landmarks for Nyström's approximation. "auto" is exact up to 20,000 rows, and
+        on a GPU whenever the matrix fits. Beyond that, it uses landmarks if their estimated error
+        is small; see docs/scaling.md. None is always exact.
     backend, device, plan, random_state, verbose
         As for every reducer; see docs/reducers.md.
 
@@ -86,13 +98,13 @@ class KernelPCA(InvertibleReducer, LandmarkReducer):
         a saved model that was solved as PCA.
     gamma_ : float
     dual_coef_, X_transformed_fit_ : ndarray
-        If ``fit_inverse_transform``.
+        The coefficients and the inputs of the regression, with ``fit_inverse_transform``.
     n_landmarks_, landmark_indices_ : int, ndarray
-        None if the result is exact.
+        The number of landmarks, and which training rows they are. None if the result is exact.
     approximation_error_ : float or None
-        The estimated Procrustes disparity from the exact result; None if that was computed.
+        The estimated Procrustes disparity from the exact result. None if the result is exact.
     landmark_residual_ : float or None
-        How far the eigenpairs are from exact, as a share of their size; measured on a sample.
+        The relative residual of the landmark fit's eigenpairs, measured on a sample of rows.
 
     Examples
     --------
@@ -136,15 +148,16 @@ class KernelPCA(InvertibleReducer, LandmarkReducer):
         if landmarks is None:
             scaling = LinearEmbedding.fit(_features(kernel, rows), wanted)
         else:
-            matrix = self._matrix(kernel, rows)
-            unit = safe_unit(matrix.typical_size() ** 0.5)
+            matrix = self._kernel_matrix(kernel, rows)
+            unit = safe_unit(matrix.typical_size() ** 0.5)  # kernel values are squared lengths
             gram = DoubleCentered(matrix / unit / unit)
             scaling = KernelEmbedding.from_top_eigenpairs(gram, wanted, unit, landmarks)
 
         reference = ReferenceRows.of(rows, scaling.landmarks, self._is_pairwise)
         inverse = None
-        if self.fit_inverse_transform and reference.rows:
-            points = scaling.coordinates[ALL if scaling.landmarks is None else scaling.landmarks]
+        if self.fit_inverse_transform and reference.rows is not None:
+            index = ALL if scaling.landmarks is None else scaling.landmarks
+            points = scaling.coordinates[index]
             inverse = InverseMap.fit(kernel, points, reference.rows, self.alpha)
         fit = KernelPcaFit(
             scaling=scaling,
@@ -162,7 +175,8 @@ class KernelPCA(InvertibleReducer, LandmarkReducer):
         no_rows = ReferenceRows(rows=None, columns=None)
         return KernelPcaFit(scaling=scaling, kernel=kernel, reference=no_rows, inverse=None)
 
-    def _matrix(self, kernel: Kernel, rows: Rows) -> Pairwise:
+    def _kernel_matrix(self, kernel: Kernel, rows: Rows) -> Pairwise:
+        """Return the lazy matrix K, up to an added constant, which double centring removes."""
         if self._is_pairwise:
             return Table(rows, symmetric=True)
         matrix = KernelMatrix(rows, rows, kernel.for_centering)
@@ -170,7 +184,8 @@ class KernelPCA(InvertibleReducer, LandmarkReducer):
             _refuse_identity(matrix, rows)
         return matrix
 
-    def _checked_parameters(self, rows: Any) -> tuple[Kernel, int | float | None]:
+    def _checked_parameters(self, rows: Any) -> tuple[Kernel, Wanted]:
+        """Check the parameters against `Rows` or `Blocks`; return the kernel and n_components."""
         check_option("kernel", self.kernel, (*KERNELS, "precomputed"))
         check_flag("fit_inverse_transform", self.fit_inverse_transform)
         check_number("alpha", self.alpha, 0)
@@ -183,17 +198,19 @@ class KernelPCA(InvertibleReducer, LandmarkReducer):
         return kernel, check_count_or_share("n_components", self.n_components, len(rows), why)
 
     def _landmarks_unless_pca(self, rows: Rows, wanted: Wanted) -> Landmarks | None:
-        """Settle the landmarks of the kernel matrix; None if PCA can take that matrix's place."""
+        """Plan the landmarks of the kernel matrix, or return None to solve the problem as PCA."""
         if self.kernel == "linear":
             check_n_landmarks(self.n_landmarks, wanted)
             return None
         landmarks = self._planned_landmarks(Task.KERNEL, rows, wanted)
         if self.kernel != "cosine":
             return landmarks
+
         if not landmarks.counts:
-            # All the components of wide rows would take more memory than the rows themselves.
-            has_large_axes = not isinstance(wanted, int) and len(rows) < rows.shape[1]
-            return landmarks if has_large_axes else None
+            # PCA keeps dense components. All those of wide rows may outweigh the rows themselves.
+            is_wide = len(rows) < rows.shape[1]
+            may_keep_many = not isinstance(wanted, int)
+            return landmarks if is_wide and may_keep_many else None
         if landmarks.is_auto and not self.fit_inverse_transform:
             landmarks.given_up("The cosine kernel is solved exactly, as PCA.")
             return None
@@ -201,32 +218,39 @@ class KernelPCA(InvertibleReducer, LandmarkReducer):
 
 
 class InverseMap(Record, kind="inverse-map"):
-    """Kernel ridge regression of the centred rows on their coordinates (Bakir and others, 2004)."""
+    """Kernel ridge regression from coordinates back to rows (Bakir, Weston and Schölkopf, 2004).
 
-    points: Array
+    Coordinates y map to ``kernel(y, points) @ coefficients + mean``.
+    """
+
+    points: Array  # the coordinates of the training rows, or of the landmarks
     coefficients: Array
     mean: Array
 
     @classmethod
     def fit(cls, kernel: Kernel, points: Array, rows: Rows, alpha: float) -> InverseMap:
+        """Solve ``(kernel(points, points) + alpha I) coefficients = rows - mean``."""
         backend = rows.backend
-        size = len(rows)
+        n_rows, n_columns = rows.shape
         centering = Centering.of(rows)
+        n_bytes = 3 * 8 * n_rows * (n_rows + n_columns)  # three float64 copies of each side
         remedy = "Fit on fewer rows, or pass fit_inverse_transform=False."
-        n_bytes = 24 * size * (size + rows.shape[1])
-        backend.require_memory(n_bytes, f"The inverse map of {size:,} rows", remedy)
+        backend.require_memory(n_bytes, f"The inverse map of {n_rows:,} rows", remedy)
+
         with stage("inverse map"):
             coordinates = DenseRows(backend, points)
             matrix = KernelMatrix(coordinates, coordinates, kernel)
-            diagonal = backend.arange(0, size)
             system = matrix.check_finite(matrix.dense())
-            system[diagonal, diagonal] += max(alpha, 1e-12 * float(system.max()))
+            diagonal = backend.arange(0, n_rows)
+            system[diagonal, diagonal] += max(alpha, LEAST_RIDGE_RTOL * float(system.max()))
             targets = CenteredRows(rows, centering).block()
-            solution = backend.run_long(size**3, backend.xp.linalg.solve, system, targets)
-        return cls(points, solution * centering.scale, centering.mean)
+            solution = backend.run_long(n_rows**3, backend.xp.linalg.solve, system, targets)
+        return cls(points=points, coefficients=solution * centering.scale, mean=centering.mean)
 
 
 class KernelPcaFit(ScalingFit, kind="kernel-pca-fit"):
+    """The embedding, with the kernel and the training rows that new rows are compared with."""
+
     kernel: Kernel
     reference: ReferenceRows
     inverse: InverseMap | None
@@ -239,8 +263,10 @@ class KernelPcaFit(ScalingFit, kind="kernel-pca-fit"):
 
     @property
     def eigenvectors(self) -> Array:
-        values = self.scaling.eigenvalues
-        return self.embedding / backend_of(values).xp.where(values > 0, values, math.inf) ** 0.5
+        """The unit eigenvectors V of ``H K H``; a column is zero if its eigenvalue is."""
+        eigenvalues = self.scaling.eigenvalues
+        divisors = backend_of(eigenvalues).xp.where(eigenvalues > 0, eigenvalues, math.inf)
+        return self.embedding / divisors**0.5
 
     def transform(self, rows: Rows) -> Array:
         if isinstance(self.scaling, LinearEmbedding):
@@ -249,7 +275,8 @@ class KernelPcaFit(ScalingFit, kind="kernel-pca-fit"):
             matrix = self.reference.table(rows)
         else:
             matrix = KernelMatrix(rows, self.reference.rows, self.kernel.for_centering)
-        return self.scaling.extend(matrix / self.scaling.unit / self.scaling.unit, rows.dtype)
+        unit = self.scaling.unit
+        return self.scaling.extend(matrix / unit / unit, rows.dtype)
 
     def inverse_transform(self, coordinates: Rows) -> Array:
         if self.inverse is None:
@@ -259,25 +286,34 @@ class KernelPcaFit(ScalingFit, kind="kernel-pca-fit"):
         return matrix @ self.inverse.coefficients + self.inverse.mean
 
     def for_file(self) -> KernelPcaFit:
-        is_linear = isinstance(self.scaling, LinearEmbedding)
-        return replace(self, reference=ReferenceRows(None, None)) if is_linear else self
+        if isinstance(self.scaling, LinearEmbedding):  # whose transform needs no training rows
+            return replace(self, reference=ReferenceRows(rows=None, columns=None))
+        return self
 
 
-def _refuse_identity(less_one: Pairwise, rows: Rows) -> None:
-    """Refuse an rbf kernel under which a typical row is like no other but its copies."""
+def _refuse_identity(kernel_minus_one: Pairwise, rows: Rows) -> None:
+    """Raise a ValueError if the rbf kernel matrix of ``rows`` is nearly the identity.
+
+    Its eigenvectors would be arbitrary. The test sums each of a few rows of the matrix, leaving out
+    the row itself and its duplicates, and compares the median row with the limits.
+    """
     backend = rows.backend
     n_rows = len(rows)
     probes = backend.xp.argsort(sort_keys(rows))[evenly_spaced(backend, n_rows, IDENTITY_PROBES)]
     dtype = choose_dtype(Problem(Task.KERNEL, *rows.shape, dtype=rows.dtype), backend.budget).value
-    likeness, n_others = np.zeros((2, len(probes)))
-    for span in less_one.chunks(IDENTITY_PROBES):
-        entries = less_one.take(probes, span).dense(computed_in=dtype) + 1
-        is_other = backend.asarray(entries < COPY_LIKENESS, "float64")
-        likeness += to_host(backend.dots(entries, is_other, 1))
-        n_others += to_host(is_other.sum(axis=1))
-    # Of few rows, or of rows that are nearly all alike, little can be asked.
-    shortfall = likeness - np.minimum(0.01 * n_others, LEAST_LIKENESS)
-    if np.median(shortfall) < 0 and 2 * np.median(n_others) >= n_rows:
+
+    totals = np.zeros(len(probes))
+    n_others = np.zeros(len(probes))
+    for span in kernel_minus_one.chunks(IDENTITY_PROBES):
+        similarities = kernel_minus_one.take(probes, span).dense(computed_in=dtype) + 1
+        other_weights = backend.asarray(similarities < DUPLICATE_SIMILARITY, "float64")
+        totals += to_host(backend.dots(similarities, other_weights, 1))
+        n_others += to_host(other_weights.sum(axis=1))
+
+    least_totals = np.minimum(LEAST_MEAN_SIMILARITY * n_others, LEAST_TOTAL_SIMILARITY)
+    is_isolated = np.median(totals - least_totals) < 0
+    has_few_duplicates = 2 * np.median(n_others) >= n_rows
+    if is_isolated and has_few_duplicates:
         raise ValueError(
             f"The default gamma={1 / rows.shape[1]:.3g} is too large for these values: the rbf "
             "kernel between different rows is nearly zero, so the axes would be arbitrary. Pass "
@@ -287,5 +323,5 @@ def _refuse_identity(less_one: Pairwise, rows: Rows) -> None:
 
 
 def _features(kernel: Kernel, rows: Rows) -> Rows:
-    """Give the rows whose inner products a linear or cosine kernel is."""
+    """Return the feature vectors of a linear or cosine kernel: ``rows``, or them at unit length."""
     return rows.directions()[0] if kernel.name == "cosine" else rows

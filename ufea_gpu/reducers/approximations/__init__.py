@@ -1,4 +1,5 @@
-"""Landmarks, samples of a Dask array and approximate neighbours, and the one rule that keeps them.
+"""Landmarks, samples of a Dask array and approximate neighbours.
 
-The rule is in ``accuracy``. Everything here is given values, and never the estimator.
+The rule that accepts or rejects each of them is in ``accuracy``. The functions here take values and
+callbacks, never the estimator.
 """

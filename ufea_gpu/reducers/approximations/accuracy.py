@@ -1,7 +1,8 @@
-"""The one rule for landmarks, samples and approximate neighbours.
+"""The one rule that accepts landmarks, samples and approximate neighbours.
 
-An approximation estimates its Procrustes disparity from the exact result. It is refined until that
-is small, or gives way to the exact method. If neither can be had, the fit is refused.
+Each approximation estimates its Procrustes disparity from the exact result. It is refined until
+that is small, and otherwise the exact method runs. If that does not fit in memory either, the fit
+is refused.
 """
 
 import math
@@ -15,27 +16,29 @@ from ...plan import Fallback
 from ...progress import note, trial
 
 MAX_DISPARITY = 0.01
-MARGIN = 1.5  # for the error of the estimate itself
+SAFETY_FACTOR = 1.5  # on the estimated disparity, for the error of the estimate itself
 
-Result = TypeVar("Result", bound=Any)  # with the estimate as its `error`
+Result = TypeVar("Result", bound=Any)  # anything whose `error` is its estimated disparity
 
 
 class Attempt(NamedTuple):
-    """One approximation, and the step and the value by which a route names it."""
+    """An approximation that has not run yet."""
 
-    step: str
-    value: Any
-    run: Callable[[], Any]
+    step: str  # the step of the route that it belongs to, such as "landmarks"
+    value: int | str  # its choice for that step, such as the number of landmarks
+    run: Callable[[], Any]  # computes it, and returns a `Result`
 
 
 def is_accurate(result: Any) -> bool:
-    return result.error * MARGIN <= MAX_DISPARITY
+    """Return whether the estimate ``result.error`` is safely within ``MAX_DISPARITY``."""
+    return result.error * SAFETY_FACTOR <= MAX_DISPARITY
 
 
 def first_accurate(attempts: Iterable[Attempt], exact: Callable[[], Result] | str) -> Result:
-    """Make ever finer approximations until one is accurate, and at last the exact result.
+    """Run ``attempts`` in turn and return the first accurate result, or else ``exact()``.
 
-    If the exact method is out of reach, ``exact`` is the end of an error message that says why.
+    If the exact method is out of reach, ``exact`` is instead a string that says why. It then ends
+    the message of a ValueError. A rejected attempt's warnings are dropped.
     """
     least_error = math.inf
     for attempt in attempts:
@@ -47,6 +50,7 @@ def first_accurate(attempts: Iterable[Attempt], exact: Callable[[], Result] | st
         reason = f"The estimated disparity from the exact result was {result.error:.2g}."
         note(Fallback(attempt.step, attempt.value, reason))
         least_error = min(least_error, result.error)
+
     if callable(exact):
         return exact()
     best = f" (the best was {least_error:.2g}, by estimate)" if least_error < math.inf else ""
@@ -57,14 +61,24 @@ def first_accurate(attempts: Iterable[Attempt], exact: Callable[[], Result] | st
 
 
 def disparity(first: Array, second: Array, weights: Array | None = None) -> float:
-    """Find the share of the variance that no shift, rotation, reflection or scaling can match."""
+    """Return the Procrustes disparity between two embeddings of the same rows, from 0 to 1.
+
+    It is the share of the variance that no shift, rotation, reflection or scaling can match. With A
+    and B centred and of unit Frobenius norm, that is ``1 - nuclear_norm(A^T B)**2``. Row i counts
+    ``weights[i]`` times.
+    """
     backend = backend_of(first)
-    weights = (backend.full(len(first), 1.0) if weights is None else weights)[:, None]
+    if weights is None:
+        weights = backend.full(len(first), 1.0)
+    row_weights = weights[:, None]
 
     def standardized(points: Array) -> Array:
-        points = backend.asarray(points, "float64") / abs(points).max()
-        points = (points - (weights * points).sum(axis=0) / weights.sum()) * weights**0.5
+        points = backend.asarray(points, "float64") / abs(points).max()  # so no square overflows
+        mean = (row_weights * points).sum(axis=0) / row_weights.sum()
+        points = (points - mean) * row_weights**0.5
         return points / (points * points).sum() ** 0.5
 
-    overlap = to_host(standardized(first).T @ standardized(second))
-    return max(0.0, 1 - float(np.linalg.norm(np.nan_to_num(overlap), "nuc")) ** 2)
+    cross_products = to_host(standardized(first).T @ standardized(second))
+    cross_products = np.nan_to_num(cross_products)  # an embedding without variance matches nothing
+    nuclear_norm = float(np.linalg.norm(cross_products, "nuc"))
+    return max(0.0, 1 - nuclear_norm**2)

@@ -1,4 +1,4 @@
-"""Samples of a Dask array, and the rows that check them."""
+"""Fitting a uniform sample of a Dask array, and checking the fit on a second sample."""
 
 from collections.abc import Callable
 from functools import cache, partial
@@ -14,16 +14,22 @@ from ...progress import note, stage, trial
 from ..state import Outcome, State
 from .accuracy import Attempt, first_accurate
 
-OUTLIERS = 32
-CENTER_ROWS = 1000
+CHECK_DIVISOR = 4  # the second sample is smaller by this factor, so that drift with size shows
+N_OUTLIERS = 32  # rows, the farthest from the mean, that are added to the second sample
+MEAN_SAMPLE_ROWS = 1000  # from which that mean is estimated
 
-FitRows: TypeAlias = Callable[[np.ndarray | None], Outcome]  # the listed rows, or with None all
-# The error of a fit on a table of other rows, each of which stands for so many.
-ErrorOn: TypeAlias = Callable[[State, Any, np.ndarray], float]
+# Fits the rows with the given sorted numbers; None means all rows.
+FitRows: TypeAlias = Callable[[np.ndarray | None], Outcome]
+# Estimates a fitted state's error from a table of other rows, and the weights of those rows.
+EstimateError: TypeAlias = Callable[[State, Any, np.ndarray], float]
 
 
 class Samples:
-    """Uniform samples of a Dask array. ``sizes`` is empty if sampling would save little."""
+    """Uniform samples of a Dask array.
+
+    ``sizes`` lists the sample sizes to try, in rising order. It is empty if the array is too small
+    for a sample to save much time.
+    """
 
     def __init__(self, blocks: Blocks, plan: Plan) -> None:
         self._blocks = blocks
@@ -31,40 +37,40 @@ class Samples:
         self.sizes = dask_sample_sizes(blocks.shape, plan)
 
     def draw(self, size: int, generator: np.random.Generator) -> np.ndarray:
-        """Choose the rows to fit, and note that in the route."""
+        """Return the sorted numbers of ``size`` random rows to fit, and note that in the route."""
         n_rows = len(self._blocks)
         note(Choice("landmarks", size, f"They are a sample of the Dask array's {n_rows:,} rows."))
-        return self._numbers(size, generator)
+        return self._random_rows(size, generator)
 
     def first_accurate(
-        self, fit_rows: FitRows, error_on: ErrorOn | None, generator: np.random.Generator
+        self,
+        fit_rows: FitRows,
+        estimate_error: EstimateError | None,
+        generator: np.random.Generator,
     ) -> Outcome:
-        """Fit ever larger samples until one is accurate; without ``error_on``, all rows at once.
+        """Fit ever larger samples until one is accurate, and otherwise all rows.
 
-        A sample is checked on a quarter as many other rows, so that any drift with the size shows.
-        Those include the farthest rows of all, which a sample lacks though they may hold an axis.
+        Without ``estimate_error``, no sample is tried. If none is accurate and the whole array does
+        not fit in memory, raise a ValueError.
         """
-        n_rows = len(self._blocks)
-        outliers = cache(partial(self._outliers, generator))
+        outliers = cache(partial(self._outliers, generator))  # one pass, when first needed
 
-        def by_sample(size: int, error_on: ErrorOn) -> Outcome:
+        def fit_sample(size: int, estimate_error: EstimateError) -> Outcome:
             outcome = fit_rows(self.draw(size, generator))
             with stage("check of the sample"), trial():
-                usual = self._numbers(max(size // 4, 2), generator)
-                index = np.union1d(usual, outliers())
-                weights = np.where(np.isin(index, outliers()), 1.0, n_rows / len(usual))
-                table = self._blocks.take(index)
-                try:
-                    error = error_on(outcome.state, table, weights)
-                except ValueError:  # the rows that check it are too few for this fit
-                    error = 1.0
+                uniform = self._random_rows(max(size // CHECK_DIVISOR, 2), generator)
+                error = self._error(outcome.state, estimate_error, uniform, outliers())
             return outcome.with_more_error(error)
 
         attempts = []
-        if error_on is not None:
-            for size in filter(self._fit_in_memory, self.sizes):
-                attempts.append(Attempt("landmarks", size, partial(by_sample, size, error_on)))
-        if self._fit_in_memory(n_rows):
+        if estimate_error is not None:
+            for size in self.sizes:
+                if self._has_room_for(size):
+                    run = partial(fit_sample, size, estimate_error)
+                    attempts.append(Attempt(step="landmarks", value=size, run=run))
+
+        n_rows = len(self._blocks)
+        if self._has_room_for(n_rows):
             return first_accurate(attempts, exact=partial(fit_rows, None))
         gigabytes = self._blocks.gathered_bytes(n_rows) / 1e9
         refusal = (
@@ -73,14 +79,37 @@ class Samples:
         )
         return first_accurate(attempts, exact=refusal)
 
-    def _numbers(self, size: int, generator: np.random.Generator) -> np.ndarray:
+    def _error(
+        self,
+        fitted: State,
+        estimate_error: EstimateError,
+        uniform: np.ndarray,
+        outliers: np.ndarray,
+    ) -> float:
+        """Estimate the error of ``fitted`` on the rows numbered in ``uniform`` and ``outliers``.
+
+        A few outliers can hold an axis of the exact result, yet a uniform sample would miss them.
+        Each outlier represents only itself, and each other row an equal part of the array.
+        """
+        index = np.union1d(uniform, outliers)
+        weights = np.where(np.isin(index, outliers), 1.0, len(self._blocks) / len(uniform))
+        table = self._blocks.take(index)
+        try:
+            return estimate_error(fitted, table, weights)
+        except ValueError:  # these rows are too few for the method, so assume the worst
+            return 1.0
+
+    def _random_rows(self, size: int, generator: np.random.Generator) -> np.ndarray:
+        """Draw ``size`` row numbers without replacement, and sort them."""
         return np.sort(generator.choice(len(self._blocks), size, replace=False))
 
     def _outliers(self, generator: np.random.Generator) -> np.ndarray:
-        """Number the rows that lie farthest from the mean of a small sample."""
-        sample = self._blocks.take(self._numbers(min(CENTER_ROWS, self.sizes[0]), generator))
-        center = np.asarray(sample.mean(axis=0), float)
-        return self._blocks.farthest(center, OUTLIERS)
+        """Return the numbers of the rows that lie farthest from the mean of a small sample."""
+        index = self._random_rows(min(MEAN_SAMPLE_ROWS, self.sizes[0]), generator)
+        sample = self._blocks.take(index)
+        mean = np.asarray(sample.mean(axis=0), float)
+        return self._blocks.farthest(mean, N_OUTLIERS)
 
-    def _fit_in_memory(self, size: int) -> bool:
-        return self._blocks.gathered_bytes(size) <= self._host.free_memory()
+    def _has_room_for(self, n_rows: int) -> bool:
+        """Return whether this process has the memory to gather and fit ``n_rows`` rows."""
+        return self._blocks.gathered_bytes(n_rows) <= self._host.free_memory()

@@ -1,43 +1,60 @@
-"""A neighbour graph that the user has made already, for the rows of a fit."""
+"""The ``graph`` argument of a fit: nearest neighbours that the user has computed already."""
 
-from typing import Any
-
-from ..backends import Array, Csr, spans
+from ..backends import Array, Csr, SparseArray, spans
 from ..data import Rows, SparseRows
 from ..data.inputs import read_rows
 from ..primitives.pairwise import Pairwise, StoredDistances, check_not_negative
 
-BLOCK = 256  # rows that are measured at once
-LENGTH_RTOL = 0.01  # other libraries' distances lose digits to cancellation
+BLOCK_ROWS = 256  # links that are checked at once, as the diagonal of a square block of distances
+LENGTH_RTOL = 0.01  # loose, since other libraries' distances lose digits to cancellation
 
 
-def read_graph(graph: Any, rows: Rows) -> StoredDistances:
-    """Check its form, and drop each row's link to itself."""
-    stored = read_rows(graph, rows.backend, "graph")
+def read_graph(graph: SparseArray, rows: Rows) -> StoredDistances:
+    """Check that ``graph`` has the form of a k-nearest-neighbour graph of ``rows``.
+
+    Return its distances in float64, without the link from each row to itself.
+    """
+    backend = rows.backend
+    stored = read_rows(graph, backend, "graph")
     if not isinstance(stored, SparseRows) or stored.shape != (len(rows), len(rows)):
         raise ValueError(
             f"graph must be a sparse {len(rows):,} x {len(rows):,} matrix of distances, such as "
             "KNeighborsTransformer's fit_transform gives for these rows."
         )
-    links = stored.values.select(stored.values.rows != stored.values.indices)
+    links = stored.values.without_loops()
     check_not_negative(stored, "distance")
-    if 2 * (fewest := int(links.degrees.min())) < max(1, rows.backend.median(links.degrees + 0.0)):
+
+    degrees = links.degrees
+    least_degree = int(degrees.min())
+    median_degree = backend.median(backend.asarray(degrees, "float64"))
+    if least_degree == 0 or least_degree < median_degree / 2:
         raise ValueError(
             f"graph must hold about equally many neighbours of each row, but row "
-            f"{int(links.degrees.argmin())} has {fewest}. Make it by a count, not by a radius."
+            f"{int(degrees.argmin())} has {least_degree}. Make it by a count, not by a radius."
         )
-    return StoredDistances(links.with_data(abs(links.data)).astype("float64"), True, rows.numbers)
+
+    links = links.with_data(abs(links.data))  # rounding may have left a length just below zero
+    return StoredDistances(links.astype("float64"), symmetric=True, numbers=rows.numbers)
 
 
 def check_lengths(known: StoredDistances, distances: Pairwise) -> None:
-    """Measure a link of each row, as a graph of other rows or another metric would pass unseen."""
+    """Compare the last link of each row of ``known`` with its true length in ``distances``.
+
+    A graph of other rows, or under another metric, would otherwise go unnoticed.
+    """
     backend = known.backend
-    last = known.graph.indptr[1:] - 1
-    ends = known.graph.columns[last]
-    lengths = known.graph.data[last]
-    blocks = (distances.take(span, ends[span]).dense() for span in spans(len(last), BLOCK))
-    true = backend.xp.concat([backend.copy(block.diagonal()) for block in blocks])
-    if distances.backend.any(abs(lengths - true) > LENGTH_RTOL * (true + true.mean())):
+    last_links = known.graph.indptr[1:] - 1
+    neighbors = known.graph.columns[last_links]
+    stored_lengths = known.graph.data[last_links]
+
+    diagonals = []
+    for span in spans(len(last_links), BLOCK_ROWS):
+        block = distances.take(span, neighbors[span]).dense()
+        diagonals.append(backend.copy(block.diagonal()))  # a view would keep the block alive
+    true_lengths = backend.xp.concat(diagonals)
+
+    tolerances = LENGTH_RTOL * (true_lengths + true_lengths.mean())
+    if backend.any(abs(stored_lengths - true_lengths) > tolerances):
         raise ValueError(
             "graph does not hold the distances between these rows. Make it from the same rows, in "
             "the same order and under the same metric, with mode='distance'."
@@ -45,9 +62,12 @@ def check_lengths(known: StoredDistances, distances: Pairwise) -> None:
 
 
 def among_vertices(known: StoredDistances, index: Array, inverse: Array) -> StoredDistances:
-    """Merge the copies of each row."""
-    own = known.graph.take(index)
-    size = len(index)
-    entries = own.rows, inverse[own.columns], own.data
-    links = Csr.merged(known.backend, entries, (size, size), least=True)
-    return StoredDistances(links.select(links.rows != links.indices), True, index)
+    """Turn a graph on all rows into one on the distinct rows, by merging duplicates.
+
+    Vertex v is row ``index[v]``, and row i is a duplicate of vertex ``inverse[i]``.
+    """
+    n_vertices = len(index)
+    to_rows = known.graph.take(index)
+    entries = (to_rows.rows, inverse[to_rows.columns], to_rows.data)
+    to_vertices = Csr.merged(known.backend, entries, (n_vertices, n_vertices), least=True)
+    return StoredDistances(to_vertices.without_loops(), symmetric=True, numbers=index)

@@ -1,4 +1,10 @@
-"""Isomap: classical scaling of the distances along a neighbour graph."""
+"""Isomap (Tenenbaum, de Silva and Langford, 2000): classical scaling of geodesic distances.
+
+The geodesics G are the lengths of the shortest paths through a neighbour graph. With
+``H = I - 1/n`` and (L, V) the top eigenpairs of ``-H G^2 H / 2``, where G is squared entry by
+entry, the coordinates are ``V sqrt(L)``. A new row reaches the graph through its own neighbours,
+and is placed from the lengths of those paths.
+"""
 
 from __future__ import annotations
 
@@ -25,7 +31,7 @@ from .parameters import with_init
 from .short_circuits import MutualLinks, without_short_circuits
 from .state import Fit, Fitted
 
-SOURCES_TOGETHER = 16  # that any search takes at once, in whatever order they come
+SOURCES_PER_SEARCH = 16  # a path search takes this many at once, so sorting fewer gains nothing
 
 
 @with_init
@@ -34,25 +40,26 @@ class Isomap(GraphReducer):
 
     With G the lengths of the shortest paths through the neighbour graph, and H the centring
     matrix, the axes are the top eigenvectors of ``-H G^2 H / 2`` (squared entry by entry), each
-    times the root of its eigenvalue (Tenenbaum, de Silva and Langford, 2000).
+    times the square root of its eigenvalue (Tenenbaum, de Silva and Langford, 2000).
 
     Parameters
     ----------
     n_components : int
     n_neighbors : int, float or None
-        A count, or the share of all rows that a row and its neighbours make.
-        None means 10, or as many as there are, less any links that cut across the manifold's
-        folds; of a sparse graph, all that it stores.
+        The number of neighbours, or the share of all rows in a neighbourhood, its centre included.
+        None means 10, or all rows if there are fewer, and removes short circuits: links that cut
+        across the manifold's folds. If X is a sparse graph, None means all the links it stores.
     radius : float or None
-        Link rows within this distance instead.
+        Link all rows within this distance, instead of a number of neighbours.
     metric : str or callable
         "euclidean", "cosine", "manhattan", "precomputed", or any that SciPy's ``cdist`` takes.
     metric_params : dict, optional
     neighbor_search : {"auto", "exact", "approximate"}
-        "auto" approximates only where that is faster, and does not move the axes.
+        "auto" searches approximately only if that is faster and leaves the axes nearly unchanged.
     n_landmarks : "auto", int or None
-        "auto" is exact up to 20,000 rows, and on a GPU whenever that fits. Beyond, it takes
-        landmarks if they prove accurate; see docs/scaling.md. None is always exact.
+        The number of landmarks for Nyström's approximation. "auto" is exact up to 20,000 rows, and
+        on a GPU whenever the matrix fits. Beyond that, it uses landmarks if their estimated error
+        is small; see docs/scaling.md. None is always exact.
     backend, device, plan, random_state, verbose
         As for every reducer; see docs/reducers.md.
 
@@ -61,20 +68,21 @@ class Isomap(GraphReducer):
     embedding_ : ndarray of shape (n_samples_, n_components_)
     eigenvalues_ : ndarray of shape (n_components_,)
     n_neighbors_ : int or None
+        The number of neighbours that was used. None with a ``radius``.
     n_mutual_neighbors_ : int or None
-        If the default links had short circuits: among how many nearest rows only the mutual ones
-        were kept, besides each row's nearest three.
+        If short circuits were removed, the k of the graph that was kept: two rows are linked if
+        each is among the other's k nearest, or if one is among the other's nearest three.
     n_pieces_ : int
-        How many pieces of the neighbour graph had to be joined; 1 if it was whole.
+        The number of connected components of the graph, before they were joined.
     neighbor_search_ : {"exact", "approximate"}
     neighbor_recall_ : float
         The share of the true neighbours that were found, measured on a sample; 1 if exact.
     n_landmarks_, landmark_indices_ : int, ndarray
-        None if the result is exact.
+        The number of landmarks, and which training rows they are. None if the result is exact.
     approximation_error_ : float or None
-        The estimated Procrustes disparity from the exact result; None if that was computed.
+        The estimated Procrustes disparity from the exact result. None if the result is exact.
     landmark_residual_ : float or None
-        How far the eigenpairs are from exact, as a share of their size; measured on a sample.
+        The relative residual of the landmark fit's eigenpairs, measured on a sample of rows.
 
     Examples
     --------
@@ -98,7 +106,8 @@ class Isomap(GraphReducer):
 
     @Fitted
     def n_mutual_neighbors_(self) -> int | None:
-        return self._state.fit.mutual and self._state.fit.mutual.count
+        mutual = self._state.fit.mutual
+        return None if mutual is None else mutual.count
 
     @property
     def _task(self) -> Task:
@@ -108,28 +117,32 @@ class Isomap(GraphReducer):
         vertices = Vertices.distinct(
             rows, self.metric, self.metric_params, self.n_neighbors, search
         )
-        k = vertices.checked_components(self.n_components, len(vertices))
+        k = vertices.checked_components(self.n_components, most=len(vertices))
         landmarks = self._planned_landmarks(Task.GEODESICS, rows, k, len(vertices))
         landmarks.require_memory("Isomap")
 
         neighbors = find_neighbors(vertices.distances, vertices.search)
         neighborhood, graph = vertices.connect(neighbors)
         mutual = None
-        if vertices.has_default_count:
+        if vertices.has_default_links:
             graph, mutual = without_short_circuits(graph, neighborhood)
         graph = graph.symmetrized()
 
+        # Path searches from nearby sources share their work, so give those adjacent numbers.
         order = None
-        if len(vertices) >= costs.REORDER_FROM_VERTICES:  # so that nearby searches share their work
+        if len(vertices) >= costs.REORDER_FROM_VERTICES:
             n_bands = 1 if landmarks.counts else tuning.degree_bands(rows.backend.budget)
             order = graph.hubs_last_order(n_bands)
             graph = graph.renumbered(order)
             neighborhood = neighborhood.renumbered(order)
-            mutual = None if mutual is None else mutual.renumbered(order)
+            if mutual is not None:
+                mutual = mutual.renumbered(order)
+        neighborhood = neighborhood.with_reference(rows)
 
         geodesics = find_geodesics(graph, rows.dtype, ranks=order)
-        unit = geodesics.unit()
-        gram = DoubleCentered(-0.5 * (geodesics / unit) ** 2)
+        unit = geodesics.unit()  # a power of two that keeps the squares in range, usually 1
+        squared = (geodesics / unit) ** 2
+        gram = DoubleCentered(-0.5 * squared)
         scaling = KernelEmbedding.from_top_eigenpairs(gram, k, unit, landmarks)
 
         return IsomapFit(
@@ -141,7 +154,8 @@ class Isomap(GraphReducer):
         )
 
     def _search(self) -> Search:
-        if (radius := self.radius) not in (None, math.inf):
+        radius = self.radius
+        if radius not in (None, math.inf):
             radius = check_number("radius", radius, 0, above=True)
         if radius is not None and self.n_neighbors is not None:
             raise ValueError("Both n_neighbors and radius are provided. Set one of them to None.")
@@ -149,25 +163,35 @@ class Isomap(GraphReducer):
 
     @property
     def dist_matrix_(self) -> np.ndarray:
-        """The training rows' geodesic distances, computed on request."""
+        """The n x n geodesic distances between the training rows, computed on request."""
         fit = self._on_host()
-        geodesics = shortest_paths(fit.graph.to_scipy(), fit.neighborhood.inverse)
-        return geodesics[:, fit.neighborhood.inverse].astype(self._state.dtype, copy=False)
+        vertex_of_row = fit.neighborhood.inverse
+        to_vertices = shortest_paths(fit.graph.to_scipy(), vertex_of_row)
+        return to_vertices[:, vertex_of_row].astype(self._state.dtype, copy=False)
 
     def reconstruction_error(self) -> float:
-        """Measure what the kept axes miss of the centred geodesic kernel, per row or landmark."""
+        """Return ``|K - Y Y^T| / n`` in the Frobenius norm.
+
+        K is ``-H G^2 H / 2`` and Y the embedding, both on the n distinct rows or landmarks.
+        """
         fit = self._on_host()
         unit = fit.scaling.unit
-        landmarks = fit.scaling.landmarks
-        vertices = np.arange(fit.graph.shape[0]) if landmarks is None else landmarks
+        vertices = fit.scaling.landmarks
+        if vertices is None:
+            vertices = np.arange(fit.graph.shape[0])
+
         geodesics = find_geodesics(fit.graph, "float64").take(vertices, vertices)
-        gram = double_center((-0.5 * (geodesics / unit) ** 2).dense())
+        squared = (geodesics / unit) ** 2
+        gram = double_center((-0.5 * squared).dense())
         points = fit.scaling.coordinates[vertices] / unit
         points -= points.mean(axis=0)
-        return float(np.linalg.norm(gram - points @ points.T) / len(gram) * unit * unit)
+        residual_norm = np.linalg.norm(gram - points @ points.T)
+        return float(residual_norm / len(gram) * unit * unit)
 
 
 class IsomapFit(Fit, kind="isomap-fit"):
+    """The neighbour graph and its embedding. The geodesics are not kept."""
+
     neighborhood: Neighborhood
     graph: Graph  # undirected
     scaling: KernelEmbedding  # of the vertices
@@ -187,17 +211,22 @@ class IsomapFit(Fit, kind="isomap-fit"):
         return None if vertices is None else self.neighborhood.index[vertices]
 
     def transform(self, rows: Rows) -> Array:
-        backend = rows.backend
         links = self.neighborhood.links(rows)
         if self.mutual is not None:
             links = links.select(self.mutual.keeps(links))
-        if len(rows) <= SOURCES_TOGETHER:
-            return self._placed(links, rows.dtype)
-        order = backend.xp.argsort(links.indices[links.indptr[:-1]])  # near rows search together
-        return self._placed(links.take(order), rows.dtype)[backend.inverse_permutation(order)]
+        if len(rows) <= SOURCES_PER_SEARCH:
+            return self._place(links, rows.dtype)
 
-    def _placed(self, links: Graph, dtype: str) -> Array:
+        # Sort the rows by their nearest vertex, so that the sources of one search lie together.
+        backend = rows.backend
+        order = backend.xp.argsort(links.indices[links.indptr[:-1]])
+        placed = self._place(links.take(order), rows.dtype)
+        return placed[backend.inverse_permutation(order)]
+
+    def _place(self, links: Graph, dtype: str) -> Array:
+        """Place new rows, whose type is ``dtype``, from their ``links`` to the vertices."""
         geodesics = paths_through(links, self.graph, self.scaling.landmarks)
-        placed = self.scaling.extend(-0.5 * (geodesics / self.scaling.unit) ** 2, dtype)
-        metric = cast(Metric, self.neighborhood.metric)
-        return LipschitzBound(self.scaling.coordinates, metric)(links, placed)
+        squared = (geodesics / self.scaling.unit) ** 2
+        placed = self.scaling.extend(-0.5 * squared, dtype)
+        bound = LipschitzBound(self.scaling.coordinates, cast(Metric, self.neighborhood.metric))
+        return bound(links, placed)

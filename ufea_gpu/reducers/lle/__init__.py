@@ -1,9 +1,17 @@
-"""Locally linear embedding and its family."""
+"""Locally linear embedding (Roweis and Saul, 2000) and its variants.
+
+Each method minimises ``trace(Y^T M Y)`` over centred, orthonormal coordinates Y, so the axes are
+the bottom eigenvectors of M apart from the constant one. Standard LLE has
+``M = (I - W)^T (I - W)``, where row i of W holds the weights that best reconstruct row i from its
+neighbours. In the variants, M is an alignment matrix: a sum of the penalties in ``local_problems``.
+
+Every method places a new row by applying its reconstruction weights to its neighbours' coordinates.
+"""
 
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import Any, cast
+from typing import cast
 
 import numpy as np
 
@@ -17,29 +25,26 @@ from ...primitives.operators import Normal, Operator, SparseSymmetric
 from ...primitives.pairwise import Metric
 from ...progress import stage
 from ..graph_reducer import GraphReducer
-from ..neighborhood import Neighborhood, StandardizedFit, Vertices
+from ..neighborhood import Neighborhood, Vertices
 from ..parameters import with_init
+from ..standardized_fit import StandardizedFit
 from ..state import Fitted
 from .patches import Patches
 
-# The fewest neighbours that determine each method's local problem in d dimensions.
-FEWEST_NEIGHBORS = {
-    "standard": lambda d: 1,
-    "modified": lambda d: d + 1,
-    "hessian": lambda d: d * (d + 3) // 2 + 1,
-    "ltsa": lambda d: d + 1,
-}
+METHODS = ("standard", "modified", "hessian", "ltsa")
+METRICS = ("euclidean", "cosine")
+
 # An axis has collapsed if its Hessian penalty is below this share of a random function's.
 COLLAPSE_RTOL = 0.005
-LTSA_SHARE = 0.01
-METRICS = ("euclidean", "cosine")
+EIGENVALUE_ROUNDING = 1e-13  # of the matrix's norm, allowed for in that comparison
+LTSA_SHARE = 0.01  # the multiple of LTSA's alignment matrix that is then added to the Hessian one
 
 
 @with_init
 class LocallyLinearEmbedding(GraphReducer):
     """Find coordinates that keep the linear structure of each row's neighbourhood.
 
-    With W the weights by which each row's neighbours best rebuild it, the axes are the bottom
+    With W the weights by which each row's neighbours best reconstruct it, the axes are the bottom
     eigenvectors of ``(I - W)^T (I - W)``, apart from the constant one (Roweis and Saul, 2000).
     They are centred and of unit variance. The other methods sum another penalty over the
     neighbourhoods: modified LLE (Zhang and Wang, 2006), Hessian LLE (Donoho and Grimes, 2003) and
@@ -49,18 +54,18 @@ class LocallyLinearEmbedding(GraphReducer):
     ----------
     n_components : int
     n_neighbors : int, float or None
-        A count, or the share of all rows that a row and its neighbours make.
-        None means 10, raised to what the method needs and capped by the rows there are.
+        The number of neighbours, or the share of all rows in a neighbourhood, its centre included.
+        None means 10, or more if the method needs more, or all rows if there are fewer.
     reg : float
-        The ridge on the reconstruction weights, as a share of each patch's variance.
+        The ridge on the reconstruction weights, as a share of the trace of each local Gram matrix.
     method : {"standard", "modified", "hessian", "ltsa"}
     metric : {"euclidean", "cosine"}
         Under "cosine", the rows are scaled to length 1.
     neighbor_search : {"auto", "exact", "approximate"}
-        "auto" approximates only where that is faster, and does not move the axes.
+        "auto" searches approximately only if that is faster and leaves the axes nearly unchanged.
     n_landmarks : "auto", int or None
-        A number fits only so many rows, and places the rest. "auto" and None fit all rows, but
-        "auto" may sample a Dask array; see docs/scaling.md.
+        With a number, only that many rows are fitted, and ``transform`` places the rest. "auto" and
+        None fit all rows, except that "auto" may sample a Dask array; see docs/scaling.md.
     backend, device, plan, random_state, verbose
         As for every reducer; see docs/reducers.md.
 
@@ -70,15 +75,17 @@ class LocallyLinearEmbedding(GraphReducer):
     reconstruction_error_ : float
         The sum of the axes' eigenvalues.
     ltsa_share_ : float
-        How much of LTSA's penalty Hessian LLE needed to keep from collapsing; mostly 0.
+        The multiple of LTSA's penalty that was added to Hessian LLE's, because an axis would
+        otherwise have collapsed on a few rows. Usually 0.
     n_neighbors_ : int
+        The number of neighbours that was used.
     n_pieces_ : int
-        How many pieces of the neighbour graph had to be joined; 1 if it was whole.
+        The number of connected components of the graph, before they were joined.
     neighbor_search_ : {"exact", "approximate"}
     neighbor_recall_ : float
         The share of the true neighbours that were found, measured on a sample; 1 if exact.
     n_landmarks_, landmark_indices_ : int, ndarray
-        None if the result is exact.
+        The number of landmarks, and which training rows they are. None if the result is exact.
 
     Examples
     --------
@@ -113,84 +120,128 @@ class LocallyLinearEmbedding(GraphReducer):
         return False
 
     def _fit_graph(self, rows: Rows, search: Search) -> LleFit:
-        vertices, k, reg = self._checked_vertices(rows, search)
+        reg = self._checked_parameters()
+        vertices, k = self._checked_vertices(rows, search)
+
         neighbors = find_neighbors(vertices.distances, vertices.search)
         neighborhood, graph = vertices.connect(neighbors, directed=self.method == "standard")
+        neighborhood = neighborhood.with_reference(rows)
+        points = _as_euclidean(neighborhood.rows, neighborhood)
+        patches = Patches(graph, centers=points, rows=points)
 
-        points = _points(neighborhood, neighborhood.rows)
-        patches = Patches(graph, points, points)
         if self.method == "standard":
             weights = patches.reconstruction_weights(reg)
-            # The normal operator of I - W, which is (I - W)^T (I - W).
-            cost = Normal(Csr.identity(rows.backend, graph.shape[0]) - weights)
+            cost = Normal(Csr.identity(rows.backend, graph.shape[0]) - weights)  # (I-W)^T (I-W)
             found = _bottom_eigenpairs(cost, k)
             ltsa_share = 0.0
         else:
-            found, ltsa_share = _aligned(patches, self.method, k, reg, neighborhood.n_neighbors)
+            n_neighbors = cast(int, neighborhood.n_neighbors)
+            found, ltsa_share = _solve_alignment(patches, self.method, k, reg, n_neighbors)
 
-        error = float(np.maximum(found.values, 0).sum())
-        fit = LleFit(neighborhood, vertices.landmarks, found.vectors, reg, error, ltsa_share)
+        fit = LleFit(
+            neighborhood=neighborhood,
+            landmarks=vertices.landmarks,
+            coordinates=found.vectors,
+            reg=reg,
+            reconstruction_error=float(np.maximum(found.values, 0).sum()),
+            ltsa_share=ltsa_share,
+        )
         return fit.standardized(rows)
 
-    def _checked_vertices(self, rows: Rows, search: Search) -> tuple[Vertices, int, float]:
-        """Give the distinct rows or their landmarks, the number of axes, and the ridge."""
-        check_option("metric", Metric.standard_form(self.metric, None)[0], METRICS)
-        check_option("method", self.method, FEWEST_NEIGHBORS)
-        reg = check_number("reg", self.reg, 0)
-        fewest = FEWEST_NEIGHBORS[self.method]
+    def _checked_parameters(self) -> float:
+        """Check the parameters that do not depend on the rows, and return ``reg`` as a float."""
+        metric_name = Metric.standard_form(self.metric, None)[0]
+        check_option("metric", metric_name, METRICS)
+        check_option("method", self.method, METHODS)
+        return check_number("reg", self.reg, 0)
+
+    def _checked_vertices(self, rows: Rows, search: Search) -> tuple[Vertices, int]:
+        """Return the distinct rows or their landmarks, and the checked ``n_components``."""
         vertices = Vertices.distinct(rows, self.metric, None, self.n_neighbors, search)
-        size = len(vertices)
-        most = sum(fewest(d) < size for d in range(1, min(rows.shape[1], size - 1) + 1))
-        if not most:
+        n_vertices = len(vertices)
+        n_columns = rows.shape[1]
+
+        dimensions = range(1, min(n_columns, n_vertices - 1) + 1)
+        feasible = [d for d in dimensions if _fewest_neighbors(self.method, d) < n_vertices]
+        if not feasible:
+            fewest_rows = _fewest_neighbors(self.method, 1) + 1
             raise ValueError(
-                f"method={self.method!r} needs at least {fewest(1) + 1} distinct rows, not {size}."
+                f"method={self.method!r} needs at least {fewest_rows} distinct rows, not "
+                f"{n_vertices}."
             )
-        why = f" and {rows.shape[1]} columns, and method={self.method!r}"
-        k = vertices.checked_components(self.n_components, most, why)
-        vertices = replace(vertices, fewest_neighbors=fewest(k))
-        return self._landmark_vertices(vertices, k), k, reg
+        other_limits = f" and {n_columns} columns, and method={self.method!r}"
+        k = vertices.checked_components(self.n_components, max(feasible), other_limits)
+
+        vertices = replace(vertices, fewest_neighbors=_fewest_neighbors(self.method, k))
+        return self._landmark_vertices(vertices, k), k
 
 
-def _points(neighborhood: Neighborhood, rows: Rows) -> Rows:
-    """Give the rows as the patches take them."""
-    return rows.directions()[0] if cast(Metric, neighborhood.metric).name == "cosine" else rows
+def _fewest_neighbors(method: str, dimension: int) -> int:
+    """Return the fewest neighbours that determine the local problem of ``method``."""
+    if method == "standard":
+        return 1
+    if method == "hessian":  # the number of coefficients of a quadratic polynomial
+        return dimension * (dimension + 3) // 2 + 1
+    return dimension + 1
 
 
-def _aligned(patches: Patches, method: str, k: int, reg: float, n_neighbors: Any) -> tuple:
-    """Solve another method's alignment matrix, with the share of LTSA's that must be added."""
+def _as_euclidean(rows: Rows, neighborhood: Neighborhood) -> Rows:
+    """Return ``rows`` as the points of the local problems: at unit length under "cosine"."""
+    is_cosine = cast(Metric, neighborhood.metric).name == "cosine"
+    return rows.directions()[0] if is_cosine else rows
+
+
+def _solve_alignment(
+    patches: Patches, method: str, k: int, reg: float, n_neighbors: int
+) -> tuple[Eigenpairs, float]:
+    """Find the ``k`` lowest eigenpairs of the alignment matrix of ``method``.
+
+    Also return the multiple of LTSA's matrix that was added: 0, unless Hessian LLE collapsed.
+    """
     matrix = patches.alignment_matrix(method, k, reg)
     found = _bottom_eigenpairs(SparseSymmetric(matrix, semidefinite=True), k)
     if method != "hessian" or not _has_collapsed(found, patches, n_neighbors):
         return found, 0.0
+
     matrix += patches.alignment_matrix("ltsa", k, reg) * LTSA_SHARE
-    return _bottom_eigenpairs(SparseSymmetric(matrix, semidefinite=True), k), LTSA_SHARE
+    found = _bottom_eigenpairs(SparseSymmetric(matrix, semidefinite=True), k)
+    return found, LTSA_SHARE
 
 
 def _bottom_eigenpairs(cost: Operator, k: int) -> Eigenpairs:
-    return find_eigenpairs(cost, k, "bottom", orthogonal_to=cost.backend.full(cost.size, 1.0))
+    """Find the ``k`` lowest eigenpairs of ``cost``, apart from the constant vector."""
+    constant = cost.backend.full(cost.size, 1.0)
+    return find_eigenpairs(cost, k, "bottom", orthogonal_to=constant)
 
 
 @stage("check for collapse")
 def _has_collapsed(found: Eigenpairs, patches: Patches, n_neighbors: int) -> bool:
-    """Say if an axis is rough yet has no Hessian.
+    """Return whether an axis of Hessian LLE is a spike that the penalty has failed to detect.
 
-    Rows that share their neighbours share their few constraints, which lets spikes through.
+    Of the ``n_neighbors - d`` non-affine directions in a patch, LTSA penalises all and Hessian LLE
+    only the ``d (d + 1) / 2`` quadratic ones. Rows that share their neighbours share these few
+    constraints, which lets spikes through. A spike's Hessian penalty, which is its eigenvalue, is
+    then far below the proportion of its LTSA penalty that a random function would have.
     """
     d = len(found.values)
-    by_chance = d * (d + 1) / 2 / (n_neighbors - d) * patches.roughness(found.vectors, d)
-    return not np.all(found.values >= COLLAPSE_RTOL * by_chance - 1e-13 * found.norm)
+    quadratic_share = d * (d + 1) / 2 / (n_neighbors - d)
+    expected = quadratic_share * patches.ltsa_costs(found.vectors, d)
+    least_eigenvalues = COLLAPSE_RTOL * expected - EIGENVALUE_ROUNDING * found.norm
+    return not np.all(found.values >= least_eigenvalues)
 
 
 class LleFit(StandardizedFit, kind="lle-fit"):
+    """The embedding of the vertices, and the ridge with which new rows are reconstructed."""
+
     reg: float
     reconstruction_error: float
     ltsa_share: float
 
     def transform(self, rows: Rows) -> Array:
+        """Reconstruct each row from its neighbours, and apply the weights to their coordinates."""
         links = self.neighborhood.links(rows)
-        centers, points = (
-            _points(self.neighborhood, own) for own in (rows, self.neighborhood.rows)
-        )
+        centers = _as_euclidean(rows, self.neighborhood)
+        points = _as_euclidean(self.neighborhood.rows, self.neighborhood)
         weights = Patches(links, centers, points).reconstruction_weights(self.reg)
         placed = weights @ self.coordinates
         return self.bound(links, placed)

@@ -1,200 +1,155 @@
-"""The local problems of LLE, solved in batches on the backend.
+"""LLE's patches in batches, and the sparse matrices that their local solutions add up to.
 
-A patch is a row and its neighbours. Each problem needs only the Gram matrix of the neighbours'
-offsets from the row, scaled here to a trace of 1.
+A patch is a row, its centre, together with the row's neighbours. The mathematics of one patch is in
+``local_problems``, and needs only the Gram matrix of the neighbours' offsets from the centre.
 """
 
 from collections.abc import Callable, Iterator
 from functools import partial
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
 from ...backends import Array, Backend, Csr, ops_for, spans, to_host
 from ...data import DenseRows, Rows, safe_unit
 from ...progress import stage
+from .local_problems import (
+    VARIANCE_RTOL,
+    barycentric_weights,
+    eigenpairs,
+    hessian_penalty,
+    ltsa_penalty,
+    modified_penalty,
+    tail_ratios,
+    times_transpose,
+)
 
-VARIANCE_RTOL = 1e-13  # a direction with a smaller share of a patch's variance is rounding
+PARTS_PER_TILE = 8  # the offsets that are computed at once fill only an eighth of a tile
+
+Penalty: TypeAlias = Callable[[Backend, Array, int], Array]  # of (backend, grams, dimension)
 
 
 class Batch(NamedTuple):
-    """Patches with equally many neighbours."""
+    """Patches that have the same number k of neighbours, so that they can be stacked."""
 
-    edges: Array  # the places of each one's edges in the graph
-    points: Array  # its centre, and then its neighbours
-    grams: Array
+    edges: Array  # (n_patches, k): the positions of their edges in the graph's data
+    points: Array  # (n_patches, k + 1): the number of the centre, and then those of the neighbours
+    grams: Array  # (n_patches, k, k), each with a trace of 1
 
 
 class Patches:
-    """The patches of a graph that links centres to rows."""
+    """The patches of a ``graph`` whose row i links ``centers[i]`` to its neighbours in ``rows``.
+
+    In a fit the centres are the rows themselves. In ``transform`` they are the new rows.
+    """
 
     def __init__(self, graph: Csr, centers: Rows, rows: Rows) -> None:
-        unit = safe_unit(rows.magnitude)
         self.graph = graph
         self.backend = rows.backend
-        self._unit = unit
+        unit = safe_unit(rows.magnitude)  # which keeps the Gram matrices in range
         self._rows = rows.divided(unit)
         self._centers = self._rows if centers is rows else centers.divided(unit)
 
-    def __iter__(self) -> Iterator[Batch]:
-        backend = self.backend
-        xp = backend.xp
-        degrees = self.graph.degrees
-        ranked = xp.sort(degrees, stable=False)
-        for degree in to_host(ranked[backend.run_starts(ranked)]).tolist():
-            alike = backend.flatnonzero(degrees == degree)
-            for span in spans(len(alike), backend.budget.patches_at_once(degree)):
-                edges = self.graph.indptr[alike[span], None] + backend.arange(0, degree)
-                neighbors = backend.asarray(self.graph.indices[edges], "int64")
-                points = xp.concat([alike[span, None], neighbors], axis=1)
-                stack = self._grams(alike[span], neighbors)
-                traces = xp.einsum("ijj->i", stack)
-                stack /= xp.where(traces > 0, traces, 1.0)[:, None, None]
-                yield Batch(edges, points, stack)
-
-    def _grams(self, centers: Array, neighbors: Array) -> Array:
-        backend = self.backend
-        xp = self.backend.xp
-        size = neighbors.shape[1]
-
-        def grams(span: slice) -> Array:
-            offsets = self._rows.offsets(self._centers.take(centers[span]), neighbors[span])
-            return _outer(backend, offsets)
-
-        entries = 8 * size * self._rows.row_entries
-        return xp.concat(backend.map_rows(grams, len(centers), entries))
-
     @stage("local problems")
     def reconstruction_weights(self, reg: float) -> Csr:
-        """Find the weights, summing to 1, with which each centre's neighbours best rebuild it."""
+        """Return the matrix W, whose row i sums to 1 and best reconstructs centre i."""
         backend = self.backend
-        ridge = max(reg, VARIANCE_RTOL)
-        if type(self._rows) is type(self._centers) is DenseRows:
-            tables = self._centers.values, self._rows.values
-            weights = ops_for(backend).reconstruction_weights(self.graph, *tables, ridge)
+        # Not isinstance: rows that are streamed from a file are a subclass, and must stay there.
+        if type(self._rows) is DenseRows and type(self._centers) is DenseRows:
+            # A backend may have one kernel for the whole computation. Otherwise it returns None.
+            weights = ops_for(backend).reconstruction_weights(
+                self.graph, self._centers.values, self._rows.values, max(reg, VARIANCE_RTOL)
+            )
             if weights is not None:
                 return self.graph.with_data(weights)
+
         weights = backend.empty(self.graph.nnz)
-        for batch in self:
-            weights[batch.edges] = _weights(self.backend, batch.grams, reg)
+        for batch in self._batches():
+            weights[batch.edges] = barycentric_weights(backend, batch.grams, reg)
         return self.graph.with_data(weights)
 
     @stage("local problems")
     def alignment_matrix(self, method: str, dimension: int, reg: float) -> Csr:
-        """Add up each patch's penalty on functions of its points, the centre first."""
-        penalty: Callable[[Backend, Array, int], Array]
+        """Sum the patches' penalties under ``method``, each at its points' rows and columns."""
+        backend = self.backend
+        xp = backend.xp
+        penalty = self._penalty(method, dimension, reg)
+
+        rows = []
+        columns = []
+        values = []
+        for batch in self._batches():
+            blocks = penalty(backend, batch.grams, dimension)
+            points = backend.asarray(batch.points, "int32")
+            rows.append(xp.broadcast_to(points[:, :, None], blocks.shape).ravel())
+            columns.append(xp.broadcast_to(points[:, None, :], blocks.shape).ravel())
+            values.append(blocks.ravel())
+        entries = (xp.concat(rows), xp.concat(columns), xp.concat(values))
+        return Csr.merged(backend, entries, self.graph.shape)
+
+    def ltsa_costs(self, axes: Array, dimension: int) -> np.ndarray:
+        """Return ``y^T M y`` for each column y of ``axes``, without assembling LTSA's matrix M."""
+        backend = self.backend
+        n_axes = axes.shape[1]
+        costs = backend.full(n_axes, 0.0)
+        for batch in self._batches():
+            # Each penalty P is a projector, so y^T P y is the squared norm of P y.
+            residuals = ltsa_penalty(backend, batch.grams, dimension) @ axes[batch.points]
+            residuals = backend.xp.reshape(residuals, (-1, n_axes))
+            costs += backend.dots(residuals, residuals, 0)
+        return to_host(costs)
+
+    def _penalty(self, method: str, dimension: int, reg: float) -> Penalty:
+        """Return the function that computes the local penalties of ``method``."""
         if method == "modified":
-            penalty = partial(_modified_penalty, reg=reg, usual=self._usual_flatness(dimension))
-        else:
-            # On a curve, one quadratic direction a patch leaves most functions unpenalised.
-            is_hessian = method == "hessian" and dimension > 1
-            penalty = _hessian_penalty if is_hessian else _tangent_penalty
-        xp = self.backend.xp
-        parts = []
-        for batch in self:
-            blocks = penalty(self.backend, batch.grams, dimension)
-            points = self.backend.asarray(batch.points, "int32")
-            cells = points[:, :, None], points[:, None, :], blocks
-            parts.append([xp.broadcast_to(part, blocks.shape).ravel() for part in cells])
-        entries = tuple(map(xp.concat, zip(*parts, strict=True)))
-        return Csr.merged(self.backend, entries, self.graph.shape)
+            median_ratio = self._median_tail_ratio(dimension)
+            return partial(modified_penalty, reg=reg, median_ratio=median_ratio)
+        # On a curve, each patch has one quadratic direction, which leaves most functions
+        # unpenalised. So Hessian LLE uses LTSA's penalty there.
+        if method == "hessian" and dimension > 1:
+            return hessian_penalty
+        return ltsa_penalty
 
-    def roughness(self, functions: Array, dimension: int) -> np.ndarray:
-        """Measure LTSA's penalty on each column, without assembling its matrix."""
+    def _median_tail_ratio(self, dimension: int) -> float:
+        """Return the patches' median ratio of the variance off the tangent space to that in it."""
         backend = self.backend
-        totals = self.backend.full(functions.shape[1], 0.0)
-        for batch in self:
-            residual = _tangent_penalty(backend, batch.grams, dimension) @ functions[batch.points]
-            residual = backend.xp.reshape(residual, (-1, len(totals)))
-            totals += backend.dots(residual, residual, 0)
-        return to_host(totals)
-
-    def _usual_flatness(self, dimension: int) -> float:
-        """The median ratio of a patch's variance off its tangent space to that in it."""
-        backend = self.backend
-        spectra = (_spectra(backend, batch.grams)[0] for batch in self)
-        ratios = [_tail_ratios(backend, values)[:, -dimension] for values in spectra]
+        ratios = []
+        for batch in self._batches():
+            eigenvalues = eigenpairs(backend, batch.grams)[0]
+            ratios.append(tail_ratios(backend, eigenvalues)[:, -dimension])
         return backend.median(backend.xp.concat(ratios))
 
+    def _batches(self) -> Iterator[Batch]:
+        """Yield every patch once. Ties and joined components give some patches more neighbours."""
+        backend = self.backend
+        xp = backend.xp
+        degrees = self.graph.degrees
+        sorted_degrees = xp.sort(degrees, stable=False)
+        distinct_degrees = to_host(sorted_degrees[backend.run_starts(sorted_degrees)])
 
-def _weights(backend: Backend, grams: Array, reg: float) -> Array:
-    xp = backend.xp
-    count, size, _ = grams.shape
-    ridge = max(reg, VARIANCE_RTOL) * backend.eye(size)
-    weights = xp.linalg.solve(grams + ridge, backend.full((count, size, 1), 1.0))[:, :, 0]
-    return weights / xp.sum(weights, axis=1, keepdims=True)
+        for degree in distinct_degrees.tolist():
+            with_degree = backend.flatnonzero(degrees == degree)
+            for span in spans(len(with_degree), backend.budget.patches_at_once(degree)):
+                centers = with_degree[span]
+                edges = self.graph.indptr[centers[:, None]] + backend.arange(0, degree)
+                neighbors = backend.asarray(self.graph.indices[edges], "int64")
+                points = xp.concat([centers[:, None], neighbors], axis=1)
+                grams = self._grams(centers, neighbors)
+                traces = xp.einsum("ijj->i", grams)
+                grams /= xp.where(traces > 0, traces, 1.0)[:, None, None]
+                yield Batch(edges=edges, points=points, grams=grams)
 
+    def _grams(self, centers: Array, neighbors: Array) -> Array:
+        """Return the Gram matrix of the offsets from each of ``centers`` to its ``neighbors``.
 
-def _spectra(backend: Backend, grams: Array) -> tuple[Array, Array]:
-    """Decompose each matrix, smallest first, with rounding-level eigenvalues set to zero."""
-    values, vectors = backend.xp.linalg.eigh(grams)
-    return backend.xp.where(values > VARIANCE_RTOL, values, 0.0), vectors
+        Both hold row numbers, in the shapes (n_patches,) and (n_patches, k).
+        """
+        backend = self.backend
 
+        def grams_of(span: slice) -> Array:
+            offsets = self._rows.offsets(self._centers.take(centers[span]), neighbors[span])
+            return times_transpose(backend, offsets)
 
-def _tail_ratios(backend: Backend, values: Array) -> Array:
-    """Column s - 1 is the sum of the s smallest eigenvalues over the sum of the rest."""
-    tails = backend.xp.cumulative_sum(values, axis=1)
-    return tails[:, :-1] / (tails[:, -1:] - tails[:, :-1])
-
-
-def _offsets(backend: Backend, size: int) -> Array:
-    """The map from values at a patch's points to the neighbours' offsets from the centre."""
-    return backend.xp.concat([backend.full((size, 1), -1.0), backend.eye(size)], axis=1)
-
-
-def _outer(backend: Backend, columns: Array) -> Array:
-    return columns @ backend.xp.matrix_transpose(columns)
-
-
-def _modified_penalty(
-    backend: Backend, grams: Array, dimension: int, reg: float, usual: float
-) -> Array:
-    """Zhang and Wang's several weight vectors a patch, as ``W @ W.T`` in closed form."""
-    xp = backend.xp
-    size = grams.shape[1]
-    values, vectors = _spectra(backend, grams)
-    ratios = _tail_ratios(backend, values)[:, : size - dimension]
-    is_small = (ratios < usual * (1 - 1e-9)) | (ratios == 0)
-    is_small[:, 0] = True
-    is_small = backend.asarray(is_small, "float64")
-    count = xp.sum(is_small, axis=1)[:, None, None]
-    projector = _outer(backend, vectors[:, :, : size - dimension] * is_small[:, None, :])
-
-    toward_ones = xp.sum(projector, axis=2, keepdims=True)
-    alpha = xp.sqrt(xp.sum(toward_ones**2, axis=1, keepdims=True) / count)
-    shared = (1 - alpha) * _weights(backend, grams, reg)[:, :, None]
-    mixed = shared * xp.matrix_transpose(toward_ones / xp.where(alpha > 1e-8, alpha, np.inf))
-    products = projector + mixed + xp.matrix_transpose(mixed) + count * _outer(backend, shared)
-    offsets = _offsets(backend, size)
-    return offsets.T @ products @ offsets
-
-
-def _tangent_coordinates(backend: Backend, grams: Array, dimension: int) -> Array:
-    """Give each patch's points orthonormal principal coordinates; zero in flat directions."""
-    size = grams.shape[1]
-    centered = (backend.eye(size + 1) - 1 / (size + 1))[:, 1:]
-    values, vectors = _spectra(backend, centered @ grams @ centered.T)
-    return vectors[:, :, -dimension:] * (values[:, None, -dimension:] > 0)
-
-
-def _beyond_affine(backend: Backend, tangent: Array) -> Array:
-    size = tangent.shape[1]
-    centering = backend.eye(size) - 1 / size
-    return centering - _outer(backend, centering @ tangent)
-
-
-def _tangent_penalty(backend: Backend, grams: Array, dimension: int) -> Array:
-    """LTSA: everything that is not affine in the tangent coordinates."""
-    return _beyond_affine(backend, _tangent_coordinates(backend, grams, dimension))
-
-
-def _hessian_penalty(backend: Backend, grams: Array, dimension: int) -> Array:
-    """Donoho and Grimes: only the d (d + 1) / 2 quadratic directions."""
-    xp = backend.xp
-    tangent = _tangent_coordinates(backend, grams, dimension)
-    products = [tangent[:, :, axis:] * tangent[:, :, axis, None] for axis in range(dimension)]
-    beyond = _beyond_affine(backend, tangent)
-    quadratic = beyond @ xp.concat(products, axis=2)
-    values, vectors = _spectra(backend, xp.matrix_transpose(quadratic) @ quadratic)
-    basis = quadratic @ vectors / xp.sqrt(xp.where(values > 0, values, np.inf))[:, None, :]
-    return _outer(backend, beyond @ basis)
+        entries_per_patch = neighbors.shape[1] * self._rows.row_entries
+        parts = backend.map_rows(grams_of, len(centers), PARTS_PER_TILE * entries_per_patch)
+        return backend.xp.concat(parts)

@@ -37,7 +37,7 @@ def test_each_move_is_the_textbooks(backend, rng, curvatures):
         for _ in range(HISTORY + 4):
             gradient = curvatures * point
             expected = -0.7 * dense_inverse(secants, preconditioner) @ gradient
-            move, moved, slope = lbfgs.trial(send(point), 0.7)
+            move, moved, slope = lbfgs.propose(send(point), 0.7)
             assert_allclose(to_host(move), expected, atol=1e-11)
             assert slope == pytest.approx(expected @ gradient)
 
@@ -54,6 +54,6 @@ def test_a_bad_trial_leaves_no_trace(backend, curvatures, factor):
         gradient = backend.asarray(curvatures)
         point = backend.full(SIZE, 1.0)
         lbfgs = Lbfgs(ops_for(backend), gradient, backend.full(SIZE, 0.01))
-        move = lbfgs.trial(point, 1.0)[0]
+        move = lbfgs.propose(point, 1.0).move
         lbfgs.keep(lbfgs.measure(move, factor * gradient))
-        assert_allclose(to_host(lbfgs.trial(point, 1.0)[0]), -0.01 * curvatures)
+        assert_allclose(to_host(lbfgs.propose(point, 1.0).move), -0.01 * curvatures)

@@ -53,9 +53,8 @@ def assert_as_definition(backend, rng, kind, definition):
             ]
             assert_allclose(stress, definition(points, targets, weights), rtol=1e-11)
             assert_allclose(gradient.ravel(), np.divide(slopes, 2e-6), rtol=1e-6, atol=1e-6)
-            assert_allclose(
-                objective.spread(backend.asarray(points)), weights @ pdist(points) ** 2, rtol=1e-12
-            )
+            squares = objective.sum_of_squared_distances(backend.asarray(points))
+            assert_allclose(squares, weights @ pdist(points) ** 2, rtol=1e-12)
     assert_allclose(objective.total, weights @ targets**2, rtol=1e-12)
 
 

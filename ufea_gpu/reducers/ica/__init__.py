@@ -1,4 +1,9 @@
-"""Independent component analysis, with FastICA's contrasts and solutions."""
+"""Independent component analysis, with the contrasts and the solutions of FastICA.
+
+The rows are modelled as ``x = A s + mean``, with independent, non-Gaussian sources s. Once the rows
+are whitened to z, the sources are ``W z`` for an orthogonal W. Each row w of W is an extremum of
+``E[G(w.z)]`` under that constraint, for a non-quadratic contrast G (Hyvärinen, 1999).
+"""
 
 from __future__ import annotations
 
@@ -27,26 +32,32 @@ from .whitening import Whitening, WhiteRows
 
 @with_init
 class FastICA(InvertibleReducer):
-    """Unmix the columns into sources that are as independent as can be.
+    """Unmix the columns into sources that are as independent as possible.
 
-    The rows are whitened and rotated until each source is as far from Gaussian as can be, by the
-    mean of a contrast G (Hyvärinen, 1999). The solutions are FastICA's fixed points, but they are
-    reached by L-BFGS, which converges on real signals (Ablin, Cardoso and Gramfort, 2018), and
-    tested for saddles. Whitened sources are ordered by the variance they explain.
+    The rows are whitened, and then rotated until each source is as far from Gaussian as possible,
+    as measured by the mean of a contrast G (Hyvärinen, 1999). The solutions are FastICA's fixed
+    points, but they are reached by L-BFGS, which also converges on real signals (Ablin, Cardoso and
+    Gramfort, 2018). Each pair of sources is then tested for remaining dependence. Unless
+    ``whiten=False``, the sources are ordered by the variance that they explain.
 
     Parameters
     ----------
     n_components : int, float or None
         A count, or a share of the variance between 0 and 1. None means the rank of X.
     algorithm : {"parallel", "deflation"}
+        Find all sources at once, or one after another.
     whiten : "unit-variance", "arbitrary-variance" or False
-        The sources have unit variance, or unit length. False says that X is already white.
+        Scale each source to unit variance, or to unit length over the training rows. False says
+        that X is already white.
     fun : {"logcosh", "exp", "cube"}
-        The contrast that measures how far a source is from Gaussian.
+        The contrast G: ``log cosh y``, ``-exp(-y^2 / 2)`` or ``y^4 / 4``.
     max_iter : int
+        The limit on ``n_iter_``.
     tol : float
+        Stop when a further step would change each unmixing direction by less than this, measured
+        as one minus the cosine of the angle.
     w_init : array of shape (n_components, n_components), optional
-        The first unmixing matrix. By default it is drawn from ``random_state``.
+        The initial unmixing matrix. By default it is drawn from ``random_state``.
     backend, device, plan, random_state, verbose
         As for every reducer; see docs/reducers.md.
 
@@ -85,42 +96,53 @@ class FastICA(InvertibleReducer):
     def _task(self) -> Task:
         return Task.LINEAR
 
-    def remove_sources(self, X: Any, sources: Any) -> Array:
-        """Subtract from the rows what some sources contribute to them.
+    def remove_sources(self, X: Array, sources: Array) -> Array:
+        """Subtract from the rows of ``X`` what the chosen ``sources`` contribute to them.
 
         ``sources`` lists their numbers, from 0, or is a mask with a flag for each source. All else
         stays as it is: the mean, and whatever lies outside the fitted components.
         """
-        count = self.n_components_
-        listed = np.ravel(to_host(sources))
-        if listed.dtype == bool:
-            if len(listed) != count:
-                raise ValueError(
-                    f"A mask needs a flag for each of {count} sources, not {len(listed)}."
-                )
-            listed = np.flatnonzero(listed)
-        chosen = sorted({check_count("Each source", n, 0, count - 1) for n in listed.tolist()})
-        without = partial(IcaFit.without, sources=np.array(chosen, np.int64))
-        return self._apply(without, X, (self.n_features_in_,))
+        numbers = _source_numbers(sources, self.n_components_)
+        remove = partial(IcaFit.without_sources, sources=numbers)
+        return self._apply(remove, X, (self.n_features_in_,))
 
     def _fit(self, rows: Rows | Blocks) -> tuple[IcaFit, Array | None]:
         self._check_parameters()
         whitening = self._whitening(rows)
         white = WhiteRows(rows, whitening)
 
-        iteration = Unmixer(white, self.fun, self.max_iter, self.tol)
-        rotation, n_iter = iteration.solve(self.algorithm, self._start(whitening))
-        rotation = white.signed(whitening.by_variance(rotation) if self.whiten else rotation)
-        rotation = white.backend.asarray(rotation)
+        start = self._start(whitening)
+        unmixer = Unmixer(
+            white=white,
+            contrast=CONTRASTS[self.fun],
+            algorithm=self.algorithm,
+            max_iter=self.max_iter,
+            tol=self.tol,
+        )
+        solution = unmixer.solve(start)
 
-        length = math.sqrt(len(rows)) if self.whiten == "arbitrary-variance" else 1.0
-        unmixing = rotation @ whitening.matrix / length
-        mixing = rotation @ whitening.inverse * length
-        fit = IcaFit(whitening.centering, unmixing, mixing, whitening.sklearn_whitening, n_iter)
-        return fit, None if white.cached is None else white.cached @ (rotation.T / length)
+        # The model determines neither the order of the sources, nor their signs, nor their scale.
+        rotation = solution.rotation
+        if self.whiten:
+            rotation = whitening.sorted_by_variance(rotation)
+        rotation = white.with_positive_peaks(rotation)
+        rotation = white.backend.asarray(rotation)
+        divisor = math.sqrt(len(rows)) if self.whiten == "arbitrary-variance" else 1.0
+
+        fit = IcaFit(
+            centering=whitening.centering,
+            unmixing=rotation @ whitening.matrix / divisor,
+            mixing=rotation @ whitening.inverse * divisor,
+            whitening=whitening.sklearn_whitening,
+            n_iter=solution.n_iter,
+        )
+        if white.stored is None:
+            return fit, None
+        return fit, white.stored @ (rotation.T / divisor)
 
     def _fit_linear(self, blocks: Blocks) -> IcaFit:
-        return self._fit(blocks)[0]
+        fit, _ = self._fit(blocks)
+        return fit
 
     def _check_parameters(self) -> None:
         check_option("algorithm", self.algorithm, ("parallel", "deflation"))
@@ -130,33 +152,55 @@ class FastICA(InvertibleReducer):
         check_number("tol", self.tol, 0)
 
     def _whitening(self, rows: Rows | Blocks) -> Whitening:
+        """Fit the whitening, or with ``whiten=False`` return the identity."""
         table = summary(rows) if isinstance(rows, Blocks) else rows
         if self.whiten:
             whitening = Whitening.fit(table, self.n_components)
             if self.n_components is None:
-                _check_enough_rows(rows.shape, len(whitening.matrix))
+                _check_enough_rows(rows.shape, rank=len(whitening.matrix))
             return whitening
-        width = rows.shape[1]
-        why = "whiten=False keeps every column"
+
+        n_columns = rows.shape[1]
         if self.n_components is not None:
-            check_count("n_components", self.n_components, width, width, why)
-        return Whitening.none(rows.backend if isinstance(rows, Rows) else HOST, width)
+            why = "whiten=False keeps every column"
+            check_count("n_components", self.n_components, n_columns, n_columns, why)
+        backend = rows.backend if isinstance(rows, Rows) else HOST
+        return Whitening.identity(backend, n_columns)
 
     def _start(self, whitening: Whitening) -> np.ndarray:
+        """Return the initial unmixing matrix of the white rows: ``w_init``, or a random one."""
         if self.w_init is None:
             return whitening.random_directions(random_generator(self.random_state))
-        count = len(whitening.matrix)
+
+        k = len(whitening.matrix)
         start = read_rows(self.w_init, HOST, "w_init").copied()
-        if start.shape != (count, count) or np.linalg.matrix_rank(start) < count:
+        if start.shape != (k, k) or np.linalg.matrix_rank(start) < k:
             raise ValueError(
                 f"w_init has invalid shape or rank: it must be an invertible matrix of "
-                f"shape {(count, count)}."
+                f"shape {(k, k)}."
             )
         return start
 
 
+def _source_numbers(sources: Array, n_sources: int) -> np.ndarray:
+    """Check the user's list or mask of ``sources``, and return their distinct numbers in order."""
+    listed = np.ravel(to_host(sources))
+    if listed.dtype == bool:
+        if len(listed) != n_sources:
+            raise ValueError(
+                f"A mask needs a flag for each of {n_sources} sources, not {len(listed)}."
+            )
+        listed = np.flatnonzero(listed)
+
+    numbers = {check_count("Each source", number, 0, n_sources - 1) for number in listed.tolist()}
+    return np.array(sorted(numbers), np.int64)
+
+
 def _check_enough_rows(shape: tuple[int, int], rank: int) -> None:
-    """Whitened in n - 1 directions, any n rows are a regular simplex, which holds no sources."""
+    """Refuse a table with more columns than rows, if its ``rank`` is over half its number of rows.
+
+    Whitened in n - 1 directions, any n rows are a regular simplex, which holds no sources.
+    """
     n_rows, n_columns = shape
     if n_columns > n_rows and 2 * rank > n_rows > 2:
         raise ValueError(
@@ -167,10 +211,16 @@ def _check_enough_rows(shape: tuple[int, int], rank: int) -> None:
 
 
 class IcaFit(Fit, kind="ica-fit"):
+    """The fitted model. Its matrices have the shape (n_components, n_features).
+
+    With ``z = (x - centering.mean) / centering.scale``, the sources of a row x are
+    ``s = unmixing @ z``, and their reconstruction of z is ``s @ mixing``.
+    """
+
     centering: Centering
-    unmixing: Array  # of the centred and scaled rows, as the mixing is
+    unmixing: Array
     mixing: Array
-    whitening: Array | None  # as scikit-learn reports it; None if the rows were white
+    whitening: Array | None  # as scikit-learn reports it; None with whiten=False
     n_iter: int
     is_linear = True
 
@@ -180,23 +230,27 @@ class IcaFit(Fit, kind="ica-fit"):
 
     @property
     def components(self) -> Array:
+        """The unmixing matrix in the units of the input."""
         return self.unmixing / self.centering.scale
 
     @property
     def mixing_columns(self) -> Array:
+        """The mixing matrix in the units of the input, with a column for each source."""
         return (self.mixing * self.centering.scale).T
 
     @property
     def if_whitened(self) -> IcaFit | None:
+        """This fit, or None with ``whiten=False``, which has no ``whitening_`` or ``mean_``."""
         return None if self.whitening is None else self
 
     @cached_property
     def _unmix(self) -> LinearMap:
+        """The map from rows to their sources, prepared once for all batches."""
         columns = self.centering.on_host
-        total = ((columns.deviation / columns.scale) ** 2).sum()
-        mixed = float((self.mixing * self.mixing).sum())
-        deviation = (total / mixed) ** 0.5  # about that of each source
-        return LinearMap(self.centering, self.unmixing.T, deviation)
+        total_variance = ((columns.deviation / columns.scale) ** 2).sum()
+        squared_norm = float((self.mixing * self.mixing).sum())
+        source_deviation = (total_variance / squared_norm) ** 0.5  # roughly; it guards precision
+        return LinearMap(self.centering, self.unmixing.T, source_deviation)
 
     def transform(self, rows: Rows) -> Array:
         return self._unmix(rows)
@@ -204,7 +258,8 @@ class IcaFit(Fit, kind="ica-fit"):
     def inverse_transform(self, coordinates: Rows) -> Array:
         return self.centering.restore(coordinates, self.mixing)
 
-    def without(self, rows: Rows, sources: np.ndarray) -> Array:
+    def without_sources(self, rows: Rows, sources: np.ndarray) -> Array:
+        """Return ``x - sum_i s_i a_i`` over the listed ``sources`` i, with mixing columns a_i."""
         index = rows.backend.asarray(sources)
         values = rows.backend.asarray(self._unmix(rows), "float64")[:, index]
         return rows.copied() - values @ self.mixing_columns.T[index]

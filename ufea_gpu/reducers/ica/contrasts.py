@@ -1,60 +1,64 @@
-"""The contrasts G, which say how far a source is from Gaussian, and their sums over white rows."""
+"""FastICA's contrasts G, whose mean measures how far a source is from Gaussian (Hyvärinen, 1999).
+
+Only the derivatives ``g = G'`` and ``g'`` are needed. Each contrast takes a tile y of shape
+(sources, rows), which it may overwrite. It returns g(y), and on the host the sum of g'(y) for each
+source.
+"""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import TypeAlias
 
 import numpy as np
 
 from ...backends import Array, Backend, to_host
 from ...data import Rows
 
+Contrast: TypeAlias = Callable[[Backend, Array], tuple[Array, np.ndarray]]
 
-def _tanh(backend: Backend, sources: Array) -> tuple[Array, np.ndarray]:
-    """Of ``G = log cosh y``."""
-    slopes = backend.xp.tanh(sources, out=sources)
-    return slopes, slopes.shape[1] - to_host(backend.dots(slopes, slopes, 1))
+ENTRIES_PER_VALUE = 8  # the room in a tile that is allowed for each source value's temporaries
 
 
-def _bell(backend: Backend, sources: Array) -> tuple[Array, np.ndarray]:
-    """Of ``G = -exp(-y^2 / 2)``."""
+def _logcosh(backend: Backend, sources: Array) -> tuple[Array, np.ndarray]:
+    """``G = log cosh y``, so ``g = tanh y`` and ``g' = 1 - tanh^2 y``."""
+    g = backend.xp.tanh(sources, out=sources)
+    n_rows = g.shape[1]
+    return g, n_rows - to_host(backend.dots(g, g, 1))
+
+
+def _exp(backend: Backend, sources: Array) -> tuple[Array, np.ndarray]:
+    """``G = -exp(-y^2 / 2)``, so ``g = -y G`` and ``g' = -(1 - y^2) G``."""
     squares = sources * sources
-    bell = backend.xp.exp(-0.5 * squares)
-    return sources * bell, to_host(((1 - squares) * bell).sum(axis=1))
+    gaussian = backend.xp.exp(-0.5 * squares)
+    return sources * gaussian, to_host(((1 - squares) * gaussian).sum(axis=1))
 
 
 def _cube(backend: Backend, sources: Array) -> tuple[Array, np.ndarray]:
-    """Of ``G = y^4 / 4``."""
+    """``G = y^4 / 4``, so ``g = y^3`` and ``g' = 3 y^2``."""
     squares = sources * sources
     return squares * sources, 3 * to_host(squares.sum(axis=1))
 
 
-class Contrast(NamedTuple):
-    """A contrast G, known by its derivative g, and by g' summed over each source.
-
-    The derivatives may overwrite the sources. Their sums and the directions are on the host.
-    """
-
-    derivatives: Callable[[Backend, Array], tuple[Array, np.ndarray]]
-
-    def gradient_sums(self, directions: np.ndarray, white: Rows) -> np.ndarray:
-        """Sum ``x g(w.x) - g'(w.x) w`` over white rows x, for each direction w."""
-
-        def sums(backend: Backend, sources: Array, rows: Array) -> np.ndarray:
-            slopes, bends = self.derivatives(backend, sources)
-            return to_host(slopes @ rows) - bends[:, None] * directions
-
-        return summed_over_tiles(sums, directions, white)
+CONTRASTS: dict[str, Contrast] = {"logcosh": _logcosh, "exp": _exp, "cube": _cube}
 
 
-CONTRASTS = {"logcosh": Contrast(_tanh), "exp": Contrast(_bell), "cube": Contrast(_cube)}
+def fixed_point_sums(contrast: Contrast, directions: np.ndarray, white: Rows) -> np.ndarray:
+    """Sum ``x g(w.x) - g'(w.x) w`` over the ``white`` rows x, for each row w of ``directions``."""
+
+    def tile_sums(backend: Backend, sources: Array, rows: Array) -> np.ndarray:
+        g, g_prime_sums = contrast(backend, sources)
+        return to_host(g @ rows) - g_prime_sums[:, None] * directions
+
+    return sum_over_tiles(tile_sums, directions, white)
 
 
-def summed_over_tiles(
-    sums: Callable[[Backend, Array, Array], np.ndarray], directions: np.ndarray, white: Rows
+def sum_over_tiles(
+    tile_sums: Callable[[Backend, Array, Array], np.ndarray], directions: np.ndarray, white: Rows
 ) -> np.ndarray:
-    """Add up in float64 a function of each tile's sources, a row for each, and of its rows."""
+    """Add up ``tile_sums(backend, directions @ X.T, X)`` in float64, over tiles X of ``white``."""
     backend = white.backend
-    sent = backend.asarray(directions, white.dtype)
-    tiles = (white.values[span] for span in backend.row_spans(len(white), 8 * len(directions)))
-    parts = np.array([sums(backend, sent @ rows.T, rows) for rows in tiles], np.float64)
-    return parts.sum(axis=0)
+    W = backend.asarray(directions, white.dtype)
+    sums = []
+    for span in backend.row_spans(len(white), ENTRIES_PER_VALUE * len(directions)):
+        X = white.values[span]
+        sums.append(tile_sums(backend, W @ X.T, X))
+    return np.array(sums, np.float64).sum(axis=0)

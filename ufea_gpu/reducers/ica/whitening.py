@@ -1,9 +1,13 @@
-"""Whitening, and white rows that are held whole, streamed, or spread over Dask's workers."""
+"""PCA whitening, and passes over white rows that are in memory, streamed, or on Dask's workers.
+
+With the principal axes V as rows, and the standard deviations S along them, a row x is whitened as
+``S^-1 V (x - mean)``. The white rows have the identity as their covariance.
+"""
 
 import math
 from collections.abc import Callable
 from functools import cached_property, partial
-from typing import Any, Self
+from typing import Self, cast
 
 import numpy as np
 
@@ -17,116 +21,156 @@ from ...primitives.eigen.orientation import axis_signs, deciding_rows, signs_by_
 from ...primitives.rank import axes_to_whiten
 from ...primitives.tsqr import TsqrFactor
 
-SAMPLE_ROWS = 4096
+SAMPLE_ROWS = 4096  # on which the sources' entropies are estimated
 
 
 class Whitening(Record):
-    """The map from centred rows to white coordinates, and the map back; each as rows."""
+    """The linear map from centred rows to k white coordinates, and its inverse.
+
+    Each matrix has the shape (k, n_features).
+    """
 
     centering: Centering
-    matrix: Array
-    inverse: Array
-    sklearn_whitening: Array | None  # the first, as scikit-learn's whitening_ has it
+    matrix: Array  # white = centred @ matrix.T
+    inverse: Array  # centred = white @ inverse
+    sklearn_whitening: Array | None  # scikit-learn's whitening_, which makes columns of unit length
 
     @classmethod
-    def fit(cls, rows: Rows | TsqrFactor, n_components: Any) -> Self:
-        """Divide each principal axis by the rows' standard deviation along it."""
+    def fit(cls, rows: Rows | TsqrFactor, n_components: int | float | None) -> Self:
+        """Find the principal axes, and divide each by the rows' standard deviation along it."""
         axes = axes_to_whiten(rows, n_components)
         components = axes.components[: axes.rank]
-        sizes = axes.singular_values[: axes.rank, None]
-        deviations = sizes / math.sqrt(len(rows))
-        reported = components / sizes
-        maps = components / deviations, components * deviations
-        return cls(axes.centering, *maps, reported / axes.centering.scale)
+        singular_values = axes.singular_values[: axes.rank, None]
+        deviations = singular_values / math.sqrt(len(rows))
+        return cls(
+            centering=axes.centering,
+            matrix=components / deviations,
+            inverse=components * deviations,
+            sklearn_whitening=components / singular_values / axes.centering.scale,
+        )
 
     @classmethod
-    def none(cls, backend: Backend, width: int) -> Self:
-        ones = backend.full(width, 1.0)
-        identity = backend.eye(width)
-        return cls(Centering(0 * ones, ones, ones), identity, identity, None)
+    def identity(cls, backend: Backend, n_columns: int) -> Self:
+        """Return the map that changes nothing, for rows that are white already."""
+        ones = backend.full(n_columns, 1.0)
+        centering = Centering(mean=backend.full(n_columns, 0.0), deviation=ones, scale=ones)
+        identity = backend.eye(n_columns)
+        return cls(centering=centering, matrix=identity, inverse=identity, sklearn_whitening=None)
 
     def apply(self, rows: Rows) -> Rows:
-        here = self.to(rows.backend)
-        return DenseRows(rows.backend, CenteredRows(rows, here.centering) @ here.matrix.T)
+        """Whiten ``rows`` on their own backend."""
+        local = self.to(rows.backend)
+        return DenseRows(rows.backend, CenteredRows(rows, local.centering) @ local.matrix.T)
 
-    def random_directions(self, generator: Any) -> np.ndarray:
-        """Draw mixtures of the standardised columns, which do not depend on the columns' units."""
+    def random_directions(self, generator: np.random.Generator) -> np.ndarray:
+        """Draw a (k, k) starting matrix, whose rows are directions in the white space.
+
+        Each is a Gaussian mixture of the standardised columns, so it is independent of their units.
+        """
         inverse = to_host(self.inverse)
         columns = self.centering.on_host
         varying = self.centering.varying
         standardized = inverse[:, varying] * columns.scale[varying] / columns.deviation[varying]
         return generator.normal(size=standardized.shape) @ standardized.T
 
-    def by_variance(self, rotation: np.ndarray) -> np.ndarray:
-        """Order the sources by the variance that they explain."""
-        covariance = to_host(self.inverse @ self.inverse.T)
-        explained = (rotation @ covariance * rotation).sum(axis=1)
+    def sorted_by_variance(self, rotation: np.ndarray) -> np.ndarray:
+        """Sort the rows of ``rotation`` by the variance that their sources explain, most first."""
+        gram = to_host(self.inverse @ self.inverse.T)
+        explained = (rotation @ gram * rotation).sum(axis=1)
         return rotation[np.argsort(-explained, stable=True)]
 
 
 class WhiteRows:
-    """Whitened rows in parts. They are kept if the plan allows, and else made for every pass."""
+    """The whitened training rows. They are stored if they fit, and else recomputed in each pass.
+
+    ``stored`` holds them if they are all on this process's backend, and is None otherwise.
+    """
 
     def __init__(self, rows: Rows | Blocks, whitening: Whitening) -> None:
         self.n_rows = len(rows)
-        self._rows = rows
-        self._whiten = whitening.apply
         self.backend = rows.backend if isinstance(rows, Rows) else HOST
-        self.cached: Rows | None = None  # all of them, if they are here
-        is_small = len(rows) * (width := len(whitening.matrix)) <= costs.KEPT_ENTRIES
-        if isinstance(rows, Blocks) and is_small:
-            self._rows = rows.persisted(lambda part: whitening.apply(part).values, width)
-            self._whiten = lambda rows: rows
-        elif isinstance(rows, Rows) and (is_small or not isinstance(rows, StreamedRows)):
-            self.cached = whitening.apply(rows)
+        self.stored: Rows | None = None
+        self._rows = rows
+        self._whitening = whitening
+        self._white_blocks: Blocks | None = None  # stored on Dask's workers
+
+        n_sources = len(whitening.matrix)
+        is_small = len(rows) * n_sources <= costs.KEPT_ENTRIES
+        if isinstance(rows, Blocks):
+            if is_small:
+                self._white_blocks = rows.persisted(partial(_white_values, whitening), n_sources)
+        elif is_small or not isinstance(rows, StreamedRows):
+            self.stored = whitening.apply(rows)
+
+    def map(
+        self, function: Callable[[Rows], np.ndarray], allow_float32: bool = False
+    ) -> list[np.ndarray]:
+        """Apply ``function`` to each part of the white rows, and list its small host results."""
+        if self.stored is not None:
+            return [function(self._in_float32 if allow_float32 else self.stored)]
+        if self._white_blocks is not None:
+            return self._white_blocks.map(function)
+
+        rows = self._rows
+        whitening = self._whitening  # a closure on self would send all of this to Dask's workers
+
+        def on_whitened(part: Rows) -> np.ndarray:
+            return function(whitening.apply(part))
+
+        if isinstance(rows, Blocks):
+            return rows.map(on_whitened)
+        return [on_whitened(rows.take(span)) for span in rows.chunks()]
 
     @cached_property
-    def _narrow(self) -> Rows | None:
-        """The cached rows as float32, if the input was and the plan finds that worth it."""
-        if self.cached and tuning.unmixes_in_float32(
-            self._rows.dtype, self.n_rows, self.backend.budget
-        ):
-            dtype = self.backend.product_dtype("float32")
-            return DenseRows(self.backend, self.backend.asarray(self.cached.values, dtype))
-        return self.cached
-
-    def map(self, function: Callable[[Rows], np.ndarray], is_rough: bool = False) -> list:
-        """Apply a function with a small result on the host to each part."""
-        rows = self._rows
-        whiten = self._whiten
-        if isinstance(rows, Blocks):
-            return rows.map(lambda part: function(whiten(part)))
-        held = self._narrow if is_rough else self.cached
-        parts = [held] if held else map(whiten, map(rows.take, rows.chunks()))
-        return list(map(function, parts))
+    def _in_float32(self) -> Rows:
+        """The stored rows in float32, if the input was float32 and that is faster; else as is."""
+        stored = cast(Rows, self.stored)
+        if not tuning.unmixes_in_float32(self._rows.dtype, self.n_rows, self.backend.budget):
+            return stored
+        dtype = self.backend.product_dtype("float32")
+        return DenseRows(self.backend, self.backend.asarray(stored.values, dtype))
 
     @cached_property
     def sample(self) -> np.ndarray:
-        """Some of the rows, evenly spaced, on the host."""
-        return np.concatenate(self.map(partial(_share_of, SAMPLE_ROWS / self.n_rows)))
+        """About `SAMPLE_ROWS` evenly spaced white rows, on the host."""
+        share = SAMPLE_ROWS / self.n_rows
+        return np.concatenate(self.map(partial(_evenly_spaced_share, share)))
 
-    def signed(self, rotation: np.ndarray) -> np.ndarray:
-        """Make the largest value of each source positive."""
+    def with_positive_peaks(self, rotation: np.ndarray) -> np.ndarray:
+        """Flip rows of ``rotation`` so that each source's largest absolute value is positive."""
         ranges = np.array(self.map(partial(_source_ranges, rotation)))
-        signs = signs_by_range(ranges[:, 0].min(axis=0), ranges[:, 1].max(axis=0))
-        if signs is None:
-            rows = DenseRows(HOST, np.concatenate(self.map(partial(_extreme_rows, rotation))))
+        lowest = ranges[:, 0].min(axis=0)
+        highest = ranges[:, 1].max(axis=0)
+        signs = signs_by_range(lowest, highest)
+
+        if signs is None:  # a source's two extremes tie, so the rows that hold them must decide
+            extremes = np.concatenate(self.map(partial(_extreme_rows, rotation)))
+            rows = DenseRows(HOST, extremes)
             signs = axis_signs(HOST, rows @ rotation.T, partial(sort_keys, rows))
         return rotation * signs[:, None]
 
 
-def _share_of(share: float, white: Rows) -> np.ndarray:
-    return white.host(evenly_spaced(white.backend, len(white), math.ceil(share * len(white))))
+def _white_values(whitening: Whitening, rows: Rows) -> Array:
+    return whitening.apply(rows).values
+
+
+def _evenly_spaced_share(share: float, white: Rows) -> np.ndarray:
+    """Bring an evenly spaced ``share`` of the ``white`` rows to the host."""
+    count = math.ceil(share * len(white))
+    return white.host(evenly_spaced(white.backend, len(white), count))
 
 
 def _sources(rotation: np.ndarray, white: Rows) -> Array:
+    """Return ``white @ rotation.T``, which has a column for each source."""
     return white.inner(white.backend.asarray(rotation)).T
 
 
 def _source_ranges(rotation: np.ndarray, white: Rows) -> np.ndarray:
+    """Return the least and the greatest value of each of the k sources, with the shape (2, k)."""
     return np.array(ops_for(white.backend).column_ranges(_sources(rotation, white)))
 
 
 def _extreme_rows(rotation: np.ndarray, white: Rows) -> np.ndarray:
-    sources = _sources(rotation, white)
-    return white.host(deciding_rows(white.backend, sources, partial(sort_keys, white)))
+    """Return on the host, for each source, the white row where its absolute value is largest."""
+    index = deciding_rows(white.backend, _sources(rotation, white), partial(sort_keys, white))
+    return white.host(index)

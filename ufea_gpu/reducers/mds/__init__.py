@@ -1,8 +1,12 @@
-"""Multidimensional scaling by minimising stress: metric, non-metric, Sammon and weighted."""
+"""Multidimensional scaling by minimising stress: metric, non-metric, Sammon and weighted.
+
+Given dissimilarities d and weights w, it finds the points y that minimise
+``sum w_ij (|y_i - y_j| - d_ij)^2`` over the pairs i < j (Kruskal, 1964; Sammon, 1969).
+`Scaling.fit` takes the steps from the distances to a minimum, on all rows or on landmarks.
+"""
 
 from __future__ import annotations
 
-from functools import partial
 from typing import Any, Self
 
 from ...backends import Array
@@ -18,46 +22,48 @@ from ..parameters import with_init
 from ..state import Fitted, Outcome
 from .fit import MdsFit
 from .landmarks import fit_on_landmarks
-from .scaling import Scaling, Settings
-from .starts import checked_pair_weights
+from .scaling import Scaling
+from .settings import Settings, checked_pair_weights
 
 
 @with_init
 class MDS(DistanceReducer):
     """Find points whose distances match the dissimilarities, or only their order.
 
-    It minimises the stress ``sum w (|y_i - y_j| - d_ij)^2`` over pairs, by L-BFGS from the
-    classical solution. Non-metric MDS replaces each d by the rising function of it that fits best,
-    and divides by ``sum w |y_i - y_j|^2`` (Kruskal, 1964).
+    It minimises the stress ``sum w_ij (|y_i - y_j| - d_ij)^2`` over all pairs of rows, by L-BFGS
+    from the classical solution. Non-metric MDS replaces the dissimilarities d by the non-decreasing
+    function of them that fits best, and divides by ``sum w_ij |y_i - y_j|^2`` (Kruskal, 1964).
 
-    In a precomputed table, NaN is a missing distance and weighs nothing; zero is a distance. The
+    In a precomputed table, NaN is a missing distance and has weight 0; zero is a distance. The
     pairs that a sparse table does not store are missing.
 
     Parameters
     ----------
     n_components : int
     metric_mds : bool
-        False minimises Kruskal's stress-1, and lets tied dissimilarities differ. If that would
-        shrink whole groups to points, a fifth of the stress is metric, with a warning.
+        False minimises Kruskal's stress-1, and lets tied dissimilarities get different distances.
+        If that shrinks whole groups of rows to points, the fit is repeated with one fifth metric
+        stress mixed in, and a ``CollapseWarning`` says so.
     metric : str or callable
         "euclidean", "cosine", "manhattan", "precomputed", or any that SciPy's ``cdist`` takes.
     metric_params : dict, optional
     weights : None, "sammon" or array of shape (n_samples, n_samples)
-        What each pair weighs: 1, one over its dissimilarity, or as given. In ``transform``,
-        where an array has no entries, pairs weigh 1.
+        The weights w: all 1, ``1 / d`` (Sammon, 1969), or as given. An array has no entries for
+        new rows, so ``transform`` gives their pairs the weight 1.
     init : "classical_mds", "random" or array of shape (n_samples, n_components)
-        The first start.
+        The first starting configuration.
     n_init : "auto" or int
-        How many starts to try. All after the first are random. "auto" is 1, except for non-metric
-        MDS from the classical start: 20 up to 60 rows, and fewer beyond. Unless it is 1, that also
-        starts from shortest paths, if many pairs share the greatest dissimilarity.
+        The number of starts, of which the one that reaches the lowest stress is kept. All after
+        the first are random. "auto" is 1, except for non-metric MDS with the classical ``init``,
+        where it is 20 up to 60 rows, and fewer beyond. If many pairs share the greatest
+        dissimilarity, that case also starts from shortest-path distances, unless ``n_init=1``.
     max_iter : int
+        The most iterations from each start.
     eps : float
-        Stop when three steps lower the stress by less than this share of the squared
-        dissimilarities; or by less still if the fit is nearly perfect, or if far rows make most
-        of those squares.
+        Stop when three iterations together lower the stress by less than ``eps * sum w d^2``. The
+        threshold is lowered if the fit is nearly perfect, or if outliers make up most of that sum.
     normalized_stress : "auto" or bool
-        Report stress-1. "auto" does so for non-metric MDS.
+        Whether ``stress_`` is Kruskal's stress-1. "auto" means so for non-metric MDS.
     n_landmarks : "auto", int or None
         "auto" is exact up to 20,000 rows, and on a GPU whenever that fits. Beyond, it takes
         landmarks if they prove accurate; see docs/scaling.md. None is always exact.
@@ -69,9 +75,9 @@ class MDS(DistanceReducer):
     embedding_ : ndarray of shape (n_samples_, n_components_)
         In the units of the dissimilarities, also for non-metric MDS.
     stress_ : float
-        The weighted sum of squared misfits over pairs; or stress-1; or with ``weights="sammon"``
-        Sammon's stress, which is that sum over the sum of the dissimilarities. With landmarks, it
-        is estimated from 3,000 rows.
+        The stress as defined above, or stress-1 according to ``normalized_stress``. With
+        ``weights="sammon"``, "auto" reports Sammon's stress, which is the stress over ``sum d``.
+        With landmarks, it is estimated from 3,000 rows.
     n_iter_ : int
     n_landmarks_, landmark_indices_ : int, ndarray
         None if the result is exact.
@@ -108,37 +114,39 @@ class MDS(DistanceReducer):
     def _allows_nan(self) -> bool:
         return self._is_pairwise
 
-    def fit(self, X: Any, y: Any = None, init: Any = None) -> Self:
-        """Fit on the rows of ``X``; an array ``init`` stands in for the parameter of that name."""
+    def fit(self, X: Array, y: Any = None, init: Array | None = None) -> Self:
+        """Fit on the rows of ``X``. An array ``init`` overrides the parameter of that name."""
         self._fit_input(X, wants_coordinates=False, init=init)
         return self
 
-    def fit_transform(self, X: Any, y: Any = None, init: Any = None) -> Array:
+    def fit_transform(self, X: Array, y: Any = None, init: Array | None = None) -> Array:
         """Fit, and return the coordinates of the rows of ``X`` in its own array type."""
         return self._fit_input(X, wants_coordinates=True, init=init)
 
-    def _fit(self, rows: Rows, init: Any = None) -> tuple[MdsFit, Array]:
+    def _fit(self, rows: Rows, init: Array | None = None) -> tuple[MdsFit, Array]:
         if self._is_pairwise:
             rows = filled_table(rows)
         self._check_parameters()
         k = self._checked_components(rows)
         metric = Metric.fit(self.metric, self.metric_params, rows)
         landmarks = self._checked_landmarks(rows, k)
-        scaling = Scaling(rows, metric, metric.among(rows), self._settings(rows, k, init))
 
-        def exact() -> MdsFit:
-            return scaling.fit().oriented(rows)
-
+        distances = metric.among(rows)
+        settings = self._settings(rows, k, init)
+        scaling = Scaling(rows=rows, metric=metric, distances=distances, settings=settings)
         if landmarks.counts:
-            fit = landmarks.solve(partial(fit_on_landmarks, scaling, landmarks), exact)
+            fit = fit_on_landmarks(scaling, landmarks)
         else:
-            fit = exact()
+            minimum = scaling.fit()
+            fit = minimum.oriented(rows)
         return fit, fit.embedding
 
     def _fit_blocks(self, blocks: Blocks, **options: Any) -> Outcome:
-        per_row = self.init, self.weights, options["init"]
-        if not all(isinstance(value, str | None) for value in per_row):
-            raise ValueError("With a Dask array, init and weights cannot be arrays. Compute X.")
+        for value in (self.init, self.weights, options["init"]):
+            if not isinstance(value, str | None):
+                raise ValueError(
+                    "With a Dask array, init and weights cannot be arrays. Pass X.compute()."
+                )
         return super()._fit_blocks(blocks)
 
     def _check_parameters(self) -> None:
@@ -154,19 +162,23 @@ class MDS(DistanceReducer):
             check_option("weights", self.weights, (None, "sammon"))
 
     def _checked_landmarks(self, rows: Rows, k: int) -> Landmarks:
-        """Settle the landmarks. "auto" takes none where they would lose information."""
+        """Plan the landmarks. "auto" takes none if there are given weights or missing distances."""
         landmarks = self._planned_landmarks(self._task, rows, k)
-        if landmarks.counts and not isinstance(self.weights, str | None):
+
+        has_given_weights = not isinstance(self.weights, str | None)
+        if landmarks.counts and has_given_weights:
             if not landmarks.is_auto:
                 raise ValueError("An array of weights needs all pairs. Pass n_landmarks=None.")
             landmarks = landmarks.given_up("They would drop most of the given weights.")
-        may_have_gaps = landmarks.counts and landmarks.is_auto and self._is_pairwise
-        if may_have_gaps and rows.first_cell(rows.backend.xp.isnan):
+
+        must_check_for_missing = landmarks.counts and landmarks.is_auto and self._is_pairwise
+        if must_check_for_missing and rows.first_cell(rows.backend.xp.isnan):
             landmarks = landmarks.given_up("A row might have no known distance to any of them.")
+
         landmarks.require_memory("MDS")
         return landmarks
 
-    def _settings(self, rows: Rows, k: int, init: Any) -> Settings:
+    def _settings(self, rows: Rows, k: int, init: Array | None) -> Settings:
         return Settings(
             n_components=k,
             is_metric=self.metric_mds,

@@ -1,4 +1,4 @@
-"""Landmark MDS: fit some rows, place the others against them, and estimate the error of that."""
+"""Landmark MDS: fit a subset of the rows, place the others against it, and estimate the error."""
 
 import math
 from dataclasses import replace
@@ -13,34 +13,55 @@ from .ordinal import OrdinalStress
 from .scaling import Scaling
 
 
-def fit_on_landmarks(scaling: Scaling, landmarks: Landmarks, count: int) -> MdsFit:
-    """Fit so many landmarks. Those of "auto" are checked against as many others, then against all.
+def fit_on_landmarks(scaling: Scaling, landmarks: Landmarks) -> MdsFit:
+    """Fit on the user's number of landmarks, or for "auto" on the fewest that prove accurate.
 
-    A fit that fails the first check is returned with its error, and with no other row placed.
+    If no number of landmarks is accurate, "auto" fits all rows.
     """
-    rows = scaling.rows
-    if not landmarks.is_auto:
-        (chosen,) = landmarks.spread(count)
-        return _with_stress_of_all_rows(scaling, scaling.fit(chosen).oriented(rows))
 
-    chosen, others = landmarks.spread(count, n_sets=2)
+    def approximate(count: int) -> MdsFit:
+        if landmarks.is_auto:
+            return _fit_and_estimate_error(scaling, landmarks, count)
+        (chosen,) = landmarks.spread(count)
+        return _extended_to_all_rows(scaling, scaling.fit(chosen))
+
+    def exact() -> MdsFit:
+        return scaling.fit().oriented(scaling.rows)
+
+    return landmarks.solve(approximate, exact)
+
+
+def _fit_and_estimate_error(scaling: Scaling, landmarks: Landmarks, count: int) -> MdsFit:
+    """Fit ``count`` landmarks, and estimate the Procrustes disparity from the exact result.
+
+    The estimate is the sum of two checks. If the first already exceeds the limit, the fit is
+    returned at once, without an embedding.
+    """
+    chosen, held_out = landmarks.spread(count, n_sets=2)
     fit = scaling.fit(chosen)
+
+    # First check: place a second set of rows against the landmarks, and also fit it by itself.
     with stage("check of the landmarks"), trial():
-        placed = fit.transform_all(rows.take(others))
+        placed = fit.transform_all(scaling.rows.take(held_out))
         # Stress has many minima. If the exact method is out of reach, the nearest one will do.
-        refitted = scaling.fit(others, warm_start=None if landmarks.can_be_exact else placed)
-    fit = fit.with_more_error(disparity(refitted.points, placed) / 2)  # since both sets err
+        warm_start = None if landmarks.can_be_exact else placed
+        refitted = scaling.fit(held_out, warm_start)
+    fit = fit.with_more_error(disparity(refitted.points, placed) / 2)  # each set has half the error
     if not is_accurate(fit):
         return fit
 
-    fit = _with_stress_of_all_rows(scaling, fit.oriented(rows))
-    against_all = replace(fit, points=fit.embedding / fit.unit).out_of_sample_map
-    return fit.with_more_error(against_all.unsettled_share(scaling.distances / fit.unit))
+    # Second check: see how far points move when they are re-optimised against all rows.
+    fit = _extended_to_all_rows(scaling, fit)
+    all_as_anchors = replace(fit, points=fit.embedding / fit.unit)
+    error = all_as_anchors.out_of_sample_map.reoptimization_error(scaling.distances / fit.unit)
+    return fit.with_more_error(error)
 
 
-def _with_stress_of_all_rows(scaling: Scaling, fit: MdsFit) -> MdsFit:
-    """Estimate ``stress_`` from the pairs within a random sample of all the rows."""
+def _extended_to_all_rows(scaling: Scaling, fit: MdsFit) -> MdsFit:
+    """Embed all rows by a fit of landmarks, and estimate ``stress_`` from a random sample."""
     backend = scaling.rows.backend
+    fit = fit.oriented(scaling.rows)
+
     n_rows = len(fit.embedding)
     shuffled = backend.xp.argsort(ops_for(backend).noise(n_rows, 1)[:, 0])
     sample = shuffled[: costs.STRESS_SAMPLE_ROWS]
@@ -48,8 +69,9 @@ def _with_stress_of_all_rows(scaling: Scaling, fit: MdsFit) -> MdsFit:
     stress = scaling.metric_stress(targets, targets.dtype)
     if not scaling.settings.is_metric:
         stress = OrdinalStress(stress)
+
     points = fit.embedding[sample] / fit.unit
     value = float(stress(points)[0])
-    pairs_per_pair = math.comb(n_rows, 2) / math.comb(len(sample), 2)
-    reported = scaling.reported_stress(value, stress, points, fit.unit, pairs_per_pair)
+    sampling_factor = math.comb(n_rows, 2) / math.comb(len(sample), 2)
+    reported = scaling.reported_stress(value, stress, points, fit.unit, sampling_factor)
     return replace(fit, stress=reported)

@@ -1,23 +1,24 @@
-"""Non-metric stress: only the order of the dissimilarities counts."""
+"""Non-metric stress, in which only the order of the dissimilarities counts (Kruskal, 1964).
+
+With ``e_ij = |y_i - y_j|``, the square of Kruskal's stress-1 is ``sum w (e - h)^2 / sum w e^2``.
+The disparities h are the isotonic regression of the distances e on the dissimilarities d.
+"""
 
 import math
-from itertools import pairwise
 
 import numpy as np
 
-from ...backends import Array, Backend, Ties, to_host
+from ...backends import Array, Backend, to_host
 from ...data import Record
-from ...primitives.neighbors import TIE_RTOL
+from .ranked_pairs import find_ties, rank_pairs, tie_tolerance
 from .stress import Stress
 
-KNOTS = 1000
-ROUNDED_TIE_RTOL = 1e-5  # of distances between float32 rows, whose values may be far larger
-NARROW_GAPS_SHARE = 0.01  # of the range of the lower half of the dissimilarities
-# Groups have collapsed if, from some rank to this many times it, the disparities grow by so much
-# more than the dissimilarities do. Distances among scattered points grow smoothly with their rank.
+N_KNOTS = 1000  # the evenly spaced ranks at which the curve from d to h is sampled
+# Groups have collapsed if, from some rank to COLLAPSE_WINDOW times that rank, the disparities grow
+# COLLAPSE_JUMP times as much as the dissimilarities. Among scattered points both grow smoothly.
 COLLAPSE_WINDOW = 1.25
 COLLAPSE_JUMP = 5
-METRIC_SHARE = 0.2  # of the stress, that then holds their rows apart
+METRIC_SHARE = 0.2  # the share of metric stress that is mixed in after a collapse
 
 
 class CollapseWarning(UserWarning):
@@ -25,182 +26,148 @@ class CollapseWarning(UserWarning):
 
 
 class MonotoneMap(Record, kind="monotone-map"):
-    """The fitted rising curve from dissimilarity to distance, proportional beyond its last knot."""
+    """The fitted non-decreasing map from a dissimilarity to a target distance.
+
+    It is linear between its knots, of which the first is (0, 0), and proportional beyond the last.
+    """
 
     inputs: Array
     outputs: Array
 
-    def __call__(self, backend: Backend, tile: Array) -> Array:
-        xp = backend.xp
+    def __call__(self, backend: Backend, dissimilarities: Array) -> Array:
         inputs = self.inputs
         outputs = self.outputs
-        rises = (outputs[1:] - outputs[:-1]) / (inputs[1:] - inputs[:-1])
-        slopes = xp.concat([rises, outputs[-1:] / inputs[-1:]])
-        knot = xp.searchsorted(inputs, tile, side="right") - 1
-        return outputs[knot] + slopes[knot] * (tile - inputs[knot])
+        inner_slopes = (outputs[1:] - outputs[:-1]) / (inputs[1:] - inputs[:-1])
+        last_slope = outputs[-1:] / inputs[-1:]
+        slopes = backend.xp.concat([inner_slopes, last_slope])
+
+        knot = backend.xp.searchsorted(inputs, dissimilarities, side="right") - 1
+        return outputs[knot] + slopes[knot] * (dissimilarities - inputs[knot])
 
 
 class OrdinalStress(Stress):
-    """The square of Kruskal's stress-1, times the total of the squared dissimilarities.
+    """The square of stress-1, times ``sum w d^2`` so that it has the scale of metric stress.
 
-    Tied dissimilarities may get different distances at no cost (Kruskal's primary approach).
-    Pairs are sorted once and kept as a list. The metric stress gives up its matrices for that.
-    With a ``metric_share``, the disparities are that far toward the dissimilarities themselves.
+    Tied dissimilarities may get different disparities at no cost (Kruskal's primary approach).
+
+    It takes over the pairs of ``metric_stress``, which is unusable afterwards. With a
+    ``metric_share`` m, the disparities are ``(1 - m) h + m b d``, where ``b d`` is the multiple of
+    the dissimilarities that best fits the distances. That mixes the two stresses as 1 - m to m.
     """
 
     is_metric = False
 
-    def __init__(self, metric: Stress, metric_share: float = 0.0) -> None:
-        self.backend = backend = metric.backend
-        self.row_weights = metric.row_weights
-        self.total = metric.total
-        self.ops = metric.ops
-        ranked, self._weights, self._pairs = _ranked_pairs(metric)
-        knots = np.unique(np.linspace(0, len(ranked) - 1, KNOTS).astype(np.int64))
-        self._knots = backend.asarray(knots)
-        self._knot_ranks = knots
+    def __init__(self, metric_stress: Stress, metric_share: float = 0.0) -> None:
+        backend = metric_stress.backend
+        self.backend = backend
+        self.ops = metric_stress.ops
+        self.row_weights = metric_stress.row_weights
+        self.total = metric_stress.total
         self.metric_share = metric_share
-        self._ranked = ranked if metric_share else None
-        self._knot_inputs = to_host(ranked[self._knots])
-        self._tie_rtol = _tie_tolerance(backend, ranked)
-        self._ties = _tied_runs(backend, ranked, self._tie_rtol)
+
+        ranked = rank_pairs(metric_stress)
+        self._pairs = ranked.pairs
+        self._weights = ranked.weights
+        self._targets = ranked.targets if metric_share else None  # else only their order is needed
+
+        last_rank = len(ranked.targets) - 1
+        self._host_knot_ranks = np.unique(np.linspace(0, last_rank, N_KNOTS).astype(np.int64))
+        self._knot_ranks = backend.asarray(self._host_knot_ranks)
+        self._knot_targets = to_host(ranked.targets[self._knot_ranks])
+
+        self._tie_rtol = tie_tolerance(backend, ranked.targets)
+        self._ties = find_ties(backend, ranked.targets, self._tie_rtol)
 
     def __call__(self, points: Array) -> tuple[Array, Array]:
-        """Return the stress and its gradient."""
-        xp = self.backend.xp
+        """Return the stress of an (n, k) configuration, and its gradient of the same shape."""
         distances = self._distances(points)
-        errors = self._disparities(distances)
-        xp.subtract(distances, errors, out=errors)
-        spread = self._dot(distances, distances) or math.nan  # if all the points coincide
-        share = self._dot(errors, errors if self._ranked is None else distances) / spread
-        self.ops.ordinal_strengths(errors, distances, self._weights, share)
-        gradient = self.ops.pair_gradient(points, self._pairs, errors)
-        return share * self.total, gradient * (2 * self.total / spread)
+        residuals = self._disparities(distances)
+        self.backend.xp.subtract(distances, residuals, out=residuals)  # in place, to save a list
 
-    def spread(self, points: Array) -> float:
-        """Sum the weighted squared distances over pairs."""
+        denominator = self._dot(distances, distances)
+        if denominator == 0:  # all the points coincide
+            denominator = math.nan
+        if self.metric_share:
+            # Each part of the disparities is a projection of e on a cone, whose residual r has
+            # r.r = r.e. So this is the mixture of the two sums of squares.
+            numerator = self._dot(residuals, distances)
+        else:
+            numerator = self._dot(residuals, residuals)
+        squared_stress = numerator / denominator
+
+        # This overwrites each residual with the factor of y_i - y_j in the gradient.
+        self.ops.ordinal_strengths(residuals, distances, self._weights, squared_stress)
+        gradient = self.ops.pair_gradient(points, self._pairs, residuals)
+        return squared_stress * self.total, gradient * (2 * self.total / denominator)
+
+    def sum_of_squared_distances(self, points: Array) -> float:
+        """Return ``sum w |y_i - y_j|^2``."""
         distances = self._distances(points)
         return self._dot(distances, distances)
 
-    def centered_with_map(self, points: Array) -> tuple[Array, MonotoneMap]:
-        """Fix the scale, and find the targets at which each point's metric stress is stationary.
+    def without_metric_share(self, points: Array) -> float:
+        """Return the value that this stress would have with a ``metric_share`` of 0."""
+        distances = self._distances(points)
+        residuals = distances - self._isotonic_regression(distances)
+        return self._dot(residuals, residuals) / self._dot(distances, distances) * self.total
 
-        They are the disparities over ``1 - stress^2``, since those alone have shrunk.
+    def monotone_map(self, points: Array) -> MonotoneMap:
+        """Fit the map from dissimilarities to targets at which ``points`` minimise metric stress.
+
+        The targets are the disparities over ``1 - stress^2``, since the regression shrinks them.
+        A new row can then be placed by metric stress.
         """
-        distances = self._distances(points := self.rescaled(points))
+        distances = self._distances(points)
         disparities = self._disparities(distances)
         stretch = self._dot(distances, distances) / self._dot(distances, disparities)
-        inputs = self._knot_inputs
-        outputs = to_host(disparities[self._knots] * stretch)
-        # Tied knots merge, and the curve starts at the origin.
-        is_new = np.diff(inputs, prepend=0) > self._tie_rtol * inputs
-        group = np.cumsum(is_new)
-        means = np.bincount(group, outputs)[1:] / np.bincount(group)[1:]
-        return points, MonotoneMap(np.r_[0, inputs[is_new]], np.r_[0, means]).to(self.backend)
+        inputs = self._knot_targets
+        outputs = to_host(disparities[self._knot_ranks] * stretch)
+
+        # Tied knots merge into their mean. Group 0 holds any at zero, and becomes the origin.
+        starts_group = np.diff(inputs, prepend=0) > self._tie_rtol * inputs
+        groups = np.cumsum(starts_group)
+        means = np.bincount(groups, outputs)[1:] / np.bincount(groups)[1:]
+        curve = MonotoneMap(inputs=np.r_[0, inputs[starts_group]], outputs=np.r_[0, means])
+        return curve.to(self.backend)
 
     def has_collapsed(self, points: Array) -> bool:
-        """Say if whole groups of rows lie far closer together than their dissimilarities ask."""
-        ranks = self._knot_ranks
-        inputs = self._knot_inputs
-        outputs = to_host(self._disparities(self._distances(points))[self._knots])
-        later = np.minimum(np.searchsorted(ranks, COLLAPSE_WINDOW * ranks), len(ranks) - 1)
-        jumps = outputs[later] * inputs > COLLAPSE_JUMP * outputs * inputs[later]
-        return bool(jumps[2 * ranks >= len(points)].any())
+        """Detect a degenerate solution, in which whole groups of rows have shrunk to points.
 
-    def ordinal_part(self, points: Array) -> float:
-        """Give the value that the order alone accounts for."""
-        distances = self._distances(points)
-        errors = distances - self._isotonic(distances)
-        return self._dot(errors, errors) / self._dot(distances, distances) * self.total
+        Its disparities jump between the pairs within groups and the pairs across them.
+        """
+        ranks = self._host_knot_ranks
+        targets = self._knot_targets
+        disparities = to_host(self._disparities(self._distances(points))[self._knot_ranks])
 
-    def _disparities(self, distances: Array) -> Array:
-        disparities = self._isotonic(distances)
-        if (ranked := self._ranked) is not None:
-            disparities *= 1 - self.metric_share
-            disparities += ranked * (self.metric_share * self._dot(distances, ranked) / self.total)
-        return disparities
-
-    def _isotonic(self, distances: Array) -> Array:
-        longest_run = max((ties.longest for ties in self._ties), default=1)
-        return self.ops.isotonic(distances, self._weights, longest_run)
-
-    def _dot(self, first: Array, second: Array) -> float:
-        weighted = second if self._weights is None else second * self._weights
-        return float(self.backend.dots(first[None], weighted[None], 1)[0])
+        later = np.searchsorted(ranks, COLLAPSE_WINDOW * ranks)
+        later = np.minimum(later, len(ranks) - 1)
+        # The two growth factors are cross-multiplied, since their denominators may be zero.
+        is_jump = disparities[later] * targets > COLLAPSE_JUMP * disparities * targets[later]
+        # A jump among the n / 2 closest pairs involves too few to be a collapse of groups.
+        has_enough_pairs = 2 * ranks >= len(points)
+        return bool(is_jump[has_enough_pairs].any())
 
     def _distances(self, points: Array) -> Array:
-        """Measure the pairs, and put those whose dissimilarities tie in order of distance."""
+        """Return each pair's distance, after sorting each group of tied pairs by that distance."""
         distances = self.ops.pair_lengths(points, self._pairs)
         for ties in self._ties:
             self.ops.sort_ties(ties, distances, self._pairs, self._weights)
         return distances
 
+    def _disparities(self, distances: Array) -> Array:
+        """Return the isotonic regression h of the distances, or ``(1 - m) h + m b d``."""
+        disparities = self._isotonic_regression(distances)
+        if self._targets is not None:
+            factor = self.metric_share * self._dot(distances, self._targets) / self.total  # m b
+            disparities *= 1 - self.metric_share
+            disparities += self._targets * factor
+        return disparities
 
-def _ranked_pairs(metric: Stress) -> tuple[Array, Array | None, Array]:
-    """List the targets, weights and pairs of rows that weigh anything, the least target first."""
-    backend = metric.backend
-    xp = metric.backend.xp
-    targets = _lower_triangle(backend, metric.targets)
-    metric.targets = None
-    weights = None
-    if metric.weights is not None:
-        weights = _lower_triangle(backend, metric.weights)
-        metric.weights = None
-        targets[weights <= 0] = np.inf
-    pairs = xp.argsort(targets, stable=False)[: int(backend.count(xp.isfinite(targets)))]
-    targets = targets[pairs]
-    weights = None if weights is None else weights[pairs]
+    def _isotonic_regression(self, distances: Array) -> Array:
+        largest_tie = max((ties.longest for ties in self._ties), default=1)
+        return self.ops.isotonic(distances, self._weights, largest_tie)
 
-    for span in backend.row_spans(len(pairs), 16):
-        row, column = _cell_of(backend, pairs[span])
-        pairs[span] = (row << 32) | column
-    return targets, weights, pairs
-
-
-def _tie_tolerance(backend: Backend, ranked: Array) -> float:
-    """Allow for rounding if the dissimilarities come in a few levels, as those of scores do."""
-    xp = backend.xp
-    totals = backend.full(2, 0.0)
-    for span in backend.row_spans(len(ranked) - 1, 16):
-        gaps = ranked[span.start + 1 : span.stop + 1] - ranked[span]
-        is_step = backend.asarray(gaps > ROUNDED_TIE_RTOL * ranked[span], "float64")
-        totals += xp.stack([is_step.sum(), (gaps * (1 - is_step)).sum()])
-    n_steps, narrow_gaps = to_host(totals)
-    # A dense continuum has few steps too, but its narrow gaps add up.
-    is_thin = narrow_gaps < NARROW_GAPS_SHARE * float(ranked[len(ranked) // 2] - ranked[0])
-    return ROUNDED_TIE_RTOL if 2 * n_steps < len(ranked) and is_thin else TIE_RTOL
-
-
-def _tied_runs(backend: Backend, ranked: Array, rtol: float) -> list[Ties]:
-    """Find the groups of tied values, in short runs of whole groups."""
-    xp = backend.xp
-    is_new = backend.full(len(ranked) + 1, True, "bool")
-    for span in backend.row_spans(len(ranked) - 1, 16):
-        later = slice(span.start + 1, span.stop + 1)
-        is_new[later] = ranked[later] > ranked[span] * (1 + rtol)
-    places = xp.nonzero(~(is_new[:-1] & is_new[1:]))[0]
-    if not len(places):
-        return []
-    groups = backend.running_count(is_new[places])
-    marks = backend.asarray(np.array([span.start for span in backend.row_spans(len(places), 16)]))
-    cuts = np.unique(to_host(xp.searchsorted(groups, groups[marks]))).tolist()
-    runs = [slice(*ends) for ends in pairwise([*cuts, len(places)])]
-    ranks = (
-        backend.arange(0, len(groups[s])) - xp.searchsorted(groups[s], groups[s]) for s in runs
-    )
-    longest = (1 + to_host(xp.stack([xp.max(rank) for rank in ranks]))).tolist()
-    return [Ties(places[run], groups[run], size) for run, size in zip(runs, longest, strict=True)]
-
-
-def _lower_triangle(backend: Backend, matrix: Array) -> Array:
-    entries = backend.empty(math.comb(len(matrix), 2))
-    for span in backend.row_spans(len(entries), 16):
-        entries[span] = matrix[_cell_of(backend, backend.arange(span.start, span.stop))]
-    return entries
-
-
-def _cell_of(backend: Backend, places: Array) -> tuple[Array, Array]:
-    """Give the row and column of places in a lower triangle that is laid out by rows."""
-    roots = backend.xp.sqrt(2 * backend.asarray(places, "float64") + 0.25)
-    row = backend.asarray(roots + 0.5, "int64")
-    return row, places - row * (row - 1) // 2
+    def _dot(self, first: Array, second: Array) -> float:
+        """Return ``sum w first second`` over the pairs."""
+        weighted = second if self._weights is None else second * self._weights
+        return float(self.backend.dots(first[None], weighted[None], 1)[0])

@@ -1,4 +1,8 @@
-"""New points against a fixed configuration, each by minimising its own stress."""
+"""The out-of-sample map of MDS.
+
+A new row at the distances d_j from the fitted points a_j, called anchors, is placed at the y that
+minimises its own stress, ``sum_j w_j (|y - a_j| - d_j)^2``. The anchors stay fixed.
+"""
 
 import math
 
@@ -24,91 +28,116 @@ from ..continuity import LipschitzBound
 from .ordinal import MonotoneMap
 from .stress import pair_weights
 
-PROBES = 16
-SETTLED_ROWS = 128
-BOUND_NEIGHBORS = 10
-MAX_STEPS = 2000
-STEP_RTOL = 1e-9  # of the configuration's radius
+MAX_STEPS = 2000  # of BFGS, for one point
+STEP_RTOL = 1e-9  # a point has converged when its move is below this share of the anchors' radius
+STRESS_RTOL = 1e-9  # the second start's minimum must be lower than the first's by this share
+HESSIAN_RIDGE = 1e-3  # keeps the first Hessian invertible if an axis is empty
+N_CANDIDATES = 16  # the widely spaced anchors among which the second start is chosen
+N_NEIGHBORS = 10  # the nearest anchors from which the Lipschitz bound is estimated
+N_REOPTIMIZED = 128  # the points that `reoptimization_error` samples
 
 
 class OutOfSampleMap:
-    """What placing new rows needs of the anchors, prepared once."""
+    """Places new rows against ``anchors``, an (m, k) array of fitted points."""
 
     def __init__(
         self, anchors: Array, is_sammon: bool, monotone: MonotoneMap | None, metric: Metric
     ) -> None:
         backend = backend_of(anchors)
-        offsets = anchors - backend.column_means(anchors)
-        scatter = to_host(offsets.T @ offsets)
         self._anchors = anchors
         self._is_sammon = is_sammon
         self._monotone = monotone
         self._metric = metric
-        self._radius = float(scatter.trace() / len(anchors)) ** 0.5
-        # Gradients run along the configuration's long axes, so its short ones get longer steps.
-        shape = scatter / scatter.trace() + 1e-3 * np.eye(len(scatter))
+
+        centered = anchors - backend.column_means(anchors)
+        scatter = to_host(centered.T @ centered)
+        self._radius = float(scatter.trace() / len(anchors)) ** 0.5  # the root of the variance
+
+        # A point's stress curves most along the anchors' long axes, so BFGS takes their scatter
+        # matrix as its first Hessian.
+        hessian = scatter / scatter.trace() + HESSIAN_RIDGE * np.eye(len(scatter))
         self._descent = Descent(
-            anchors=backend.contiguous(anchors.T).T,  # by axis, as the sums read them
-            first_inverse=backend.asarray(np.linalg.inv(shape)),
+            anchors=backend.contiguous(anchors.T).T,  # column-major, as the sums read them
+            first_inverse=backend.asarray(np.linalg.inv(hessian)),
             shortest_move=STEP_RTOL * self._radius,
             max_steps=MAX_STEPS,
         )
-        self._probes, self._to_probes = _spread_out(backend, anchors, offsets)
+        self._candidates, self._candidate_distances = _farthest_points(backend, anchors, centered)
 
-    def place(self, ops: Ops, targets: Array, rows: Rows) -> Array:
-        """Place rows from their distances to the anchors. One beside an anchor lands beside it."""
+    def place(self, ops: Ops, distances: Array, rows: Rows) -> Array:
+        """Return the coordinates of ``rows``, given their (n, m) ``distances`` to the anchors.
+
+        A distance of NaN is missing, and ``distances`` may be overwritten. A row at distance zero
+        from an anchor gets that anchor's coordinates, and a row near one lands near it.
+        """
         backend = ops.backend
-        xp = ops.backend.xp
-        has_gaps = math.isnan(float(targets.sum()))
-        known = xp.where(xp.isnan(targets), math.inf, targets) if has_gaps else targets
-        links = _nearest(ops, known)
-        if has_gaps and len(alone := backend.flatnonzero(links.degrees == 0)):
-            row = int(rows.numbers[alone[:1]][0])
-            raise ValueError(f"Row {row} has no known distance to any training row: all are NaN.")
-        nearest = links.indptr[:-1]
-        placed = self._anchors[links.columns[nearest]]
-        new = backend.flatnonzero(links.data[nearest] > 0)
+        neighbors = _nearest_known_anchors(ops, distances, rows)
+        nearest = neighbors.indptr[:-1]
+        placed = self._anchors[neighbors.columns[nearest]]
+        new = backend.flatnonzero(neighbors.data[nearest] > 0)
         if not len(new):
             return placed
 
-        targets = targets if len(new) == len(targets) else targets[new]
-        weights = pair_weights(backend, targets, self._is_sammon)
-        targets = targets if self._monotone is None else self._monotone(backend, targets)
+        if len(new) < len(distances):
+            distances = distances[new]
+        weights = pair_weights(backend, distances, self._is_sammon)
+        targets = self._targets(backend, distances)
+        del distances  # frees the copy, if the targets are another array
+
+        # A point's stress may have several minima, so it descends from two starts.
         first = self._descend(ops, targets, weights, placed[new])
-        second = self._descend(ops, targets, weights, self._probe(backend, targets, weights))
-        is_lower = second.stress < first.stress * (1 - 1e-9)
-        placed[new] = xp.where(is_lower[:, None], second.points, first.points)
-        return LipschitzBound(self._anchors, self._metric)(links, placed)
+        second = self._descend(ops, targets, weights, self._best_candidates(ops, targets, weights))
+        is_second_lower = second.stress < first.stress * (1 - STRESS_RTOL)
+        placed[new] = backend.xp.where(is_second_lower[:, None], second.points, first.points)
 
-    def unsettled_share(self, distances: Pairwise) -> float:
-        """Let some anchors settle against all, and give their moves' share of the variance.
+        bound = LipschitzBound(self._anchors, self._metric)
+        return bound(neighbors, placed)
 
-        This sees what no sample of landmarks holds, such as far rows that pull on each other.
+    def reoptimization_error(self, distances: Pairwise) -> float:
+        """Re-optimise 128 sampled anchors, each against all the anchors, and measure their moves.
+
+        Return their mean squared move over the anchors' variance. ``distances`` are the (m, m)
+        dissimilarities among the anchors. This detects errors that no sample of landmarks shows,
+        such as those of outlying rows that pull on each other.
         """
         backend = distances.backend
         anchors = self._anchors
-        moves = 0.0
-        probes = probe_rows(backend, anchors - backend.column_means(anchors), SETTLED_ROWS)
-        ops = ops_for(backend, "stress", len(anchors), SETTLED_ROWS * len(anchors))
-        for span, targets in distances.take(probes.index, slice(0, len(anchors))).panels():
-            weights = pair_weights(backend, targets, self._is_sammon)
-            start = anchors[probes.index[span]]
-            targets = targets if self._monotone is None else self._monotone(backend, targets)
-            gaps = self._descend(ops, targets, weights, start).points - start
-            moves = moves + probes.weights[span] @ (gaps * gaps).sum(axis=1)
-        return float(moves) / len(anchors) / self._radius**2
+        n_anchors = len(anchors)
+        sample = probe_rows(backend, anchors - backend.column_means(anchors), N_REOPTIMIZED)
+        ops = ops_for(backend, "stress", n_anchors, N_REOPTIMIZED * n_anchors)
 
-    def _probe(self, backend: Backend, targets: Array, weights: Array | None) -> Array:
-        """Find where, of a few anchors far apart, each row's stress is lowest."""
-        lengths = self._to_probes
-        squares = lengths * lengths
+        sum_of_squares = 0.0  # over all the anchors, as estimated from the weighted sample
+        for span, panel in distances.take(sample.index, slice(0, n_anchors)).panels():
+            weights = pair_weights(backend, panel, self._is_sammon)
+            starts = anchors[sample.index[span]]
+            panel = self._targets(backend, panel)
+            moves = self._descend(ops, panel, weights, starts).points - starts
+            sum_of_squares = sum_of_squares + sample.weights[span] @ (moves * moves).sum(axis=1)
+        return float(sum_of_squares) / n_anchors / self._radius**2
+
+    def _targets(self, backend: Backend, distances: Array) -> Array:
+        """Return the distances themselves, or for non-metric MDS their disparities."""
+        if self._monotone is None:
+            return distances
+        return self._monotone(backend, distances)
+
+    def _best_candidates(self, ops: Ops, targets: Array, weights: Array | None) -> Array:
+        """For each row of ``targets``, return the candidate anchor at which its stress is lowest.
+
+        With e the candidate's distances to the anchors, that stress is ``sum w (e^2 - 2 d e)``,
+        plus a term that is the same for all candidates.
+        """
+        backend = ops.backend
+        distances = self._candidate_distances
+        squares = distances * distances
         if weights is None:
-            stress = backend.full(len(lengths), 1.0) @ squares - 2 * (targets @ lengths)
+            stress = backend.full(len(distances), 1.0) @ squares - 2 * (targets @ distances)
         else:
-            stress = weights @ squares - 2 * ((weights * targets) @ lengths)
-        return self._probes[backend.first_least(stress)]
+            stress = weights @ squares - 2 * ((weights * targets) @ distances)
+        return self._candidates[backend.first_least(stress)]
 
     def _descend(self, ops: Ops, targets: Array, weights: Array | None, starts: Array) -> Placed:
+        """Minimise each point's stress by BFGS from its start, and warn if any did not converge."""
         placed = ops.place_points(self._descent, targets, weights, starts)
         if placed.n_unfinished:
             warn(
@@ -118,26 +147,49 @@ class OutOfSampleMap:
         return placed
 
 
-def _nearest(ops: Ops, distances: Array) -> Csr:
-    """Link each row to its nearest anchors, nearest first, by the distances that are finite."""
+def _nearest_known_anchors(ops: Ops, distances: Array, rows: Rows) -> Csr:
+    """Link each row to its nearest anchors, skipping NaN. Refuse a row that has only NaN."""
     backend = ops.backend
-    count = min(BOUND_NEIGHBORS, distances.shape[1])
-    lengths = backend.full((len(distances), count), math.inf)
-    columns = backend.full((len(distances), count), -1, "int64")
-    ops.keep_smallest(distances, 0, lengths, columns)
-    candidates = Candidates(columns, lengths, bound=None)
-    return ops.certify_neighbors(candidates, count, 0.0, None, distances.shape[1]).graph
-
-
-def _spread_out(backend: Backend, anchors: Array, offsets: Array) -> tuple[Array, Array]:
-    """Pick anchors that lie far apart, and measure every anchor against those."""
     xp = backend.xp
-    probes = []
-    squares = []
-    gaps = backend.dots(offsets, offsets, 1)
-    for _ in range(min(PROBES, len(anchors))):
-        probes.append(anchors[xp.argmax(gaps)[None]])
-        differences = anchors - probes[-1]
-        squares.append(backend.dots(differences, differences, 1))
-        gaps = xp.minimum(gaps, squares[-1])
-    return xp.concat(probes), xp.sqrt(xp.stack(squares, axis=1))
+    has_missing = math.isnan(float(distances.sum()))
+    if not has_missing:
+        return _nearest_anchors(ops, distances)
+
+    neighbors = _nearest_anchors(ops, xp.where(xp.isnan(distances), math.inf, distances))
+    isolated = backend.flatnonzero(neighbors.degrees == 0)
+    if len(isolated):
+        row = int(rows.numbers[isolated[:1]][0])
+        raise ValueError(f"Row {row} has no known distance to any training row: all are NaN.")
+    return neighbors
+
+
+def _nearest_anchors(ops: Ops, distances: Array) -> Csr:
+    """Link each row to up to `N_NEIGHBORS` anchors at finite distances, the nearest first."""
+    n_rows, n_anchors = distances.shape
+    count = min(N_NEIGHBORS, n_anchors)
+    smallest = ops.backend.full((n_rows, count), math.inf)
+    columns = ops.backend.full((n_rows, count), -1, "int64")
+    ops.keep_smallest(distances, 0, smallest, columns)
+
+    candidates = Candidates(columns, smallest, bound=None)
+    return ops.certify_neighbors(candidates, count, 0.0, None, n_anchors).graph
+
+
+def _farthest_points(backend: Backend, anchors: Array, centered: Array) -> tuple[Array, Array]:
+    """Pick c anchors by farthest-point sampling, which begins from their mean.
+
+    ``centered`` are the m anchors minus that mean. Return the (c, k) chosen points, and the (m, c)
+    distances of all anchors to them.
+    """
+    xp = backend.xp
+    chosen = []
+    squared_distances = []
+    to_nearest_chosen = backend.dots(centered, centered, 1)
+    for _ in range(min(N_CANDIDATES, len(anchors))):
+        farthest = anchors[xp.argmax(to_nearest_chosen)[None]]  # indexed by an array, so no wait
+        differences = anchors - farthest
+        to_farthest = backend.dots(differences, differences, 1)
+        to_nearest_chosen = xp.minimum(to_nearest_chosen, to_farthest)
+        chosen.append(farthest)
+        squared_distances.append(to_farthest)
+    return xp.concat(chosen), xp.sqrt(xp.stack(squared_distances, axis=1))

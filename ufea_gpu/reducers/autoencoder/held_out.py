@@ -1,6 +1,7 @@
-"""Which rows count as one when some are held out. A copy on the other side would reward memory."""
+"""The split into training and validation rows, which keeps duplicates and replicates together.
 
-from typing import Any
+If a validation row had a near copy among the training rows, memorising would lower its loss.
+"""
 
 import numpy as np
 from scipy.sparse import csgraph
@@ -12,60 +13,88 @@ from ...data.distinct import unique_rows
 from ...primitives.neighbors import first_neighbors
 from ...primitives.pairwise import Euclidean
 
-MOST_HELD_OUT = 10_000
-MOST_SEARCHED = 20_000  # distinct rows; a network of the usual size cannot learn more by heart
-SKETCH_COLUMNS = 32
-MOST_REPLICATES = 32
-REPLICATE_GAP = 10  # times the mean spacing; one of 20,000 spacings is so wide by chance
+MAX_VALIDATION_ROWS = 10_000
+MAX_SEARCHED_ROWS = 20_000  # a network of the usual size cannot memorise more distinct rows
+PROJECTED_COLUMNS = 32  # of the random projection in which replicates are searched for
+MAX_REPLICATES = 32  # the rows in one group
+REPLICATE_GAP = 10  # times the mean spacing; by chance, about 1 in 20,000 spacings is that wide
 
 
-def copy_groups(rows: Rows, centering: Centering) -> np.ndarray:
-    """Number the rows so that copies, and replicates that differ by little noise, share a number.
+def replicate_groups(rows: Rows, centering: Centering) -> np.ndarray:
+    """Label each row, so that duplicates and replicates that differ by little noise share a label.
 
-    The numbers rise in the order in which the groups first appear.
+    The labels count from 0, in the order in which the groups first appear.
     """
     index, inverse = unique_rows(rows)
-    groups = to_host(inverse)
-    if MOST_REPLICATES < len(index) <= MOST_SEARCHED:
-        groups = _replicates(rows.take(index), centering)[groups]
-    _, firsts, groups = np.unique(groups, return_index=True, return_inverse=True)
-    return np.argsort(np.argsort(firsts))[groups]
+    labels = to_host(inverse)
+    if MAX_REPLICATES < len(index) <= MAX_SEARCHED_ROWS:
+        labels = _near_duplicate_labels(rows.take(index), centering)[labels]
+
+    _, first_rows, groups = np.unique(labels, return_index=True, return_inverse=True)
+    rank_by_appearance = np.argsort(np.argsort(first_rows))
+    return rank_by_appearance[groups]
 
 
-def split(groups: np.ndarray, share: float, generator: Any) -> tuple[np.ndarray, np.ndarray]:
-    """Draw a share of the groups. List the others' rows, and one row of each that is drawn."""
-    firsts = np.unique(groups, return_index=True)[1]
-    count = min(max(1, round(share * len(firsts))), len(firsts) - 1, MOST_HELD_OUT)
-    drawn = generator.choice(len(firsts), count, replace=False)
-    return np.flatnonzero(~np.isin(groups, drawn)), firsts[drawn]
+def split_by_group(
+    groups: np.ndarray, share: float, generator: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
+    """Hold out a random ``share`` of the groups, given each row's label in ``groups``.
+
+    Return the numbers of all rows of the other groups, and of one row of each held-out group.
+    """
+    _, first_rows = np.unique(groups, return_index=True)
+    n_groups = len(first_rows)
+    n_held_out = max(1, round(share * n_groups))
+    n_held_out = min(n_held_out, n_groups - 1, MAX_VALIDATION_ROWS)
+
+    held_out = generator.choice(n_groups, n_held_out, replace=False)
+    training_rows = np.flatnonzero(~np.isin(groups, held_out))
+    return training_rows, first_rows[held_out]
 
 
-def _replicates(rows: Rows, centering: Centering) -> np.ndarray:
-    """Group each row with the neighbours before a wide gap in its distances.
+def _near_duplicate_labels(rows: Rows, centering: Centering) -> np.ndarray:
+    """Label distinct ``rows`` by the connected components of the links to their replicates."""
+    projected = CenteredRows(rows, centering) @ _random_projection(rows, centering)
+    points = DenseRows(rows.backend, projected)
+    graph = first_neighbors(Euclidean(points, points), MAX_REPLICATES).to_scipy()
+
+    distances = graph.data.reshape(-1, MAX_REPLICATES)
+    graph.data = _is_replicate(distances).ravel()
+    graph.eliminate_zeros()
+    _, labels = csgraph.connected_components(graph, directed=False)
+
+    # A larger component is a chain, as on a lattice. Each of its rows gets a label of its own.
+    is_in_chain = np.bincount(labels)[labels] > MAX_REPLICATES
+    own_labels = -1 - np.arange(len(labels))
+    return np.where(is_in_chain, own_labels, labels)
+
+
+def _is_replicate(distances: np.ndarray) -> np.ndarray:
+    """Mark the neighbours that come before a wide gap in each row's sorted ``distances`` d.
 
     Among scattered rows, the spacings ``j log(d[j + 1] / d[j])`` are all exponential, with one over
-    the dimension as their mean (Levina and Bickel, 2004).
+    the dimension as their mean (Levina and Bickel, 2004). A row's widest spacing is a gap if it is
+    over `REPLICATE_GAP` times the mean of its others.
     """
-    sketch = DenseRows(rows.backend, CenteredRows(rows, centering) @ _directions(rows, centering))
-    graph = first_neighbors(Euclidean(sketch, sketch), MOST_REPLICATES).to_scipy()
-    lengths = graph.data.reshape(-1, MOST_REPLICATES).clip(np.finfo(float).tiny)
-    ranks = np.arange(1, MOST_REPLICATES + 1)
-    spacings = ranks[:-1] * np.diff(np.log(lengths), axis=1)
+    ranks = np.arange(1, distances.shape[1] + 1)
+    log_distances = np.log(distances.clip(np.finfo(float).tiny))
+    spacings = ranks[:-1] * np.diff(log_distances, axis=1)
+
     widest = spacings.max(axis=1)
-    usual = (spacings.sum(axis=1) - widest) / (spacings.shape[1] - 1)
-    n_replicates = np.where(widest > REPLICATE_GAP * usual, ranks[spacings.argmax(axis=1)], 0)
-    graph.data = (ranks <= n_replicates[:, None]).ravel()
-    graph.eliminate_zeros()
-    groups = csgraph.connected_components(graph, directed=False)[1]
-    is_chain = np.bincount(groups)[groups] > MOST_REPLICATES  # as the rows of a lattice make
-    return np.where(is_chain, -1 - np.arange(len(groups)), groups)
+    mean_of_others = (spacings.sum(axis=1) - widest) / (spacings.shape[1] - 1)
+    has_gap = widest > REPLICATE_GAP * mean_of_others
+    n_replicates = np.where(has_gap, ranks[spacings.argmax(axis=1)], 0)
+    return ranks <= n_replicates[:, None]
 
 
-def _directions(rows: Rows, centering: Centering) -> Array:
-    """Draw a projection of the varying columns that about keeps the distances."""
+def _random_projection(rows: Rows, centering: Centering) -> Array:
+    """Return up to `PROJECTED_COLUMNS` orthonormal random directions, as columns of a matrix.
+
+    They are zero at the constant columns. Projecting on them roughly keeps ratios of distances.
+    """
     varying = centering.varying
-    draws = np.random.default_rng(0).normal(size=(len(varying), SKETCH_COLUMNS))
-    basis = np.linalg.qr(draws)[0]
+    draws = np.random.default_rng(0).normal(size=(len(varying), PROJECTED_COLUMNS))
+    basis = np.linalg.qr(draws).Q
     directions = np.zeros((rows.shape[1], basis.shape[1]))
     directions[varying] = basis
     return rows.backend.asarray(directions)

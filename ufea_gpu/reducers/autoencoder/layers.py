@@ -2,96 +2,124 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import cached_property, reduce
-from typing import Any, Self
+from typing import NamedTuple, Self
 
 from ...backends import Array, Backend, backend_of
 from ...data import Record, Rows
 from ...data.centered import Centering
 
-
-def sigmoid(xp: Any, values: Array) -> Array:
-    return 0.5 + 0.5 * xp.tanh(0.5 * values)  # which cannot overflow
-
-
-ACTIVATIONS: dict[str, Callable[[Any, Array], Array]] = {
-    "relu": lambda xp, values: xp.where(values > 0, values, 0.0),
-    "tanh": lambda xp, values: xp.tanh(values),
-    "sigmoid": sigmoid,
-}
+# A column's extreme is a limit if at least one row in ten holds it, and at least ten rows do.
+ROWS_PER_LIMIT_ROW = 10
+MIN_LIMIT_ROWS = 10
 
 
-@dataclass
-class Settings:
-    """The checked settings of a training run."""
+def _relu(backend: Backend, values: Array) -> Array:
+    return backend.xp.where(values > 0, values, 0.0)
 
-    widths: list[int]
-    noise: float
-    max_epochs: int
-    batch_size: int
-    learning_rate: float
-    held_out_share: float
-    patience: int
-    generator: Any
-    backend: Backend
+
+def _tanh(backend: Backend, values: Array) -> Array:
+    return backend.xp.tanh(values)
+
+
+def _sigmoid(backend: Backend, values: Array) -> Array:
+    """Return ``1 / (1 + exp(-values))``, in a form that cannot overflow."""
+    return 0.5 + 0.5 * backend.xp.tanh(0.5 * values)
+
+
+ACTIVATIONS = {"relu": _relu, "tanh": _tanh, "sigmoid": _sigmoid}
+
+
+class Layer(NamedTuple):
+    """The affine map ``x @ weights + bias``."""
+
+    weights: Array
+    bias: Array
 
 
 class Mlp(Record, kind="mlp"):
-    """``x @ linear + offset``, plus a multilayer perceptron of x: an encoder or a decoder."""
+    """An encoder or a decoder: ``x @ linear + offset``, plus a multilayer perceptron of x."""
 
     linear: Array
     offset: Array
-    activation: str
-    weights: tuple[Array, ...] = ()
+    activation: str  # applied between the layers, but not after the last
+    weights: tuple[Array, ...] = ()  # of each layer, with the shape (inputs, outputs)
     biases: tuple[Array, ...] = ()
 
-    def apply(self, backend: Backend, block: Callable[[slice], Array], n_rows: int) -> Array:
-        """Run on the rows that ``block`` hands over, a range at a time, in float64."""
+    def apply(self, backend: Backend, read_rows: Callable[[slice], Array], n_rows: int) -> Array:
+        """Run in float64 on ``n_rows`` inputs, which ``read_rows`` supplies a slice at a time."""
+        activate = ACTIVATIONS[self.activation]
+        widest = max(max(weights.shape) for weights in self.weights)
         output = backend.empty((n_rows, len(self.offset)))
-        for span in backend.row_spans(n_rows, max(max(weights.shape) for weights in self.weights)):
-            hidden = inputs = block(span)
-            for depth, (weights, bias) in enumerate(self._layers):
-                hidden = ACTIVATIONS[self.activation](backend.xp, hidden) if depth else hidden
-                hidden = hidden @ weights + bias
+        for span in backend.row_spans(n_rows, widest):
+            inputs = read_rows(span)
+            hidden = inputs
+            for depth, layer in enumerate(self._float64_layers):
+                if depth > 0:
+                    hidden = activate(backend, hidden)
+                hidden = hidden @ layer.weights + layer.bias
             output[span] = inputs @ self.linear + self.offset + hidden
         return output
 
     @cached_property
-    def _layers(self) -> list[list[Array]]:
-        layers = zip(self.weights, self.biases, strict=True)
-        return [[backend_of(part).asarray(part, "float64") for part in layer] for layer in layers]
+    def _float64_layers(self) -> list[Layer]:
+        layers = []
+        for weights, bias in zip(self.weights, self.biases, strict=True):
+            backend = backend_of(weights)
+            layers.append(
+                Layer(backend.asarray(weights, "float64"), backend.asarray(bias, "float64"))
+            )
+        return layers
 
 
 class OutputLayer(Record, kind="output-layer"):
-    """How the decoder's output stands for a row."""
+    """The fixed map from the decoder's output to a row in the units of the input."""
 
     centering: Centering
-    limits: Array | None  # a row of floors and a row of ceilings; None for log-odds
+    # The floor and the ceiling of each column, with the shape (2, n_features), and infinite where
+    # there is none. None if the outputs are log-odds, as they are for loss="bce".
+    limits: Array | None
 
-    @staticmethod
-    def limits_of(rows: Rows) -> Array:
-        """Find the columns that pile up at an extreme, as counts do at zero and sensors at the top.
-
-        No row is rebuilt beyond such a limit, so the network spends nothing on hitting it exactly.
-        """
-        xp = rows.backend.xp
-        limits = []
-        tiles = list(rows.backend.row_spans(*rows.shape))
-        ends = (xp.minimum, xp.min, -math.inf), (xp.maximum, xp.max, math.inf)
-        for of_two, of_tile, unlimited in ends:
-            extreme = reduce(of_two, (of_tile(rows.dense(span), axis=0) for span in tiles))
-            counts = sum(rows.backend.count(rows.dense(span) == extreme, axis=0) for span in tiles)
-            limits.append(xp.where(10 * counts >= max(100, len(rows)), extreme, unlimited))
-        return rows.backend.asarray(xp.stack(limits), "float64")
+    @property
+    def is_logistic(self) -> bool:
+        return self.limits is None
 
     def take(self, columns: Array) -> Self:
-        whole = self.centering
-        centering = Centering(whole.mean[columns], whole.deviation[columns], whole.scale[columns])
-        return type(self)(centering, None if self.limits is None else self.limits[:, columns])
+        """Restrict the layer to the listed ``columns``."""
+        centering = Centering(
+            mean=self.centering.mean[columns],
+            deviation=self.centering.deviation[columns],
+            scale=self.centering.scale[columns],
+        )
+        limits = None if self.limits is None else self.limits[:, columns]
+        return type(self)(centering=centering, limits=limits)
 
-    def rebuild(self, backend: Backend, output: Array) -> Array:
+    def reconstruct(self, backend: Backend, output: Array) -> Array:
+        """Undo the centring of ``output`` and clip it to the limits, or take its sigmoid."""
         if self.limits is None:
-            return sigmoid(backend.xp, output)
-        rebuilt = output * self.centering.scale + self.centering.mean
-        return backend.xp.minimum(backend.xp.maximum(rebuilt, self.limits[0]), self.limits[1])
+            return _sigmoid(backend, output)
+        rows = output * self.centering.scale + self.centering.mean
+        floors = self.limits[0]
+        ceilings = self.limits[1]
+        return backend.xp.minimum(backend.xp.maximum(rows, floors), ceilings)
+
+
+def column_limits(rows: Rows) -> Array:
+    """Find the extremes at which columns pile up, as counts do at zero and saturated sensors do.
+
+    Return the `OutputLayer.limits`. Reconstructions are clipped to them, so the network spends no
+    capacity on hitting them exactly.
+    """
+    backend = rows.backend
+    xp = backend.xp
+    tiles = list(backend.row_spans(*rows.shape))
+
+    def is_piled_up(extremes: Array) -> Array:
+        counts = sum(backend.count(rows.dense(span) == extremes, axis=0) for span in tiles)
+        return ROWS_PER_LIMIT_ROW * counts >= max(ROWS_PER_LIMIT_ROW * MIN_LIMIT_ROWS, len(rows))
+
+    minima = reduce(xp.minimum, (xp.min(rows.dense(span), axis=0) for span in tiles))
+    floors = xp.where(is_piled_up(minima), minima, -math.inf)
+    maxima = reduce(xp.maximum, (xp.max(rows.dense(span), axis=0) for span in tiles))
+    ceilings = xp.where(is_piled_up(maxima), maxima, math.inf)
+    return backend.asarray(xp.stack([floors, ceilings]), "float64")

@@ -1,93 +1,316 @@
-"""Training the autoencoder, in torch. No global generator is touched."""
+"""Training the autoencoder by minibatch Adam (Kingma and Ba, 2015), in torch.
+
+The weights that are validated and kept are an exponential moving average of Adam's iterates. No
+global random generator is touched.
+"""
 
 import math
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from dataclasses import replace
-from functools import partial
 from itertools import islice, pairwise
-from typing import Any
 
-import numpy as np
 import torch
+from torch.nn.functional import binary_cross_entropy_with_logits, mse_loss
 from torch.optim.adam import adam
 
-from ...backends import Array, Backend, ops_for, spans, to_host
-from ...data import ALL, Index, SparseRows, StreamedRows
-from ...data.centered import CenteredRows
-from ...plan import costs
+from ...backends import Array, Backend, ops_for, to_host
 from ...progress import stage, tracked, warn
-from .held_out import split
-from .layers import Mlp, OutputLayer, Settings
+from .batches import BatchSource, RecordedStep
+from .held_out import split_by_group
+from .job import Settings, Trained, TrainingJob
+from .layers import Layer, Mlp, OutputLayer
+from .schedule import PlateauSchedule
 
-PROGRESS = 2e-3  # the share by which the loss must fall to count as progress
-EPOCH_ROWS = 50_000  # of more rows, each epoch draws so many afresh
-AVERAGED_EPOCHS = 0.25  # the weights that are judged and kept are a moving average over so many
-NEGLIGIBLE_LOSS = 1e-5
-# PCA is a saddle, which Adam may take so many steps to leave. Until then a level loss is no reason
-# to slow down or stop; one that has risen by this share is.
-PLATEAU_STEPS = 600
-PLATEAU_RISE = 0.3
-FULL_RATE_FAN_IN = 256  # Adam moves every weight alike, so wider layers take shorter steps
-ADAM: dict[str, Any] = {"beta1": 0.9, "beta2": 0.999, "eps": 1e-8, "weight_decay": 0.0}
-ADAM |= {"amsgrad": False, "maximize": False, "fused": True}
+MAX_EPOCH_ROWS = 50_000  # of a larger table, each epoch draws this many rows afresh
+AVERAGED_EPOCHS = 0.25  # the time constant of the weights' moving average
+FULL_RATE_FAN_IN = 256  # Adam moves every weight alike, so layers with more inputs get a lower rate
+BIAS_DEVIATION = 0.5  # of the hidden layers' initial biases
+ENTRIES_PER_VALUE = 4  # the room in a tile that is allowed for each value of a validation batch
+SEED_LIMIT = 2**31
+
+
+@stage("training")
+def train(job: TrainingJob, columns: Array) -> Trained:
+    """Train on the listed ``columns`` of the job's rows, for which its networks must be sized.
+
+    The rate halves on each plateau of the validation loss, and the best epoch is kept.
+    """
+    settings = job.settings
+    backend = settings.backend
+    with backend.activate(), torch.inference_mode(False), torch.enable_grad():
+        model = _Model(job)
+        source = BatchSource(backend, job.rows, columns)
+        training_rows, validation_rows = _split_rows(job)
+        epoch_size = min(len(training_rows), MAX_EPOCH_ROWS)
+        optimizer = _Optimizer(model, settings, epoch_size)
+        take_step = RecordedStep(backend, optimizer.step, settings.batch_size)
+
+        def validation_loss() -> float:
+            row_entries = ENTRIES_PER_VALUE * job.rows.shape[1]
+            tile_rows = max(1, backend.budget.tile_entries // row_entries)
+            total = model.summed_loss(source.batches(validation_rows, tile_rows))
+            return total / len(validation_rows)
+
+        losses = [validation_loss()]
+        best_encoder, best_decoder = model.snapshot()
+        schedule = PlateauSchedule(losses[0], settings.patience)
+
+        for _ in tracked(range(settings.max_epochs)):
+            if schedule.should_stop:
+                break
+            model.seed_noise(int(settings.generator.integers(1, SEED_LIMIT)))
+            epoch_rows = training_rows[_permutation(len(training_rows), settings)[:MAX_EPOCH_ROWS]]
+            for batch in source.batches(epoch_rows, settings.batch_size):
+                take_step(*model.loss_arguments(batch))
+
+            loss = validation_loss()
+            if not math.isfinite(loss):
+                raise ValueError("The autoencoder's training diverged. Lower learning_rate.")
+            if loss < min(losses):
+                best_encoder, best_decoder = model.snapshot()
+            losses.append(loss)
+
+            schedule.record_epoch(loss, n_steps=math.ceil(epoch_size / settings.batch_size))
+            if schedule.should_halve_rate:
+                optimizer.halve_rate()
+
+    if not schedule.should_stop:
+        warn(f"The autoencoder did not level off in {len(losses) - 1} epochs. Raise max_epochs.")
+    return Trained(encoder=best_encoder, decoder=best_decoder, losses=losses)
+
+
+def _split_rows(job: TrainingJob) -> tuple[Array, Array]:
+    """Return the numbers of the training rows and of the validation rows.
+
+    If none are held out, the validation rows are a sample of the training rows.
+    """
+    settings = job.settings
+    if job.groups is None:
+        shuffled = _permutation(job.rows.shape[0], settings)
+        return shuffled, shuffled[:MAX_EPOCH_ROWS]
+    training, validation = split_by_group(job.groups, settings.held_out_share, settings.generator)
+    return settings.backend.asarray(training), settings.backend.asarray(validation)
+
+
+def _permutation(size: int, settings: Settings) -> Array:
+    """Draw a random permutation of ``range(size)`` on the training device."""
+    seed = int(settings.generator.integers(SEED_LIMIT))
+    return torch.argsort(ops_for(settings.backend).noise(size, 1, seed)[:, 0])
 
 
 class _TrainableMlp:
-    """A fixed linear map, and a network whose output starts at zero and may have a gain each."""
+    """The fixed linear map of ``start``, plus a trainable network whose output starts at zero.
+
+    ``output_scales``, if given, multiply that network's outputs.
+    """
 
     def __init__(
-        self, backend: Backend, start: Mlp, widths: list[int], generator: Any, gains: Array = None
+        self, start: Mlp, widths: list[int], settings: Settings, output_scales: Array | None = None
     ) -> None:
-        self._gains = gains
         self._start = start
+        self._output_scales = output_scales
         self._activation = getattr(torch, start.activation)
-        self._linear = backend.asarray(start.linear, "float32")
-        self._offset = backend.asarray(start.offset, "float32")
-        sizes = [start.linear.shape[0], *widths, start.linear.shape[1]]
-        self.layers = []
-        for depth, (fan_in, fan_out) in enumerate(pairwise(sizes)):
-            spread = 0.0 if depth == len(widths) else 1.0
-            weights = generator.normal(0, spread / math.sqrt(fan_in), (fan_in, fan_out))
-            bias = generator.normal(0, spread / 2, fan_out)
-            layer = backend.asarray(weights, "float32"), backend.asarray(bias, "float32")
-            self.layers.append([part.requires_grad_() for part in layer])
-        self.averages = [[part.detach().clone() for part in layer] for layer in self.layers]
+        self._linear = settings.backend.asarray(start.linear, "float32")
+        self._offset = settings.backend.asarray(start.offset, "float32")
+
+        n_inputs, n_outputs = start.linear.shape
+        *hidden_shapes, last_shape = pairwise([n_inputs, *widths, n_outputs])
+        self.layers = [_random_layer(shape, settings, gain=1.0) for shape in hidden_shapes]
+        self.layers.append(_random_layer(last_shape, settings, gain=0.0))
+        self.averages = [_detached_copy(layer) for layer in self.layers]
 
     def __call__(self, inputs: Array, averaged: bool) -> Array:
+        """Run on a batch, with the current weights or with their moving averages."""
+        layers = self.averages if averaged else self.layers
         hidden = inputs
-        for depth, (weights, bias) in enumerate(self.averages if averaged else self.layers):
-            hidden = torch.addmm(bias, self._activation(hidden) if depth else hidden, weights)
-        if self._gains is None:
-            return torch.addmm(hidden + self._offset, inputs, self._linear)
-        return torch.addmm(torch.addcmul(self._offset, hidden, self._gains), inputs, self._linear)
+        for depth, layer in enumerate(layers):
+            if depth > 0:
+                hidden = self._activation(hidden)
+            hidden = torch.addmm(layer.bias, hidden, layer.weights)
+
+        if self._output_scales is None:
+            shifted = hidden + self._offset
+        else:
+            shifted = torch.addcmul(self._offset, hidden, self._output_scales)
+        return torch.addmm(shifted, inputs, self._linear)
 
     def snapshot(self) -> Mlp:
-        copies = [[part.clone() for part in layer] for layer in self.averages]
-        if self._gains is not None:
-            copies[-1] = [part * self._gains for part in copies[-1]]
-        weights, biases = zip(*copies, strict=True)
+        """Copy the averaged weights into an `Mlp`, with the output scales in its last layer."""
+        layers = [_detached_copy(layer) for layer in self.averages]
+        if self._output_scales is not None:
+            weights, bias = layers[-1]
+            layers[-1] = Layer(weights * self._output_scales, bias * self._output_scales)
+        weights, biases = zip(*layers, strict=True)
         return replace(self._start, weights=weights, biases=biases)
 
 
+def _random_layer(shape: tuple[int, int], settings: Settings, gain: float) -> Layer:
+    """Draw trainable normal weights of deviation ``gain / sqrt(fan_in)``, and their biases."""
+    fan_in, fan_out = shape
+    weights = settings.generator.normal(0, gain / math.sqrt(fan_in), shape)
+    bias = settings.generator.normal(0, gain * BIAS_DEVIATION, fan_out)
+    return Layer(
+        weights=settings.backend.asarray(weights, "float32").requires_grad_(),
+        bias=settings.backend.asarray(bias, "float32").requires_grad_(),
+    )
+
+
+def _detached_copy(layer: Layer) -> Layer:
+    return Layer(weights=layer.weights.detach().clone(), bias=layer.bias.detach().clone())
+
+
+class _Model:
+    """The trainable networks, and the loss of ``decode(encode(x + noise))`` against x."""
+
+    def __init__(self, job: TrainingJob) -> None:
+        settings = job.settings
+        self.encoder = _TrainableMlp(job.encoder, settings.widths, settings)
+
+        # Adam moves all outputs alike, so each is scaled to the deviation of its column.
+        output_scales = None
+        if not job.output.is_logistic:
+            centering = job.output.centering
+            deviations = centering.deviation / centering.scale
+            output_scales = settings.backend.asarray(deviations, "float32")
+        self.decoder = _TrainableMlp(job.decoder, settings.widths[::-1], settings, output_scales)
+
+        self._loss_function = _loss_function(settings.backend, job.output)
+        self._noise = settings.noise
+        self._noise_generator = torch.Generator(settings.backend.device)
+
+    def seed_noise(self, seed: int) -> None:
+        self._noise_generator.manual_seed(seed)
+
+    def loss_arguments(self, batch: Array) -> tuple[Array, ...]:
+        """Return the ``batch``, followed for a denoising autoencoder by a noisy copy of it."""
+        if not self._noise:
+            return (batch,)
+        standard_normal = torch.empty_like(batch).normal_(generator=self._noise_generator)
+        return batch, batch + self._noise * standard_normal
+
+    def loss(self, batch: Array, noisy: Array | None = None, *, averaged: bool = False) -> Array:
+        """Return the mean loss of reconstructing ``batch`` from ``noisy``, or else from itself."""
+        codes = self.encoder(batch if noisy is None else noisy, averaged)
+        return self._loss_function(self.decoder(codes, averaged), batch)
+
+    @torch.no_grad()
+    def summed_loss(self, batches: Iterable[Array]) -> float:
+        """Sum the loss of the averaged weights over all rows of ``batches``."""
+        self.seed_noise(0)  # the same noise each time, so that epochs are comparable
+        total = 0
+        for batch in batches:
+            total = total + self.loss(*self.loss_arguments(batch), averaged=True) * len(batch)
+        return float(total)
+
+    def snapshot(self) -> tuple[Mlp, Mlp]:
+        return self.encoder.snapshot(), self.decoder.snapshot()
+
+
+def _loss_function(backend: Backend, output_layer: OutputLayer) -> Callable[[Array, Array], Array]:
+    """Return the mean loss as a function of the decoder's output and a batch of centred rows."""
+    centering = output_layer.centering
+    if output_layer.is_logistic:
+        mean = backend.asarray(centering.mean, "float32")
+        scale = backend.asarray(centering.scale, "float32")
+
+        def cross_entropy(output: Array, batch: Array) -> Array:
+            return binary_cross_entropy_with_logits(output, batch * scale + mean)
+
+        return cross_entropy
+
+    is_limited = abs(to_host(output_layer.limits)) < math.inf
+    if not is_limited.any():
+        return mse_loss
+    centered_limits = (output_layer.limits - centering.mean) / centering.scale
+    floors, ceilings = backend.asarray(centered_limits, "float32")
+    has_ceilings = bool(is_limited[1].any())
+
+    def censored_mse(output: Array, batch: Array) -> Array:
+        # Outputs will be clipped, so where a value is at a limit, any output beyond it is right.
+        target = torch.where(batch <= floors, torch.minimum(output.detach(), batch), batch)
+        if has_ceilings:
+            target = torch.where(batch >= ceilings, torch.maximum(output.detach(), target), target)
+        return mse_loss(output, target)
+
+    return censored_mse
+
+
+class _Optimizer:
+    """Adam on all the layers of ``model``, in groups that share a learning rate."""
+
+    def __init__(self, model: _Model, settings: Settings, epoch_size: int) -> None:
+        self._model = model
+        self._averaging_rate = min(1, settings.batch_size / epoch_size / AVERAGED_EPOCHS)
+
+        by_rate_factor: dict[float, tuple[list[Array], list[Array]]] = {}
+        for network in (model.encoder, model.decoder):
+            for layer, average in zip(network.layers, network.averages, strict=True):
+                factor = min(1, FULL_RATE_FAN_IN / len(layer.weights))
+                parameters, averages = by_rate_factor.setdefault(factor, ([], []))
+                parameters.extend(layer)
+                averages.extend(average)
+
+        self._groups = []
+        self._parameters: list[Array] = []
+        for factor, (parameters, averages) in by_rate_factor.items():
+            rate = settings.learning_rate * factor
+            self._groups.append(_AdamGroup(settings.backend, parameters, averages, rate))
+            self._parameters.extend(parameters)
+
+    def step(self, *loss_arguments: Array) -> None:
+        """Take one step of Adam on a batch. It never waits for the GPU, so it can be recorded."""
+        gradients = iter(torch.autograd.grad(self._model.loss(*loss_arguments), self._parameters))
+        for group in self._groups:
+            group.step(islice(gradients, group.n_parameters), self._averaging_rate)
+
+    def halve_rate(self) -> None:
+        for group in self._groups:
+            group.rate /= 2  # in place on the device, where a recorded step reads it
+
+
 class _AdamGroup:
-    """Adam's state for weights of one rate, and their moving averages, all on the device.
+    """Adam's state for the tensors of one learning rate, and their moving averages.
 
     On a GPU, torch gives each tensor of up to 65,536 values a single block of threads. So the
     tensors are cut into pieces, which more blocks then share.
     """
 
     def __init__(
-        self, backend: Backend, weights: list[Array], averages: list[Array], rate: float
+        self, backend: Backend, parameters: list[Array], averages: list[Array], rate: float
     ) -> None:
-        self.weights = weights
+        self.n_parameters = len(parameters)
         self.rate = backend.full((), rate, "float32")
-        self._piece_size = backend.budget.optimizer_piece(sum(part.numel() for part in weights))
-        self._pieces = self._cut(part.detach() for part in weights)
-        self._averages = self._cut(averages)
-        self._moments = [list(map(torch.zeros_like, self._pieces)) for _ in range(2)]
-        self._counts = [backend.full((), 0.0, "float32") for _ in self._pieces]
 
-    def _cut(self, tensors: Iterable[Array]) -> list[Array]:
+        n_values = sum(tensor.numel() for tensor in parameters)
+        self._piece_size = backend.budget.optimizer_piece(n_values)
+        self._parameters = self._pieces(tensor.detach() for tensor in parameters)
+        self._averages = self._pieces(averages)
+        self._first_moments = [torch.zeros_like(piece) for piece in self._parameters]
+        self._second_moments = [torch.zeros_like(piece) for piece in self._parameters]
+        self._step_counts = [backend.full((), 0.0, "float32") for _ in self._parameters]
+
+    def step(self, gradients: Iterable[Array], averaging_rate: float) -> None:
+        """Update the tensors, then move each average the share ``averaging_rate`` towards them."""
+        adam(
+            params=self._parameters,
+            grads=self._pieces(gradients),
+            exp_avgs=self._first_moments,
+            exp_avg_sqs=self._second_moments,
+            max_exp_avg_sqs=[],
+            state_steps=self._step_counts,
+            lr=self.rate,
+            beta1=0.9,
+            beta2=0.999,
+            eps=1e-8,
+            weight_decay=0.0,
+            amsgrad=False,
+            maximize=False,
+            fused=True,
+        )
+        torch._foreach_lerp_(self._averages, self._parameters, averaging_rate)
+
+    def _pieces(self, tensors: Iterable[Array]) -> list[Array]:
+        """Cut each tensor that is larger than the piece size into flat views of up to that size."""
         pieces = []
         for tensor in tensors:
             if tensor.numel() <= self._piece_size:
@@ -95,179 +318,3 @@ class _AdamGroup:
             else:
                 pieces.extend(tensor.reshape(-1).split(self._piece_size))
         return pieces
-
-    def step(self, gradients: Iterable[Array], newest_share: float) -> None:
-        state = self._pieces, self._cut(gradients), *self._moments, [], self._counts
-        adam(*state, lr=self.rate, **ADAM)
-        torch._foreach_lerp_(self._averages, self._pieces, newest_share)
-
-
-def _adam_groups(backend: Backend, networks: list[_TrainableMlp], rate: float) -> list[_AdamGroup]:
-    by_share: dict[float, tuple[list, list]] = {}
-    for network in networks:
-        for layer, average in zip(network.layers, network.averages, strict=True):
-            share = min(1, FULL_RATE_FAN_IN / len(layer[0]))
-            weights, averages = by_share.setdefault(share, ([], []))
-            weights.extend(layer)
-            averages.extend(average)
-    return [_AdamGroup(backend, *members, rate * share) for share, members in by_share.items()]
-
-
-class _Stepper:
-    """Steps of Adam on batches. Those of the usual size reuse their arrays, and so are recorded."""
-
-    def __init__(self, backend: Backend, step: Callable[..., None], size: int) -> None:
-        self._backend = backend
-        self._step = step
-        self._size = size
-        self._inputs: list[Array] = []
-
-    def __call__(self, *inputs: Array) -> None:
-        if len(inputs[0]) != self._size:
-            self._step(*inputs)
-        elif not self._inputs:
-            self._inputs = [part.clone() for part in inputs]
-            self._again = self._backend.run_and_record(partial(self._step, *self._inputs))
-        else:
-            for kept, part in zip(self._inputs, inputs, strict=True):
-                kept.copy_(part)
-            self._again()
-
-
-@stage("training")
-def train(
-    rows: CenteredRows,
-    columns: Array,
-    groups: np.ndarray | None,
-    encoder: Mlp,
-    decoder: Mlp,
-    output: OutputLayer,
-    settings: Settings,
-) -> tuple:
-    """Run Adam, halving its rate on plateaus, and keep the epoch with the lowest judged loss."""
-    backend = settings.backend
-    generator = settings.generator
-    with backend.activate(), torch.inference_mode(False), torch.enable_grad():
-        encode = _TrainableMlp(backend, encoder, settings.widths, generator)
-        gains = None
-        if output.limits is not None:  # Adam moves all outputs alike, however much each must move
-            gains = backend.asarray(output.centering.deviation / output.centering.scale, "float32")
-        decode = _TrainableMlp(backend, decoder, settings.widths[::-1], generator, gains)
-        compare = _loss_function(backend, output)
-        batches = _batch_source(backend, rows, columns)
-        noise = torch.Generator(backend.device)
-
-        def with_noisy(batch: Array) -> tuple[Array, ...]:
-            if not settings.noise:
-                return (batch,)
-            return batch, batch + settings.noise * torch.empty_like(batch).normal_(generator=noise)
-
-        def loss_of(*batch: Array, averaged: bool = False) -> Array:
-            return compare(decode(encode(batch[-1], averaged), averaged), batch[0])
-
-        def permutation(size: int) -> Array:
-            return torch.argsort(
-                ops_for(backend).noise(size, 1, int(generator.integers(2**31)))[:, 0]
-            )
-
-        if groups is None:
-            learned = permutation(rows.shape[0])
-            judged = learned[:EPOCH_ROWS]
-        else:
-            learned, judged = map(
-                backend.asarray, split(groups, settings.held_out_share, generator)
-            )
-
-        @torch.no_grad()
-        def judged_loss() -> float:
-            noise.manual_seed(0)  # the same noise each time, so that epochs compare
-            parts = batches(judged, max(1, backend.budget.tile_entries // (4 * rows.shape[1])))
-            total = sum(loss_of(*with_noisy(part), averaged=True) * len(part) for part in parts)
-            return float(total) / len(judged)
-
-        optimizers = _adam_groups(backend, [encode, decode], settings.learning_rate)
-        weights = [part for group in optimizers for part in group.weights]
-        newest = min(1, settings.batch_size / min(len(learned), EPOCH_ROWS) / AVERAGED_EPOCHS)
-
-        def step(*batch: Array) -> None:
-            gradients = iter(torch.autograd.grad(loss_of(*batch), weights))
-            for group in optimizers:
-                group.step(islice(gradients, len(group.weights)), newest)
-
-        take_step = _Stepper(backend, step, settings.batch_size)
-        losses = [judged_loss()]
-        n_steps = 0
-        best = (encode.snapshot(), decode.snapshot())
-        benchmark = losses[0]
-        stalled = 0
-        for _ in tracked(range(settings.max_epochs)):
-            if stalled >= settings.patience:
-                break
-            noise.manual_seed(int(generator.integers(1, 2**31)))
-            drawn = learned[permutation(len(learned))[:EPOCH_ROWS]]
-            for batch in batches(drawn, settings.batch_size):
-                take_step(*with_noisy(batch))
-            loss = judged_loss()
-            if not math.isfinite(loss):
-                raise ValueError("The autoencoder's training diverged. Lower learning_rate.")
-            if loss < min(losses):
-                best = encode.snapshot(), decode.snapshot()
-            losses.append(loss)
-            has_progressed = loss < benchmark * (1 - PROGRESS) - NEGLIGIBLE_LOSS
-            benchmark, stalled = (loss, 0) if has_progressed else (benchmark, stalled + 1)
-            n_steps += math.ceil(len(drawn) / settings.batch_size)
-            if n_steps < PLATEAU_STEPS and NEGLIGIBLE_LOSS < loss < benchmark * (1 + PLATEAU_RISE):
-                stalled = 0
-            if stalled and stalled % max(1, settings.patience // 3) == 0:
-                for group in optimizers:
-                    group.rate /= 2
-    if stalled < settings.patience:
-        warn(f"The autoencoder did not level off in {len(losses) - 1} epochs. Raise max_epochs.")
-    return *best, losses
-
-
-def _loss_function(backend: Backend, output_layer: OutputLayer) -> Callable[[Array, Array], Array]:
-    """Compare the decoder's output with a batch of centred rows."""
-    functional = torch.nn.functional
-    centering = output_layer.centering
-    narrow = partial(backend.asarray, dtype="float32")
-    if output_layer.limits is None:
-        mean = narrow(centering.mean)
-        scale = narrow(centering.scale)
-        cross_entropy = functional.binary_cross_entropy_with_logits
-        return lambda output, batch: cross_entropy(output, batch * scale + mean)
-    is_limited = abs(to_host(output_layer.limits)) < math.inf
-    if not is_limited.any():
-        return functional.mse_loss
-    floors, ceilings = narrow((output_layer.limits - centering.mean) / centering.scale)
-    has_ceilings = bool(is_limited[1].any())
-
-    def loss_within_limits(output: Array, batch: Array) -> Array:
-        # Where the row is at a limit, any output beyond it is right.
-        wanted = torch.where(batch <= floors, torch.minimum(output.detach(), batch), batch)
-        if has_ceilings:
-            wanted = torch.where(batch >= ceilings, torch.maximum(output.detach(), wanted), wanted)
-        return functional.mse_loss(output, wanted)
-
-    return loss_within_limits
-
-
-def _batch_source(
-    backend: Backend, centered: CenteredRows, columns: Array
-) -> Callable[[Array, int], Iterator]:
-    """Serve listed rows in batches. They wait on the device, unless they are sparse or too many."""
-    rows = centered.rows
-
-    def block(index: Index) -> Array:
-        whole = centered.block(index, ALL, "float32")
-        return backend.asarray(whole if len(columns) == rows.shape[1] else whole[:, columns])
-
-    is_large = isinstance(rows, StreamedRows) and math.prod(rows.shape) > costs.KEPT_ENTRIES
-    if is_large or isinstance(rows, SparseRows):
-        return lambda listed, size: (
-            block(rows.backend.asarray(listed[span])) for span in spans(len(listed), size)
-        )
-    table = backend.empty((len(rows), len(columns)), "float32")
-    for span in centered.backend.row_spans(*centered.shape):
-        table[span] = block(span)
-    return lambda listed, size: (table[chosen] for chosen in listed.split(size))

@@ -1,4 +1,9 @@
-"""Classical multidimensional scaling, also called principal coordinates analysis."""
+"""Classical multidimensional scaling, also called principal coordinates analysis.
+
+With D the distances and ``H = I - 1 1^T / n``, the Gram matrix is ``B = -H D^2 H / 2``, where D is
+squared entry by entry. If ``B V = V L`` for the top eigenvalues L, the coordinates are
+``V L^(1/2)`` (Torgerson, 1952; Gower, 1966).
+"""
 
 from __future__ import annotations
 
@@ -53,9 +58,9 @@ class ClassicalMDS(DistanceReducer):
     n_landmarks_, landmark_indices_ : int, ndarray
         None if the result is exact.
     approximation_error_ : float or None
-        The estimated Procrustes disparity from the exact result; None if that was computed.
+        The estimated Procrustes disparity from the exact result; None if the result is exact.
     landmark_residual_ : float or None
-        How far the eigenpairs are from exact, as a share of their size; measured on a sample.
+        The relative residual of the approximate eigenpairs, estimated from a sample of the rows.
 
     Examples
     --------
@@ -84,7 +89,7 @@ class ClassicalMDS(DistanceReducer):
         metric = Metric.fit(self.metric, self.metric_params, rows)
 
         scaling: KernelEmbedding | LinearEmbedding
-        if metric.is_euclidean:
+        if metric.is_euclidean:  # then this is PCA, which needs no landmarks
             check_n_landmarks(self.n_landmarks, k)
             scaling = LinearEmbedding.fit(rows, k)
         else:
@@ -99,6 +104,7 @@ class ClassicalMDS(DistanceReducer):
         sample = None
         if scaling.landmarks is not None:
             sample = InertiaSample.of(rows, metric, len(scaling.landmarks))
+
         fit = ClassicalMdsFit(
             scaling=scaling, dissimilarities=dissimilarities, sample=sample, error=scaling.error
         )
@@ -107,23 +113,26 @@ class ClassicalMDS(DistanceReducer):
     def _fit_linear(self, blocks: Blocks) -> Fit:
         k = self._checked_components(blocks)
         scaling = LinearEmbedding.fit_blocks(blocks, summary(blocks), k)
+
         no_rows = ReferenceRows(rows=None, columns=None)
         dissimilarities = Dissimilarities(metric=Metric("euclidean", {}), reference=no_rows)
         return ClassicalMdsFit(scaling=scaling, dissimilarities=dissimilarities)
 
     @property
     def goodness_of_fit_(self) -> tuple[float, float]:
-        """The kept eigenvalues' share of all eigenvalues' sizes, and of the positive ones.
+        """The sum of the kept eigenvalues over the sums of all absolute and all positive ones.
 
-        These are the two numbers of R's ``cmdscale``; they differ if the distances are not
-        Euclidean. Then they take a full decomposition on the CPU, so they are computed on request.
-        With landmarks, they are estimated from up to 3,000 distinct rows.
+        These are the two numbers of R's ``cmdscale``. They differ if the distances are not
+        Euclidean. They then need a full eigendecomposition on the CPU, so they are computed on
+        request. With landmarks, they are estimated from up to 3,000 distinct rows.
         """
         fit = self._on_host()
         if isinstance(fit.scaling, LinearEmbedding):
-            return (share := float(fit.scaling.variance_shares.sum())), share
-        kept, (positive, negative) = fit.kept_and_inertia
-        return kept / (positive + negative), kept / positive
+            share = float(fit.scaling.variance_shares.sum())
+            return share, share
+
+        kept, inertia = fit.kept_and_total_inertia
+        return kept / (inertia.positive + inertia.negative), kept / inertia.positive
 
     @property
     def explained_variance_ratio_(self) -> np.ndarray:
@@ -131,36 +140,47 @@ class ClassicalMDS(DistanceReducer):
         fit = self._on_host()
         if isinstance(fit.scaling, LinearEmbedding):
             return fit.scaling.variance_shares
-        values = fit.scaling.values
-        return values / values.sum() * self.goodness_of_fit_[1]
+
+        eigenvalues = fit.scaling.values
+        _, share_of_positive = self.goodness_of_fit_
+        return eigenvalues / eigenvalues.sum() * share_of_positive
 
 
 class ClassicalMdsFit(ScalingFit, kind="classical-mds-fit"):
+    """The eigenpairs of the Gram matrix, and the rows that new rows are measured against."""
+
     dissimilarities: Dissimilarities
-    sample: InertiaSample | None = None  # of a landmark fit
+    sample: InertiaSample | None = None  # only for a fit on landmarks
 
     @cached_property
-    def kept_and_inertia(self) -> tuple[float, Inertia]:
-        """The sum of the axes' eigenvalues, and the sums that it is a share of."""
+    def kept_and_total_inertia(self) -> tuple[float, Inertia]:
+        """The sum of the kept eigenvalues, and the sums of all positive and all negative ones."""
         scaling = cast(KernelEmbedding, self.scaling)
         if self.sample is not None:
             inertia = self.sample.inertia(cast(float, scaling.trace), scaling.unit)
             return float(scaling.values.sum()), inertia
+
         distances = self.dissimilarities.among_training_rows()
         gram = DoubleCentered(-0.5 * (distances / scaling.unit) ** 2)
-        values = find_eigenpairs(gram, gram.dimension).values
-        return float(np.maximum(values[: self.n_components], 0).sum()), Inertia.of(values)
+        eigenvalues = find_eigenpairs(gram, gram.dimension).values
+        kept = np.maximum(eigenvalues[: self.n_components], 0)
+        return float(kept.sum()), Inertia.of(eigenvalues)
 
     def transform(self, rows: Rows) -> Array:
+        """Project ``rows`` as PCA does, or apply the Nyström extension to their ``-d^2 / 2``."""
         if isinstance(self.scaling, LinearEmbedding):
             return self.scaling.project(rows)
+
         if self.dissimilarities.metric.is_precomputed and isinstance(rows, SparseRows):
             rows = without_gaps(filled_queries(rows, self.embedding))
         distances = self.dissimilarities.to_rows(rows)
         return self.scaling.extend(-0.5 * (distances / self.scaling.unit) ** 2, rows.dtype)
 
     def for_file(self) -> ClassicalMdsFit:
+        """Return the record to save. A Euclidean fit needs no training rows to transform."""
         if isinstance(self.scaling, KernelEmbedding):
-            return replace(self, dissimilarities=self.dissimilarities.for_file())
-        without_rows = replace(self.dissimilarities, reference=ReferenceRows(None, None))
-        return replace(self, dissimilarities=without_rows)
+            dissimilarities = self.dissimilarities.for_file()
+        else:
+            no_rows = ReferenceRows(rows=None, columns=None)
+            dissimilarities = replace(self.dissimilarities, reference=no_rows)
+        return replace(self, dissimilarities=dissimilarities)

@@ -1,4 +1,4 @@
-"""What classical MDS and MDS share: a metric on all pairs of the training rows."""
+"""What classical MDS and MDS share: the dissimilarities to the training rows, and a base class."""
 
 import zlib
 from collections.abc import Sized
@@ -18,32 +18,38 @@ from .state import Fitted
 
 
 class Dissimilarities(Record, kind="dissimilarities"):
-    """A metric, and the training rows or landmarks that it was applied to."""
+    """A metric and the training rows or landmarks, from which distances can be computed again."""
 
     metric: Metric
     reference: ReferenceRows
-    # A precomputed table is as large as all else together, so it is shared, and kept off a GPU.
+    # The distances themselves, if they were precomputed. An n x n table is too large to copy, so it
+    # shares the user's memory where it can, and never goes to a GPU.
     table: Rows | None = field(default=None, metadata={"host": True})
-    checksum: int | None = None  # of a shared table, which its owner may edit
+    checksum: int | None = None  # of a shared table, to detect that the user has edited it
 
     @classmethod
     def of(cls, rows: Rows, metric: Metric, landmarks: Array | None) -> Self:
+        """Record the ``rows`` whose numbers are in ``landmarks``, or with None all of them."""
         reference = ReferenceRows.of(rows, landmarks, metric.is_precomputed)
         if not metric.is_precomputed:
-            return cls(metric, reference)
+            return cls(metric=metric, reference=reference)
+
         if landmarks is None:
             shared = rows_on(HOST, rows.host())
-            return cls(metric, reference, shared, _checksum(shared))
-        table = Table(rows, symmetric=True, of_distances=True).take(landmarks, landmarks).dense()
-        return cls(metric, reference, rows_on(HOST, to_host(table)))
+            return cls(metric=metric, reference=reference, table=shared, checksum=_checksum(shared))
+
+        distances = Table(rows, symmetric=True, of_distances=True)
+        among_landmarks = to_host(distances.take(landmarks, landmarks).dense())
+        return cls(metric=metric, reference=reference, table=rows_on(HOST, among_landmarks))
 
     def to_rows(self, rows: Rows) -> Pairwise:
-        """Measure new rows against the training rows."""
+        """Return the distances of new ``rows`` to the recorded rows, with a column for each."""
         return self.reference.distances(self.metric, rows)
 
     def among_training_rows(self) -> Pairwise:
-        """Measure the training rows again, on the host."""
-        if (rows := self.reference.rows if self.table is None else self.table) is None:
+        """Return the distances among the recorded rows, on the host."""
+        rows = self.reference.rows if self.table is None else self.table
+        if rows is None:
             raise AttributeError(
                 "This model holds no training rows. They are left out for Dask, and from the file "
                 "of a Euclidean model or of one whose table was edited after the fit."
@@ -56,27 +62,36 @@ class Dissimilarities(Record, kind="dissimilarities"):
         return self.metric.among(send_rows(rows.host(), HOST, allow_nan=True))
 
     def for_file(self) -> Self:
-        """Leave out a table that is no longer the one that was fitted."""
-        return replace(self, table=None, checksum=None) if self._is_edited else self
+        """Return the record to save, which leaves out a table that was edited after the fit."""
+        if self._is_edited:
+            return replace(self, table=None, checksum=None)
+        return self
 
     @property
     def _is_edited(self) -> bool:
-        return self.checksum is not None and self.checksum != _checksum(cast(Rows, self.table))
+        """Whether the user has changed the shared table since the fit."""
+        if self.checksum is None:
+            return False
+        return self.checksum != _checksum(cast(Rows, self.table))
 
 
 def _checksum(table: Rows) -> int:
-    """Hash the sums of each row's bits, which takes no longer than reading them."""
+    """Return the CRC-32 of the row sums of ``table``, with its values read as unsigned integers.
+
+    Summing first makes this about as fast as reading the table.
+    """
 
     def row_sums(span: slice) -> np.ndarray:
         values = table.host(span)
         bits = values.view(f"u{values.itemsize}")
         return bits.sum(axis=1, dtype=bits.dtype)
 
-    return zlib.crc32(np.concatenate(HOST.map_rows(row_sums, *table.shape)).tobytes())
+    sums = np.concatenate(HOST.map_rows(row_sums, *table.shape))
+    return zlib.crc32(sums.tobytes())
 
 
 class DistanceReducer(LandmarkReducer):
-    """A reducer whose record has ``dissimilarities`` and an ``embedding``."""
+    """The base of classical MDS and MDS, whose fits have ``dissimilarities`` and ``embedding``."""
 
     n_components: int
     embedding_ = Fitted[np.ndarray]("embedding", like_input=True)
@@ -91,7 +106,9 @@ class DistanceReducer(LandmarkReducer):
         check_is_fitted(self)
         with self._state.backend.activate():
             distances = self._state.fit.dissimilarities.among_training_rows()
+
         size = distances.shape[0]
         purpose = f"A table of {size:,} x {size:,} distances"
-        HOST.require_memory(8 * size**2, purpose, "Use fewer rows.")
+        n_bytes = size**2 * np.dtype("float64").itemsize
+        HOST.require_memory(n_bytes, purpose, "Use fewer rows.")
         return distances.dense()

@@ -1,22 +1,30 @@
-// One level of a k-d tree whose cells are equally large. One block per cell.
+// One level of a balanced k-d tree. One block per cell of `cell_size` points.
 //
-// It first puts the points in the order that sorting the last level's keys gave `within` each
-// parent cell. Then it writes their next keys: their coordinates on the cell's widest axis.
+// It writes the cell's part of `order`: the previous level's order, permuted by `within`, which is
+// the argsort of each parent cell's keys (null at the root). Then it writes the keys by which the
+// cell will be sorted and halved: the points' coordinates on its widest axis.
+// `coordinates` is (n_axes, n_points).
 
-__global__ void __launch_bounds__(512, 1)
+constexpr int MAX_THREADS = 512;
+
+__global__ void __launch_bounds__(MAX_THREADS, 1)
     cell_keys(const double* coordinates, long long n_axes, long long n_points, long long cell_size,
-              const long long* last_order, const long long* within, long long* order, double* keys) {
-  const long long first = blockIdx.x * cell_size, parent = blockIdx.x / 2 * 2 * cell_size;
-  for (long long place = first + threadIdx.x; place < first + cell_size; place += blockDim.x) {
-    order[place] = within ? last_order[parent + within[place]] : place;
+              const long long* previous_order, const long long* within, long long* order,
+              double* keys) {
+  const long long first = blockIdx.x * cell_size;
+  const long long parent_first = blockIdx.x / 2 * 2 * cell_size;
+  for (long long i = first + threadIdx.x; i < first + cell_size; i += blockDim.x) {
+    order[i] = within ? previous_order[parent_first + within[i]] : i;
   }
+
   const double* widest = coordinates;
   double largest_range = -1;
   for (const double* axis = coordinates; axis < coordinates + n_axes * n_points; axis += n_points) {
-    double lowest = infinity<double>(), highest = -infinity<double>();
-    for (long long place = first + threadIdx.x; place < first + cell_size; place += blockDim.x) {
-      lowest = fmin(lowest, axis[order[place]]);
-      highest = fmax(highest, axis[order[place]]);
+    double lowest = infinity<double>();
+    double highest = -infinity<double>();
+    for (long long i = first + threadIdx.x; i < first + cell_size; i += blockDim.x) {
+      lowest = fmin(lowest, axis[order[i]]);
+      highest = fmax(highest, axis[order[i]]);
     }
     highest = block_max(highest);
     const double range = highest + block_max(-lowest);
@@ -25,7 +33,8 @@ __global__ void __launch_bounds__(512, 1)
       widest = axis;
     }
   }
-  for (long long place = first + threadIdx.x; place < first + cell_size; place += blockDim.x) {
-    keys[place] = widest[order[place]];
+
+  for (long long i = first + threadIdx.x; i < first + cell_size; i += blockDim.x) {
+    keys[i] = widest[order[i]];
   }
 }

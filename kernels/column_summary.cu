@@ -1,47 +1,56 @@
-// Each column's sum, sum of squares, lowest value and highest value, in one pass over a table.
+// Each column's sum, sum of squares, minimum and maximum, in one pass over a table. A NaN shows in
+// the sum of squares.
 //
-// A block takes `lanes` adjacent columns, and a share of the rows that blockIdx.y picks. It writes
-// those four rows of `parts`, and the caller combines the shares. NaN shows in the sum of squares.
+// A block's threads form a grid that is `block_columns` wide. blockIdx.x picks its columns, and
+// blockIdx.y an interleaved share of the rows. It writes the four statistics of that share to
+// `parts`, of shape (gridDim.y, 4, width), and the host combines the shares.
 
-constexpr int BLOCK = 256;
+constexpr int THREADS = 256;
 
 template <typename T>
-__global__ void __launch_bounds__(BLOCK)
-    column_summary(const T* __restrict__ table, long long n_rows, long long width, long long lanes,
-                   double* parts) {
-  __shared__ double by_thread[4][BLOCK];
-  const int n_lanes = lanes, n_levels = BLOCK / n_lanes, level = threadIdx.x / n_lanes;
-  const long long column = blockIdx.x * lanes + threadIdx.x % n_lanes;
-  const bool has_column = level < n_levels && column < width;
+__global__ void __launch_bounds__(THREADS)
+    column_summary(const T* __restrict__ table, long long n_rows, long long width,
+                   long long block_columns, double* parts) {
+  __shared__ double by_thread[4][THREADS];
+  const int block_width = block_columns;  // in 32 bits, which divide faster
+  const int block_height = THREADS / block_width;
+  const int thread_row = threadIdx.x / block_width;
+  const long long column = blockIdx.x * block_columns + threadIdx.x % block_width;
+  const bool has_column = thread_row < block_height && column < width;
 
-  double sum = 0, squares = 0;
-  T low = infinity<T>(), high = -infinity<T>();
-  const long long first_row = has_column ? blockIdx.y * n_levels + level : n_rows;
+  double sum = 0;
+  double squares = 0;
+  T own_min = infinity<T>();
+  T own_max = -infinity<T>();
+  const long long first_row = has_column ? blockIdx.y * block_height + thread_row : n_rows;
 #pragma unroll 8
-  for (long long row = first_row; row < n_rows; row += gridDim.y * n_levels) {
+  for (long long row = first_row; row < n_rows; row += gridDim.y * block_height) {
     const T value = table[row * width + column];
     sum += value;
     squares += double(value) * value;
-    low = fmin(low, value);
-    high = fmax(high, value);
+    own_min = fmin(own_min, value);
+    own_max = fmax(own_max, value);
   }
   by_thread[0][threadIdx.x] = sum;
   by_thread[1][threadIdx.x] = squares;
-  by_thread[2][threadIdx.x] = low;
-  by_thread[3][threadIdx.x] = high;
+  by_thread[2][threadIdx.x] = own_min;
+  by_thread[3][threadIdx.x] = own_max;
   __syncthreads();
-  if (!has_column || level > 0) return;
+  if (!has_column || thread_row > 0) return;
 
-  double lowest = low, highest = high;
-  for (int other = threadIdx.x + n_lanes; other < n_levels * n_lanes; other += n_lanes) {
+  // The first thread of each column combines the results of the others.
+  double minimum = own_min;
+  double maximum = own_max;
+  for (int other = threadIdx.x + block_width; other < block_height * block_width;
+       other += block_width) {
     sum += by_thread[0][other];
     squares += by_thread[1][other];
-    lowest = fmin(lowest, by_thread[2][other]);
-    highest = fmax(highest, by_thread[3][other]);
+    minimum = fmin(minimum, by_thread[2][other]);
+    maximum = fmax(maximum, by_thread[3][other]);
   }
   double* const part = parts + blockIdx.y * 4 * width + column;
   part[0] = sum;
   part[width] = squares;
-  part[2 * width] = lowest;
-  part[3 * width] = highest;
+  part[2 * width] = minimum;
+  part[3 * width] = maximum;
 }

@@ -1,14 +1,14 @@
-// One level of isotonic regression. The sequence is cut into parts of `part_length` values, each of
-// which already rises. One thread joins `fan_in` parts.
+// One level of a merge tree for isotonic regression, in place. The sequence consists of parts of
+// `part_length` values, each already isotonic. One thread merges `fan_in` adjacent parts.
 
 #include "pooling.cuh"
 
-__global__ void isotonic(double* means, double* masses, long long* other_ends, long long length,
+__global__ void isotonic(double* means, double* weights, long long* other_ends, long long length,
                          long long part_length, long long fan_in) {
-  const long long start = thread_number() * fan_in * part_length;
+  const long long start = global_thread() * fan_in * part_length;
   for (long long part = 1; part < fan_in && start + part * part_length < length; ++part) {
-    const long long joint = start + part * part_length;
-    const long long stop = joint + part_length < length ? joint + part_length : length;
-    join_rising_parts(means, masses, other_ends, start, joint, stop);
+    const long long boundary = start + part * part_length;
+    const long long stop = boundary + part_length < length ? boundary + part_length : length;
+    merge_isotonic_parts(means, weights, other_ends, start, boundary, stop);
   }
 }

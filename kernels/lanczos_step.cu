@@ -1,26 +1,33 @@
-// One step of plain Lanczos, in one block, so that the host need not wait for its coefficients.
+// One step of the Lanczos recurrence, without reorthogonalisation. A single block does it all, so
+// that the coefficients stay on the device and the host need not wait.
 //
-// `image` holds A v for the `current` vector v, and becomes the next vector:
-// (A v - alpha v - beta' previous) / beta, with beta' from the step before.
+// On entry `image` is w = A v, for the `current` vector v. On return it is the next vector:
+//
+//   w -= betas[step - 1] previous;   alpha = w.v;   w -= alpha v;   beta = |w|;   w /= beta
 
-__global__ void __launch_bounds__(1024)
+constexpr int MAX_THREADS = 1024;
+constexpr double TINY = 1e-300;  // keeps 1 / beta finite at a breakdown
+
+__global__ void __launch_bounds__(MAX_THREADS)
     lanczos_step(const double* current, const double* previous, long long size, long long step,
                  double* alphas, double* betas, double* image) {
-  const double last_beta = step ? betas[step - 1] : 0;
-  double along = 0;
+  const double previous_beta = step ? betas[step - 1] : 0;
+  double dot = 0;
   for (long long i = threadIdx.x; i < size; i += blockDim.x) {
-    if (step) image[i] -= last_beta * previous[i];
-    along += image[i] * current[i];
+    if (step) image[i] -= previous_beta * previous[i];
+    dot += image[i] * current[i];
   }
-  const double alpha = block_sum(along);
+  const double alpha = block_sum(dot);
 
   double squares = 0;
   for (long long i = threadIdx.x; i < size; i += blockDim.x) {
     image[i] -= alpha * current[i];
     squares += image[i] * image[i];
   }
-  const double beta = sqrt(block_sum(squares)), inverse = 1 / (beta + 1e-300);
-  for (long long i = threadIdx.x; i < size; i += blockDim.x) image[i] *= inverse;
+  const double beta = sqrt(block_sum(squares));
+
+  const double inverse_beta = 1 / (beta + TINY);
+  for (long long i = threadIdx.x; i < size; i += blockDim.x) image[i] *= inverse_beta;
   if (threadIdx.x == 0) {
     alphas[step] = alpha;
     betas[step] = beta;

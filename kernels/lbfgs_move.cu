@@ -1,18 +1,22 @@
-// The move of L-BFGS, S^T a + P (Y^T b + c g), and the point that it leads to. One thread per entry.
+// The step of L-BFGS, move = S^T a + P (Y^T b + c g), and moved = point + move. One thread per
+// entry.
 //
-// `secants` holds the `n_slots` rows of S and then those of Y. `coefficients` holds a, b and c.
+// `secants` stacks S, the last `n_slots` steps, on Y, their changes of gradient. `coefficients`
+// joins a, b and c. P is the diagonal preconditioner, and g the gradient.
 
 __global__ void lbfgs_move(const double* secants, const double* coefficients,
                            const double* gradient, const double* preconditioner,
                            const double* point, long long n_slots, long long size, double* move,
                            double* moved) {
-  const long long i = thread_number();
+  const long long i = global_thread();
   if (i >= size) return;
-  double of_moves = 0, of_gradients = coefficients[2 * n_slots] * gradient[i];
+
+  double step_terms = 0;
+  double gradient_terms = coefficients[2 * n_slots] * gradient[i];
   for (long long slot = 0; slot < n_slots; ++slot) {
-    of_moves += coefficients[slot] * secants[slot * size + i];
-    of_gradients += coefficients[n_slots + slot] * secants[(n_slots + slot) * size + i];
+    step_terms += coefficients[slot] * secants[slot * size + i];
+    gradient_terms += coefficients[n_slots + slot] * secants[(n_slots + slot) * size + i];
   }
-  move[i] = of_moves + preconditioner[i] * of_gradients;
+  move[i] = step_terms + preconditioner[i] * gradient_terms;
   moved[i] = point[i] + move[i];
 }

@@ -1,24 +1,48 @@
-// The score t(x) + t(y) - 2 x.y of each pair of rows from to_halves.cu, on tensor cores (sm_80 and
-// newer). A block of 256 threads makes 128 x 128 scores, and its ending uses them where they are:
+// A float16 GEMM on tensor cores (sm_80 and newer), with fused epilogues. For each left row x and
+// right row y, as to_halves.cu prepares them, it computes
 //
-// MINIMA   lowers out[row][group] to the least score among that group of columns, or to zero.
-// FILTER   lists each score under its row's limit in out[row], and its column in columns[row].
-//          If `is_symmetric`, only the lower triangle is made, and serves both rows of a pair.
-// Others   write a function of factor * score + shift to out[row][column].
+//   score = term(x) + term(y) - 2 x.y
 //
-// The first two take rows of one part. The rest take two, and their three largest products are as
-// accurate as one in float32. `out` has `width` entries to a row.
+// A block of 256 threads computes a tile of 128 x 128 scores, and each of its 2 x 4 warps computes
+// 64 x 32 of them. The epilogue uses the scores while they are in registers:
+//
+// MINIMA   lowers out[row][group] to the least score in that group of columns, clamped at zero.
+//          Runs of 32 columns are dealt to the `width` groups in turn.
+// FILTER   appends each score below limits[row] to out[row], and its column to columns[row]. If
+//          `is_symmetric`, only the lower triangle is computed, and serves both rows of a pair.
+// Others   write f(factor * score + shift) to out[row][column]. f is the identity, expm1, tanh, or
+//          the power of `degree`.
+//
+// MINIMA and FILTER take rows rounded to one float16 part. The others take rows split in two,
+// x = high + low. Their product without its low.low term is as accurate as one in float32.
+// `out` has `width` entries to a row.
 
-enum Ending { MINIMA, FILTER, IDENTITY, EXPM1, TANH, POWER };
+enum Epilogue { MINIMA, FILTER, IDENTITY, EXPM1, TANH, POWER };
 
-constexpr int TILE = 128, STEP = 64, STAGES = 3, OPERAND_BYTES = TILE * STEP * 2;
+constexpr int THREADS = 256;
+constexpr int TILE = 128;       // rows, and columns, of a block's scores
+constexpr int TILE_DEPTH = 64;  // values of each row in one stage of the pipeline
+constexpr int STAGES = 3;       // in shared memory: one is multiplied while two are loading
+constexpr int HALF_BYTES = 2;
+constexpr int WARP_ROWS = 64;
+constexpr int WARP_COLUMNS = 32;
 
+constexpr int WARPS_PER_ROW = TILE / WARP_COLUMNS;
+constexpr int ROW_BYTES = TILE_DEPTH * HALF_BYTES;
+constexpr int OPERAND_BYTES = TILE * ROW_BYTES;  // a stage holds the left and then the right
+constexpr int PACKS_PER_ROW = ROW_BYTES / PACK_BYTES;
+
+// A thread's part of its warp's sums: 4 x 4 mma tiles of 16 x 8, with four values of each.
+using Accumulators = float[4][4][4];
+
+// One side of a tile. The methods count rows from the tile's first.
 struct Operand {
   const short* halves;
-  const float* terms;
-  long long first, stop;  // the tile's first row, and the end of all rows
+  const float* terms;  // each row's scale, and then its term
+  long long first;     // the tile's first row
+  long long stop;      // the end of all rows
 
-  // Rows beyond the end repeat the last, and score infinity.
+  // Rows beyond the end repeat the last row, and score infinity.
   __device__ int clamped(int row) const { return first + row < stop ? row : stop - 1 - first; }
   __device__ float scale(int row) const { return terms[2 * (first + clamped(row))]; }
   __device__ float term(int row) const {
@@ -26,180 +50,213 @@ struct Operand {
   }
 };
 
-// Where a row's 16-byte chunk lies in shared memory. The XOR keeps eight rows off each other's
-// banks.
-__device__ inline unsigned swizzled(int row, int chunk) {
-  return row * 128 + ((chunk ^ (row & 7)) << 4);
+// The offset of a row's pack in shared memory. The XOR swizzle spreads the eight rows of an
+// ldmatrix over all banks.
+__device__ inline unsigned swizzled(int row, int pack) {
+  return row * ROW_BYTES + ((pack ^ (row & 7)) << 4);
 }
 
-__device__ inline void fetch(const Operand& rows, int row_length, int column, unsigned to) {
+// Starts to copy TILE_DEPTH values of each of the tile's rows, from `column` on, to shared memory.
+__device__ inline void load_operand(const Operand& rows, int row_length, int column, unsigned to) {
+  constexpr int ROWS_PER_PASS = THREADS / PACKS_PER_ROW;
   const short* const corner = rows.halves + rows.first * row_length + column;
 #pragma unroll
-  for (int quarter = 0; quarter < 4; ++quarter) {
-    const int row = quarter * 32 + threadIdx.x / 8, chunk = threadIdx.x % 8;
-    start_copy_of_16_bytes(to + swizzled(row, chunk),
-                           corner + (rows.clamped(row) * row_length + chunk * 8));
+  for (int pass = 0; pass < TILE / ROWS_PER_PASS; ++pass) {
+    const int row = pass * ROWS_PER_PASS + threadIdx.x / PACKS_PER_ROW;
+    const int pack = threadIdx.x % PACKS_PER_ROW;
+    cp_async(to + swizzled(row, pack),
+             corner + (rows.clamped(row) * row_length + pack * PACK_SIZE<short>));
   }
 }
 
-// Each warp sums the products of 64 rows from `down` and 32 columns from `across`. Tensor cores
-// truncate each term that they add to a sum, which would bias a long one. So if `IS_ROUNDED`, they
-// only add 16 at a time.
+// Adds one stage's products to the sums of the warp whose corner is (warp_row, warp_column).
+//
+// Tensor cores truncate each term that they accumulate, which biases a long sum. If IS_ROUNDED,
+// each mma therefore starts from zero, and an ordinary rounded addition accumulates its result.
 template <bool IS_ROUNDED>
-__device__ void multiply_stage(unsigned rows, int down, int across, float (&sums)[4][4][4]) {
-  const int lane = threadIdx.x % 32;
+__device__ void multiply_stage(unsigned stage, int warp_row, int warp_column, Accumulators& sums) {
+  const int lane = threadIdx.x % WARP_SIZE;
 #pragma unroll(IS_ROUNDED ? 1 : 2)
-  for (int chunk = 0; chunk < 8; chunk += 2) {
-    unsigned a[4], b[2][4];
+  for (int pack = 0; pack < PACKS_PER_ROW; pack += 2) {  // two packs are an mma's depth of 16
+    unsigned a[4];
+    unsigned b[2][4];
 #pragma unroll
     for (int n = 0; n < 2; ++n) {
-      const int column = across + 16 * n + lane % 8 + lane / 16 * 8;
-      load_four_8x8(b[n], rows + OPERAND_BYTES + swizzled(column, chunk + lane / 8 % 2));
+      const int column = warp_column + 16 * n + lane % 8 + lane / 16 * 8;
+      ldmatrix_x4(b[n], stage + OPERAND_BYTES + swizzled(column, pack + lane / 8 % 2));
     }
 #pragma unroll
     for (int m = 0; m < 4; ++m) {
-      load_four_8x8(a, rows + swizzled(down + 16 * m + lane % 16, chunk + lane / 16));
+      ldmatrix_x4(a, stage + swizzled(warp_row + 16 * m + lane % 16, pack + lane / 16));
 #pragma unroll
       for (int n = 0; n < 4; ++n) {
-        float part[4] = {};
-        const unsigned* const pair = b[n / 2] + n % 2 * 2;
-        multiply_add_16x8x16(IS_ROUNDED ? part : sums[m][n], a, pair[0], pair[1]);
+        float partial[4] = {};
+        const unsigned* const b_fragment = b[n / 2] + n % 2 * 2;
+        mma_m16n8k16(IS_ROUNDED ? partial : sums[m][n], a, b_fragment[0], b_fragment[1]);
 #pragma unroll
-        for (int i = 0; IS_ROUNDED && i < 4; ++i) sums[m][n][i] += part[i];
+        for (int i = 0; IS_ROUNDED && i < 4; ++i) sums[m][n][i] += partial[i];
       }
     }
   }
 }
 
+// The GEMM's main loop, a software pipeline over the inner dimension k.
+//
+// If IS_SPLIT, a row is stored as [high, low], and k runs through three products of `depth` terms:
+// low.high, high.low and high.high. Only the last is large enough to need rounded sums.
 template <bool IS_SPLIT>
-__device__ void multiply(const Operand& left, const Operand& right, int depth, int down, int across,
-                         float (&sums)[4][4][4]) {
+__device__ void mainloop(const Operand& left, const Operand& right, int depth, int warp_row,
+                         int warp_column, Accumulators& sums) {
   const int row_length = IS_SPLIT ? 2 * depth : depth;
-  const int length = IS_SPLIT ? 3 * depth : depth;
-  const auto stage_of = [](int position) {
-    return dynamic_shared_memory() + position / STEP % STAGES * 2 * OPERAND_BYTES;
+  const int k_stop = IS_SPLIT ? 3 * depth : depth;
+
+  const auto stage_at = [](int k) {
+    return dynamic_shared_memory() + k / TILE_DEPTH % STAGES * 2 * OPERAND_BYTES;
   };
-  // Low by high, high by low, then high by high, whose sum alone is large enough to need rounding.
-  const auto start_step = [&](int position) {
-    if (position < length) {
-      const int column = position < depth        ? position
-                         : position < row_length ? position - depth
-                                                 : position - row_length;
-      const int left_part = IS_SPLIT && position < depth,
-                right_part = position >= depth && position < row_length;
-      fetch(left, row_length, left_part * depth + column, stage_of(position));
-      fetch(right, row_length, right_part * depth + column, stage_of(position) + OPERAND_BYTES);
+  const auto column_at = [&](int k) {  // k % depth, with no division
+    if (k < depth) return k;
+    return k < row_length ? k - depth : k - row_length;
+  };
+  const auto load_stage = [&](int k) {
+    if (k < k_stop) {
+      const int column = column_at(k);
+      const int left_part = IS_SPLIT && k < depth;  // 1 for the low part
+      const int right_part = k >= depth && k < row_length;
+      load_operand(left, row_length, left_part * depth + column, stage_at(k));
+      load_operand(right, row_length, right_part * depth + column, stage_at(k) + OPERAND_BYTES);
     }
-    close_group_of_copies();
+    cp_async_commit_group();  // even if empty, so that the waits count correctly
   };
-  const auto await_step = [&](int position) {
-    await_all_groups_but<1>();
+  // Waits for the stage at k and returns it. The stage before is then free to be loaded again.
+  const auto advance_to = [&](int k) {
+    cp_async_wait_group<1>();
     __syncthreads();
-    start_step(position + 2 * STEP);
-    return stage_of(position);
+    load_stage(k + 2 * TILE_DEPTH);
+    return stage_at(k);
   };
 
-  start_step(0);
-  start_step(STEP);
-  for (int position = 0; position < row_length; position += STEP) {
-    multiply_stage<false>(await_step(position), down, across, sums);
+  load_stage(0);
+  load_stage(TILE_DEPTH);
+  for (int k = 0; k < row_length; k += TILE_DEPTH) {
+    multiply_stage<false>(advance_to(k), warp_row, warp_column, sums);
   }
-  for (int position = row_length; IS_SPLIT && position < length; position += STEP) {
-    multiply_stage<true>(await_step(position), down, across, sums);
+  for (int k = row_length; IS_SPLIT && k < k_stop; k += TILE_DEPTH) {
+    multiply_stage<true>(advance_to(k), warp_row, warp_column, sums);
   }
 }
 
-// A list's order differs between runs. Its count goes on beyond its end, which shows an overflow.
+// Appends a score to a row's list, in an order that differs between runs. The count keeps growing
+// beyond `capacity`, which shows an overflow.
 __device__ inline void append(int row, int column, float score, int capacity, int* counts,
                               int* columns, float* scores) {
   const int slot = atomicAdd(counts + row, 1);
-  const long long place = (long long)row * capacity + slot;
-  if (slot < capacity) columns[place] = column, scores[place] = score;
+  const long long offset = (long long)row * capacity + slot;
+  if (slot < capacity) {
+    columns[offset] = column;
+    scores[offset] = score;
+  }
 }
 
-template <int ENDING>
-__device__ float function_of(float value, int degree) {
-  if (ENDING == EXPM1) return expm1f(fminf(value, 0));
-  if (ENDING == TANH) return tanhf(value);
+// The function f of an elementwise epilogue. EXPM1 serves the RBF kernel, whose argument only
+// rounding can make positive.
+template <int EPILOGUE>
+__device__ float elementwise(float value, int degree) {
+  if (EPILOGUE == EXPM1) return expm1f(fminf(value, 0));
+  if (EPILOGUE == TANH) return tanhf(value);
   float power = value;
 #pragma unroll 1
-  for (int times = 1; ENDING == POWER && times < degree; ++times) power *= value;
+  for (int exponent = 1; EPILOGUE == POWER && exponent < degree; ++exponent) power *= value;
   return power;
 }
 
-// The left rows are those from `first_row` to `stop_row`. Blocks go down these first, so that they
-// stay in the cache.
-template <int ENDING>
-__global__ void __launch_bounds__(256, 2)
+// One launch covers the left rows [first_row, stop_row) and all `n_columns` right rows. Consecutive
+// blocks go down a column of tiles, so that the left rows stay in the cache.
+template <int EPILOGUE>
+__global__ void __launch_bounds__(THREADS, 2)
     pair_tiles(const short* left_halves, const float* left_terms, long long first_row,
                long long stop_row, const short* right_halves, const float* right_terms,
                long long n_columns, long long depth, double factor, double shift, long long degree,
                long long is_symmetric, const float* limits, int* counts, int* columns,
                long long width, float* out) {
-  const unsigned n_down = (stop_row - first_row + TILE - 1) / TILE;
-  const Operand left{left_halves, left_terms, first_row + blockIdx.x % n_down * TILE, stop_row};
-  const Operand right{right_halves, right_terms, blockIdx.x / n_down * TILE, n_columns};
+  constexpr bool IS_SPLIT = EPILOGUE != MINIMA && EPILOGUE != FILTER;
+  const unsigned n_tile_rows = (stop_row - first_row + TILE - 1) / TILE;
+  const Operand left{left_halves, left_terms, first_row + blockIdx.x % n_tile_rows * TILE,
+                     stop_row};
+  const Operand right{right_halves, right_terms, blockIdx.x / n_tile_rows * TILE, n_columns};
   if (is_symmetric && right.first > left.first) return;
 
-  const int lane = threadIdx.x % 32, down = threadIdx.x / 128 * 64,
-            across = threadIdx.x / 32 % 4 * 32;
-  float sums[4][4][4] = {};
-  multiply<ENDING >= IDENTITY>(left, right, depth, down, across, sums);
+  const int lane = threadIdx.x % WARP_SIZE;
+  const int warp_row = threadIdx.x / (WARPS_PER_ROW * WARP_SIZE) * WARP_ROWS;
+  const int warp_column = threadIdx.x / WARP_SIZE % WARPS_PER_ROW * WARP_COLUMNS;
+  Accumulators sums = {};
+  mainloop<IS_SPLIT>(left, right, depth, warp_row, warp_column, sums);
 
-  // A thread holds 8 rows, 8 apart, and 4 pairs of adjacent columns, 8 apart.
-  const auto column_at = [&](int j) { return across + lane % 4 * 2 + j / 2 * 8 + j % 2; };
-  const float none = -infinity<float>();
-  float scales[8], terms[8], column_limits[8];
+  // The epilogue. By the layout of mma, a thread holds 8 x 8 sums: rows i that are 8 apart, and
+  // columns j in four adjacent pairs that are 8 apart. Four adjacent lanes share each row.
+  const auto tile_column = [&](int j) { return warp_column + lane % 4 * 2 + j / 2 * 8 + j % 2; };
+  float column_scales[8];
+  float column_terms[8];
+  float column_limits[8];  // for the transposed pairs, which a symmetric FILTER also lists
 #pragma unroll
   for (int j = 0; j < 8; ++j) {
-    scales[j] = right.scale(column_at(j)), terms[j] = right.term(column_at(j));
-    const bool is_mirrored = ENDING == FILTER && is_symmetric && right.first < left.first;
-    column_limits[j] = is_mirrored ? limits[right.first + column_at(j)] : none;
+    column_scales[j] = right.scale(tile_column(j));
+    column_terms[j] = right.term(tile_column(j));
+    const bool has_transpose = EPILOGUE == FILTER && is_symmetric && right.first < left.first;
+    column_limits[j] = has_transpose ? limits[right.first + tile_column(j)] : -infinity<float>();
   }
+
 #pragma unroll
   for (int i = 0; i < 8; ++i) {
-    const int place = down + lane / 4 + 8 * i;
-    const long long row = left.first + place;
-    const float scale = -2 * left.scale(place), term = left.term(place);
-    float scores[8], least = -none;
-    bool is_listed = false;
+    const int tile_row = warp_row + lane / 4 + 8 * i;
+    const long long row = left.first + tile_row;
+    const float row_scale = -2 * left.scale(tile_row);
+    const float row_term = left.term(tile_row);
+
+    float scores[8];
+    float least = infinity<float>();
+    bool is_below_column_limit = false;
 #pragma unroll
     for (int j = 0; j < 8; ++j) {
-      scores[j] = sums[i / 2][j / 2][i % 2 * 2 + j % 2] * scales[j] * scale + (term + terms[j]);
+      const float product = sums[i / 2][j / 2][i % 2 * 2 + j % 2];
+      scores[j] = product * column_scales[j] * row_scale + (row_term + column_terms[j]);
       least = fminf(least, scores[j]);
-      is_listed |= scores[j] < column_limits[j];
+      is_below_column_limit |= scores[j] < column_limits[j];
     }
-    if (ENDING == MINIMA) {
+    if (EPILOGUE == MINIMA) {  // every lane must shuffle, even if its row is beyond the end
       least = fminf(least, __shfl_xor_sync(ALL_LANES, least, 1));
       least = fminf(least, __shfl_xor_sync(ALL_LANES, least, 2));
     }
     if (row >= stop_row) continue;
 
-    if (ENDING == MINIMA) {
-      const int group = unsigned(right.first + across) / 32 % unsigned(width);
-      // Floats that are not negative order as their bits do.
-      if (lane % 4 == 0)
+    if (EPILOGUE == MINIMA) {
+      const int group = unsigned(right.first + warp_column) / WARP_COLUMNS % unsigned(width);
+      if (lane % 4 == 0) {
+        // Non-negative floats are in the same order as their bits, read as integers.
         atomicMin((int*)out + row * width + group, __float_as_int(fmaxf(least, 0)));
-    } else if (ENDING == FILTER) {
+      }
+    } else if (EPILOGUE == FILTER) {
       const float limit = limits[row];
-      if (!is_listed && least >= limit) continue;
+      if (!is_below_column_limit && least >= limit) continue;
 #pragma unroll
       for (int j = 0; j < 8; ++j) {
-        const int column = right.first + column_at(j);
-        if (scores[j] < limit) append(row, column, scores[j], width, counts, columns, out);
-        if (scores[j] < column_limits[j])
+        const int column = right.first + tile_column(j);
+        if (scores[j] < limit) {
+          append(row, column, scores[j], width, counts, columns, out);
+        }
+        if (scores[j] < column_limits[j]) {
           append(column, row, scores[j], width, counts, columns, out);
+        }
       }
     } else {
 #pragma unroll
       for (int j = 0; j < 8; j += 2) {
-        const long long column = right.first + column_at(j);
+        const long long column = right.first + tile_column(j);
         float* const entry = out + row * width + column;
         const Pack<float, 2> pair{
-            {function_of<ENDING>(float(factor) * scores[j] + float(shift), degree),
-             function_of<ENDING>(float(factor) * scores[j + 1] + float(shift), degree)}};
+            {elementwise<EPILOGUE>(float(factor) * scores[j] + float(shift), degree),
+             elementwise<EPILOGUE>(float(factor) * scores[j + 1] + float(shift), degree)}};
         if (column >= width) continue;
-        if (width % 2 == 0) {
+        if (width % 2 == 0) {  // so the pair is aligned
           *(Pack<float, 2>*)entry = pair;
         } else {
           entry[0] = pair.at[0];

@@ -1,32 +1,39 @@
-// Pooling of adjacent violators, which gives the isotonic regression in any order.
+// The pool-adjacent-violators algorithm (PAVA). Pooling in any order gives the same isotonic
+// regression, so parts of a sequence can be solved in parallel and then merged.
 //
-// A block's mean and mass lie at its first place, and its other places have no mass. Its first and
-// last place name each other in `other_ends`.
+// A pool is a run of values that share one fitted level. Its weighted mean and total weight are
+// stored at its first index, and its other indices have weight zero. `other_ends` maps its first
+// index to its last, and its last to its first.
 
-// Joins the places from `start` to `joint` with those from there to `stop`. Both parts already
-// rise, so it need only pool outwards from where they meet.
-template <typename Place>
-__device__ void join_rising_parts(double* means, double* masses, Place* other_ends, Place start,
-                                  Place joint, Place stop) {
-  Place first = joint, last = other_ends[joint];
-  double mean = means[joint], mass = masses[joint];
-  masses[joint] = 0;
+// Merges the parts [start, boundary) and [boundary, stop). Each is already isotonic, so the only
+// violators are at the boundary, and one pool grows outwards from there until there are none.
+template <typename Index>
+__device__ void merge_isotonic_parts(double* means, double* weights, Index* other_ends, Index start,
+                                     Index boundary, Index stop) {
+  Index first = boundary;
+  Index last = other_ends[boundary];
+  double mean = means[boundary];
+  double weight = weights[boundary];
+  weights[boundary] = 0;
+
   for (;;) {
-    Place pooled;
+    Index absorbed;
     if (first > start && means[other_ends[first - 1]] >= mean) {
-      pooled = first = other_ends[first - 1];
+      first = other_ends[first - 1];
+      absorbed = first;
     } else if (last + 1 < stop && mean >= means[last + 1]) {
-      pooled = last + 1;
-      last = other_ends[pooled];
+      absorbed = last + 1;
+      last = other_ends[absorbed];
     } else {
       break;
     }
-    mass += masses[pooled];
-    mean += (means[pooled] - mean) * (masses[pooled] / mass);
-    masses[pooled] = 0;
+    weight += weights[absorbed];
+    mean += (means[absorbed] - mean) * (weights[absorbed] / weight);
+    weights[absorbed] = 0;
   }
+
   means[first] = mean;
-  masses[first] = mass;
+  weights[first] = weight;
   other_ends[first] = last;
   other_ends[last] = first;
 }

@@ -1,17 +1,18 @@
-// Ranks by counting, which for a short list is quicker than a sort and needs no shared memory.
+// Ranking by counting, which for a short list is quicker than a sort and needs no shared memory.
 
-// How many entries come before this one: by value, then by column if there are any, then by place.
+// The position, from 0, of entry `index` if the list were sorted by value, then by column (unless
+// `columns` is null), then by index.
 template <typename Value, typename Column>
-__device__ int rank_of(int place, const Value* values, const Column* columns, int length) {
-  const Value value = values[place];
+__device__ int rank_of(int index, const Value* values, const Column* columns, int length) {
+  const Value value = values[index];
   int rank = 0;
   for (int other = 0; other < length; ++other) {
     if (values[other] != value) {
       rank += values[other] < value;
-    } else if (columns && columns[other] != columns[place]) {
-      rank += columns[other] < columns[place];
+    } else if (columns && columns[other] != columns[index]) {
+      rank += columns[other] < columns[index];
     } else {
-      rank += other < place;
+      rank += other < index;
     }
   }
   return rank;

@@ -1,41 +1,45 @@
-// LLE's weights, by which a centre's neighbours best rebuild it. One block per centre.
+// LLE's barycentric weights, with which a centre's neighbours best reconstruct it. One block per
+// centre, whose neighbours are a row of the CSR pattern (indptr, indices).
 //
-// With G the Gram matrix of the neighbours' offsets from the centre, they solve
-// (G / trace G + ridge I) w = 1, and are scaled to a sum of 1.
+// With G the Gram matrix of the neighbours' offsets from the centre, the weights solve
+// (G / trace G + ridge I) w = 1, and are then scaled to sum to 1.
 
-constexpr int MOST_NEIGHBORS = 32, COLUMNS = 32;
+constexpr int MAX_NEIGHBORS = 32;
+constexpr int CHUNK = 32;  // columns of the offsets in shared memory at a time
 
 template <typename Center, typename T>
 __global__ void reconstruction_weights(const long long* indptr, const int* indices,
                                        const Center* centers, const T* rows, long long n_columns,
                                        double ridge, double* weights) {
-  __shared__ double offsets[MOST_NEIGHBORS][COLUMNS + 1];
-  __shared__ double system[MOST_NEIGHBORS][MOST_NEIGHBORS + 1];  // and last its right-hand side
+  __shared__ double offsets[MAX_NEIGHBORS][CHUNK + 1];         // padded against bank conflicts
+  __shared__ double system[MAX_NEIGHBORS][MAX_NEIGHBORS + 1];  // with its right-hand side
   const long long first = indptr[blockIdx.x];
   const int size = indptr[blockIdx.x + 1] - first;
   const Center* const center = centers + blockIdx.x * n_columns;
 
+  // Accumulate G.
   for (int cell = threadIdx.x; cell < size * size; cell += blockDim.x) {
     system[cell / size][cell % size] = 0;
   }
-  for (long long start = 0; start < n_columns; start += COLUMNS) {
-    for (int cell = threadIdx.x; cell < size * COLUMNS; cell += blockDim.x) {
-      const long long neighbor = indices[first + cell / COLUMNS], column = start + cell % COLUMNS;
-      offsets[cell / COLUMNS][cell % COLUMNS] =
+  for (long long start = 0; start < n_columns; start += CHUNK) {
+    for (int cell = threadIdx.x; cell < size * CHUNK; cell += blockDim.x) {
+      const long long neighbor = indices[first + cell / CHUNK];
+      const long long column = start + cell % CHUNK;
+      offsets[cell / CHUNK][cell % CHUNK] =
           column < n_columns ? (double)rows[neighbor * n_columns + column] - center[column] : 0;
     }
     __syncthreads();
     for (int cell = threadIdx.x; cell < size * size; cell += blockDim.x) {
-      const int i = cell / size, j = cell % size;
+      const int i = cell / size;
+      const int j = cell % size;
       double sum = 0;
-      for (int column = 0; column < COLUMNS; ++column) {
-        sum += offsets[i][column] * offsets[j][column];
-      }
+      for (int column = 0; column < CHUNK; ++column) sum += offsets[i][column] * offsets[j][column];
       system[i][j] += sum;
     }
     __syncthreads();
   }
 
+  // Regularise. From here on, one thread owns each row of the system.
   double trace = 0;
   for (int i = 0; i < size; ++i) trace += system[i][i];
   __syncthreads();
@@ -45,6 +49,7 @@ __global__ void reconstruction_weights(const long long* indptr, const int* indic
     system[row][row] += ridge;
     system[row][size] = 1;
   }
+
   // Gauss-Jordan elimination, which needs no pivoting on a positive definite matrix.
   for (int pivot = 0; pivot < size; ++pivot) {
     __syncthreads();
@@ -53,6 +58,7 @@ __global__ void reconstruction_weights(const long long* indptr, const int* indic
     for (int j = pivot + 1; j <= size; ++j) system[row][j] -= factor * system[pivot][j];
   }
   __syncthreads();
+
   const double weight = row < size ? system[row][size] / system[row][row] : 0;
   const double total = block_sum(weight);
   if (row < size) weights[first + row] = weight / total;

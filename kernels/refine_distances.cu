@@ -1,25 +1,28 @@
-// Measures again, by direct differences in double precision, each squared distance of a tile that
-// is at most its row's limit. One warp scans RUN entries of a row, and sums each such pair
-// together.
+// Recomputes the squared distances in `tile`, (n_queries, n_rows), that are at most their query's
+// limit, where |x|^2 + |y|^2 - 2 x.y has lost digits. It sums (x - y)^2 in double precision.
+//
+// One warp scans ENTRIES_PER_WARP entries of one query, and its lanes share each such sum.
 
-constexpr long long RUN = 1024;
+constexpr int ENTRIES_PER_WARP = 1024;
 
 template <typename Entry, typename T>
 __global__ void refine_distances(Entry* tile, const Entry* limits, const T* queries, const T* rows,
                                  long long n_queries, long long n_rows, long long n_columns) {
-  const int lane = threadIdx.x % 32;
-  const long long warp = thread_number() / 32;
-  const long long n_runs = (n_rows + RUN - 1) / RUN;
-  if (warp >= n_queries * n_runs) return;
-  const long long query = warp / n_runs, first = warp % n_runs * RUN;
+  const int lane = threadIdx.x % WARP_SIZE;
+  const long long warp = global_thread() / WARP_SIZE;
+  const long long warps_per_query = (n_rows + ENTRIES_PER_WARP - 1) / ENTRIES_PER_WARP;
+  if (warp >= n_queries * warps_per_query) return;
+  const long long query = warp / warps_per_query;
+  const long long first = warp % warps_per_query * ENTRIES_PER_WARP;
   Entry* entries = tile + query * n_rows;
 
-  for (long long start = first; start < first + RUN && start < n_rows; start += 32) {
+  for (long long start = first; start < first + ENTRIES_PER_WARP && start < n_rows;
+       start += WARP_SIZE) {
     const bool is_small = start + lane < n_rows && entries[start + lane] <= limits[query];
-    for (unsigned waiting = __ballot_sync(ALL_LANES, is_small); waiting; waiting &= waiting - 1) {
-      const int next = __ffs(waiting) - 1;
+    for (unsigned lanes = __ballot_sync(ALL_LANES, is_small); lanes; lanes &= lanes - 1) {
+      const int next = __ffs(lanes) - 1;
       double sum = 0;
-      for (long long column = lane; column < n_columns; column += 32) {
+      for (long long column = lane; column < n_columns; column += WARP_SIZE) {
         const double difference = (double)queries[query * n_columns + column] -
                                   (double)rows[(start + next) * n_columns + column];
         sum += difference * difference;

@@ -1,15 +1,20 @@
-// Enters each source's links to the graph into relax.cu's table. One warp per source, whose links
-// are a row of a CSR matrix. A source that is a vertex has one link, of length zero.
+// Writes each source's initial distances into the table of relax.cu, and marks those vertices as
+// changed in round 0. One warp per source.
+//
+// A source's links to the graph are a row of the CSR matrix (indptr, vertices, lengths). A source
+// that is itself a vertex has one link, of length zero.
 
 template <typename T>
 __global__ void seed_paths(const long long* indptr, const int* vertices, const double* lengths,
                            long long n_sources, long long n_vertices, long long width, int* changed,
                            T* table) {
-  constexpr int GROUP = 32 * 16 / sizeof(T);
-  const long long source = thread_number() / 32;
+  constexpr int SOURCES_PER_GROUP = WARP_SIZE * PACK_SIZE<T>;
+  const long long source = global_thread() / WARP_SIZE;
   if (source >= n_sources) return;
-  for (long long link = indptr[source] + threadIdx.x % 32; link < indptr[source + 1]; link += 32) {
+
+  for (long long link = indptr[source] + threadIdx.x % WARP_SIZE; link < indptr[source + 1];
+       link += WARP_SIZE) {
     table[vertices[link] * width + source] = lengths[link];
-    __stcg(changed + source / GROUP * n_vertices + vertices[link], 0);
+    __stcg(changed + source / SOURCES_PER_GROUP * n_vertices + vertices[link], 0);
   }
 }

@@ -1,8 +1,9 @@
-// Keeps the columns of the `count` lowest scores of each list from pair_tiles<FILTER>, filled up
-// with -1. One warp per row.
+// Writes to `chosen` the columns of the `count` lowest scores in each list from pair_tiles<FILTER>,
+// padded with -1. One warp per row.
 //
-// No other column scores below the next score, or failing that the limit. A row's bound is
-// factor * that - allowance, or zero if that is more. A list that has overflowed proves nothing.
+// No other column scores below s, the list's next score, or its limit if it has no more. So
+// bounds[row] = max(factor * s - allowance, 0) is a lower bound on their squared distances. A list
+// that has overflowed is incomplete, so it gives no columns and a bound of zero.
 
 #include "ranks.cuh"
 
@@ -10,8 +11,8 @@ __global__ void shortlist(const float* scores, const int* columns, const int* co
                           const float* limits, long long n_rows, long long capacity,
                           long long count, double factor, double allowance, long long* chosen,
                           double* bounds) {
-  const int lane = threadIdx.x % 32;
-  const long long row = thread_number() / 32;
+  const int lane = threadIdx.x % WARP_SIZE;
+  const long long row = global_thread() / WARP_SIZE;
   if (row >= n_rows) return;
   scores += row * capacity;
   columns += row * capacity;
@@ -20,11 +21,11 @@ __global__ void shortlist(const float* scores, const int* columns, const int* co
   const int length = has_overflowed ? 0 : counts[row];
   const auto bound_from = [&](float score) { return fmax(factor * score - allowance, 0.0); };
 
-  for (int place = lane; place < length; place += 32) {
-    const int rank = rank_of(place, scores, columns, length);
-    if (rank < count) chosen[rank] = columns[place];
-    if (rank == count) bounds[row] = bound_from(scores[place]);
+  for (int i = lane; i < length; i += WARP_SIZE) {
+    const int rank = rank_of(i, scores, columns, length);
+    if (rank < count) chosen[rank] = columns[i];
+    if (rank == count) bounds[row] = bound_from(scores[i]);
   }
-  for (int rank = length + lane; rank < count; rank += 32) chosen[rank] = -1;
+  for (int rank = length + lane; rank < count; rank += WARP_SIZE) chosen[rank] = -1;
   if (lane == 0 && length <= count) bounds[row] = has_overflowed ? 0 : bound_from(limits[row]);
 }

@@ -1,10 +1,11 @@
-// Joins the two ends of each edge in a forest, and counts the joins. One thread per edge.
+// Lock-free union-find over the edges of a CSR graph. It counts the unions that join two trees, so
+// the graph has n_vertices - n_unions connected components. One thread per edge.
 //
-// Each vertex starts as its own parent. A root is only ever hung below a lower vertex, by an atomic
-// exchange that fails if it has ceased to be a root. So no cycle forms, whatever the order.
+// Each vertex starts as its own parent. A root is only ever linked to a lower vertex, by a
+// compare-and-swap that fails if it is no longer a root. So no cycle forms, whatever the order.
 
-// Finds a vertex's root, and points each vertex on the way at its grandparent.
-__device__ inline long long root_of(long long* parents, long long vertex) {
+// Finds a vertex's root, with path splitting: each vertex on the way is pointed at its grandparent.
+__device__ inline long long find_root(long long* parents, long long vertex) {
   long long parent = __ldcg(parents + vertex);
   while (parent != vertex) {
     const long long grandparent = __ldcg(parents + parent);
@@ -16,16 +17,19 @@ __device__ inline long long root_of(long long* parents, long long vertex) {
 }
 
 __global__ void union_find(const long long* indptr, const int* indices, long long n_vertices,
-                           long long n_edges, long long* parents, int* n_joins) {
-  const long long edge = thread_number();
+                           long long n_edges, long long* parents, int* n_unions) {
+  const long long edge = global_thread();
   if (edge >= n_edges) return;
-  long long one = count_not_above(indptr + 1, n_vertices, edge), other = indices[edge];
+  long long u = upper_bound(indptr + 1, n_vertices, edge);
+  long long v = indices[edge];
+
   for (;;) {
-    one = root_of(parents, one);
-    other = root_of(parents, other);
-    if (one == other) return;
-    const unsigned long long higher = one > other ? one : other, lower = one + other - higher;
+    u = find_root(parents, u);
+    v = find_root(parents, v);
+    if (u == v) return;
+    const unsigned long long higher = u > v ? u : v;
+    const unsigned long long lower = u + v - higher;
     if (atomicCAS((unsigned long long*)parents + higher, higher, lower) == higher) break;
   }
-  atomicAdd(n_joins, 1);
+  atomicAdd(n_unions, 1);
 }

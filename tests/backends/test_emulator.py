@@ -37,8 +37,8 @@ def kernel(cupy, code, name):
 
 
 PLANTED = {
-    "write-out-of-bounds": ("address", "pair_lengths", "lengths[place] =", "lengths[place + 1] ="),
-    "read-out-of-bounds": ("address", "csr_matmul<1>", "place >= n_rows", "place > n_rows"),
+    "write-out-of-bounds": ("address", "pair_lengths", "lengths[pair] =", "lengths[pair + 1] ="),
+    "read-out-of-bounds": ("address", "csr_matmul<1>", "index >= n_rows", "index > n_rows"),
     "row-beyond-the-end": (
         "address",
         "pair_tiles<MINIMA>",
@@ -67,7 +67,7 @@ PLANTED = {
         "if (lane) __syncthreads(); else\n__syncthreads();",
     ),
     "short-mask": (None, "pair_gradient", "0xffffffffu", "0xffffu"),
-    "copy-not-awaited": (None, "pair_tiles<TANH>", "groups_but<1>", "groups_but<2>"),
+    "copy-not-awaited": (None, "pair_tiles<TANH>", "wait_group<1>", "wait_group<2>"),
     "beyond-shared-memory": (None, "pair_tiles<TANH>", "STAGES = 3", "STAGES = 4"),
 }
 REPORTS = {

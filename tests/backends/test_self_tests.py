@@ -15,43 +15,48 @@ from ufea_gpu.primitives import knn_graph
 KERNELS = {instance.partition("<")[0] for instance in INSTANCES}
 # An instance, a fit that launches it, a piece of its source, and a wrong one.
 MISTAKES = [
-    ("augment_rows<float, float>", "lle", "squares += double(gap) * gap", "squares += gap"),
+    ("augment_rows<float, float>", "lle", "squares += double(x) * x", "squares += x"),
     ("cell_keys", "isomap", "range > largest_range", "range > 0"),
     ("certify_neighbors", "lle", "rank == k - 1", "rank == k"),
     ("column_summary<float>", "pca", "sum += value;", "sum += fabs(value);"),
     ("csr_matmul<1>", "laplacian", "stored = indptr[row];", "stored = indptr[row] + 1;"),
-    ("difference_sums<float, 2>", "lle", "column += 32", "column += 64"),
+    ("difference_sums<float, 2>", "lle", "column += WARP_SIZE", "column += 64"),
     ("isotonic", "rising", "]] >= mean", "]] >= 1.1 * mean"),
     ("keep_smallest<float>", "lle", "first_column + start + next", "first_column + next"),
     ("lanczos_step", "laplacian", "betas[step - 1]", "alphas[step - 1]"),
-    ("lbfgs_move", "mds", "preconditioner[i] * of_gradients", "of_gradients"),
+    ("lbfgs_move", "mds", "preconditioner[i] * gradient_terms", "gradient_terms"),
     ("lbfgs_products", "mds", "row >= n_slots", "row > n_slots"),
-    ("lipschitz_projection", "lle", "share < 1", "share < 0"),
+    ("lipschitz_projection", "lle", "shrinkage < 1", "shrinkage < 0"),
     ("noise", "laplacian", "state >> 15", "state >> 16"),
     ("ordinal_strengths", "nonmetric", "relative - share", "relative + share"),
-    ("orthonormalizer", "kernel-pca", " / sqrt(square)", " / square"),
+    ("orthonormalizer", "kernel-pca", " / sqrt(pivot_value)", " / pivot_value"),
     ("pack_vectors<float>", "kernel-pca", "row * row_stride", "0 * row_stride"),
-    ("pair_gradient", "nonmetric", "second, -steps", "second, steps"),
+    ("pair_gradient", "nonmetric", "second, -units", "second, units"),
     ("pair_lengths", "nonmetric", "sqrt(squared)", "squared"),
-    ("pair_tiles<IDENTITY>", "mds", "IS_SPLIT && position < depth", "false"),
-    ("place_points", "mds", "number < max_steps", "number < 2"),
-    ("pool_tiles", "nonmetric", "weights ? weights[first + place] : 1", "1"),
+    ("pair_tiles<IDENTITY>", "mds", "IS_SPLIT && k < depth", "false"),
+    ("place_points", "mds", "iteration < max_steps", "iteration < 2"),
+    ("pool_tiles", "nonmetric", "weights ? weights[first + i] : 1", "1"),
     ("reconstruction_weights<float, float>", "lle", "+= ridge", "+= 2 * ridge"),
     ("refine_distances<float, float>", "mds", "lane == next", "lane == 0"),
-    ("relax<float>", "isomap", "changed + other) >= before", "changed + other) == 0"),
-    ("repeat_levels", "nonmetric", "n_levels, place)", "n_levels, place / 2)"),
+    ("relax<float>", "isomap", "changed + tail) >= last_round", "changed + tail) == 0"),
+    ("repeat_levels", "nonmetric", "n_levels, i)", "n_levels, i / 2)"),
     ("row_limits", "filtered", "!= rank - 1", "!= rank"),
-    ("scaled_square<float>", "isomap", "own[i] * own[i]", "own[i]"),
+    ("scaled_square<float>", "isomap", "x[i] * x[i]", "x[i]"),
     ("seed_paths<float>", "isomap", "= lengths[link]", "= 1 + lengths[link]"),
     ("shortlist", "filtered", "rank == count) bounds", "rank == count + 1) bounds"),
-    ("sort_ties", "tied", "at > places[first]", "at > places[first] + 1"),
+    ("sort_ties", "tied", "i > positions[first]", "i > positions[first] + 1"),
     ("start_paths<float>", "isomap", "source + i) : infinity<T>()", "source + i) : 1"),
-    ("stress_step<float>", "sammon", "blockIdx.y * AXES", "0"),
+    ("stress_step<float>", "sammon", "blockIdx.y * GRADIENT_AXES", "0"),
     ("sum_parts<float>", "kernel-pca", "sum += column_parts", "sum -= column_parts"),
-    ("to_halves<float>", "kernel-pca", "to_half(value - rounded)", "to_half(part ? 0 : value)"),
+    (
+        "to_halves<float>",
+        "kernel-pca",
+        "cvt_f16_f32(value - rounded)",
+        "cvt_f16_f32(part ? 0 : value)",
+    ),
     ("transpose<double>", "isomap", "= tile[lane][warp + i]", "= tile[warp + i][lane]"),
     ("triangle_pass<float, Product>", "kernel-pca", "entry /= 2", "entry /= 1"),
-    ("union_find", "laplacian", "atomicAdd(n_joins, 1)", "atomicAdd(n_joins, edge % 2)"),
+    ("union_find", "laplacian", "atomicAdd(n_unions, 1)", "atomicAdd(n_unions, edge % 2)"),
 ]
 
 
@@ -118,7 +123,7 @@ def test_a_wrong_kernel_is_named_and_the_fit_is_still_right(
 
 
 def test_a_kernel_that_does_not_build_is_reported_once(untested, plant, stand_in):
-    plant("noise", "const unsigned state", "const wrong state")
+    plant("noise", "unsigned state = first", "wrong state = first")
     ops = ops_for(load_backend("cupy"))
     with warnings.catch_warnings(record=True, action="always") as caught:
         results = [ops.noise(2, 2).tolist() for _ in range(2)]

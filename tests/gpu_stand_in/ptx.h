@@ -27,13 +27,13 @@ inline char* shared_at(unsigned offset) {
 }  // namespace ptx
 
 // A float16 has a sign, 5 bits of exponent with a bias of 15, and 10 bits of fraction.
-inline float from_half(short half) {
+inline float cvt_f32_f16(short half) {
   const int size = half & 0x7fff, sign = half < 0 ? -1 : 1;
   if (size < 0x400) return sign * size * 0x1p-24f;
   return sign * __int_as_float(size < 0x7c00 ? (size << 13) + (112 << 23) : size << 13 | 255 << 23);
 }
 
-inline short to_half(float value) {
+inline short cvt_f16_f32(float value) {
   const float size = fabs(value);
   const int bits = __float_as_int(size), sign = value < 0 ? -0x8000 : 0;
   if (!(size < 65520)) return sign | 0x7c00;
@@ -44,7 +44,7 @@ inline short to_half(float value) {
 inline unsigned dynamic_shared_memory() { return 0; }
 
 // cp.async: the bytes may arrive at any time until they are awaited, and so are NaN until then.
-inline void start_copy_of_16_bytes(unsigned to, const void* from) {
+inline void cp_async(unsigned to, const void* from) {
   ptx::Copies& own = ptx::copies[fibers::own_rank()];
   if ((size_t)from % 16 || own.count == ptx::MAX_COPIES) fibers::fail("bad asynchronous copy");
   ptx::Copy& copy = own.waiting[own.count++];
@@ -53,14 +53,14 @@ inline void start_copy_of_16_bytes(unsigned to, const void* from) {
   *(int4*)ptx::shared_at(to) = {-1, -1, -1, -1};
 }
 
-inline void close_group_of_copies() { ++ptx::copies[fibers::own_rank()].n_groups; }
+inline void cp_async_commit_group() { ++ptx::copies[fibers::own_rank()].n_groups; }
 
-template <int COUNT>
-void await_all_groups_but() {
+template <int N_PENDING>
+void cp_async_wait_group() {
   ptx::Copies& own = ptx::copies[fibers::own_rank()];
   unsigned n_left = 0;
   for (unsigned i = 0; i < own.count; ++i) {
-    if (own.waiting[i].group + COUNT >= own.n_groups) {
+    if (own.waiting[i].group + N_PENDING >= own.n_groups) {
       own.waiting[n_left++] = own.waiting[i];
     } else {
       *(int4*)ptx::shared_at(own.waiting[i].to) = own.waiting[i].bytes;
@@ -70,7 +70,7 @@ void await_all_groups_but() {
 }
 
 // ldmatrix: lanes 8 m to 8 m + 7 name the rows of matrix m. Four lanes in turn share a row.
-inline void load_four_8x8(unsigned (&to)[4], unsigned from, int line = __builtin_LINE()) {
+inline void ldmatrix_x4(unsigned (&to)[4], unsigned from, int line = __builtin_LINE()) {
   const unsigned lane = fibers::own_rank() % 32;
   for (unsigned m = 0; m < 4; ++m) to[m] = 8 * m + lane / 4;
   fibers::gather(from, to, line);
@@ -81,15 +81,15 @@ inline void load_four_8x8(unsigned (&to)[4], unsigned from, int line = __builtin
 // a0 and a2 of row g, a1 and a3 of row g + 8, and b0 and b1 of column g. c holds the columns 2 t and
 // 2 t + 1 of row g, and then of row g + 8. As an A100 does, it truncates each term to 25 bits below
 // the largest, and then the sum.
-INTERNAL void multiply_add_16x8x16(float (&c)[4], const unsigned (&a)[4], unsigned b0, unsigned b1,
-                                   int line = __builtin_LINE()) {
+INTERNAL void mma_m16n8k16(float (&c)[4], const unsigned (&a)[4], unsigned b0, unsigned b1,
+                           int line = __builtin_LINE()) {
   struct Fragments {
     float rows[2][4], column[4];
   } own;
   for (int i = 0; i < 4; ++i) {
-    own.rows[0][i] = from_half(a[i / 2 * 2] >> i % 2 * 16);
-    own.rows[1][i] = from_half(a[i / 2 * 2 + 1] >> i % 2 * 16);
-    own.column[i] = from_half((i < 2 ? b0 : b1) >> i % 2 * 16);
+    own.rows[0][i] = cvt_f32_f16(a[i / 2 * 2] >> i % 2 * 16);
+    own.rows[1][i] = cvt_f32_f16(a[i / 2 * 2 + 1] >> i % 2 * 16);
+    own.column[i] = cvt_f32_f16((i < 2 ? b0 : b1) >> i % 2 * 16);
   }
   const Fragments* const lanes = fibers::exchange(0xffffffffu, own, line);
   const unsigned g = fibers::current->rank % 32 / 4, t = fibers::current->rank % 4;

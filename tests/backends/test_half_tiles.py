@@ -104,7 +104,7 @@ def test_every_bound_holds(gpu, rng, name):
     scores, columns, counts, _ = map(to_host, found)
     squares = np.take_along_axis(cdist(X, X, "sqeuclidean"), columns, 1)
     assert_array_equal(counts, 130)
-    assert np.all(scores * (1 - half_tiles.LOST_SHARE) <= squares)
+    assert np.all(scores * (1 - half_tiles.RELATIVE_SLACK) <= squares)
     assert name not in EASY or np.median(scores / (squares + 1e-9)) > 0.999
 
 

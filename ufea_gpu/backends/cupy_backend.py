@@ -1,10 +1,13 @@
-"""CuPy on CUDA, which also compiles and launches the kernels."""
+"""The CuPy backend, which also compiles and launches the kernels, for itself and for torch."""
+
+from __future__ import annotations
 
 import os
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext, suppress
-from functools import cache, partial
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from dataclasses import dataclass
+from functools import cache
 from typing import Any, NamedTuple, Self
 
 import array_api_compat.cupy as xp
@@ -15,29 +18,45 @@ from array_api_compat import is_cupy_array, is_torch_array
 
 from ..messages import named
 from ..plan import tuning
-from .base import Array, Backend, BackendUnavailableError, to_host
+from .base import Array, BackendUnavailableError, SparseArray, to_host
 from .csr import Csr
 from .cuda import graphs, staging
 from .cuda.launch import (
     COMPILE_OPTIONS,
     USUAL_INSTANCES,
+    FailedSelfTestError,
     Launcher,
-    UnsoundKernelError,
     kernel_source,
 )
 from .cuda.ops import CudaOps
 from .installation import INSTALL_CUPY, cupy_version_problem
 
+TENSOR_CORE_CAPABILITY = 80  # sm_80 brought cp.async and mma.m16n8k16
+
 
 class _ForeignStream(NamedTuple):
+    """Another library's stream, in the CUDA stream protocol."""
+
     handle: int
 
     def __cuda_stream__(self) -> tuple[int, int]:
-        return 0, self.handle
+        return 0, self.handle  # the protocol's version comes first
+
+
+@dataclass(frozen=True)
+class _Replay:
+    """Launches a CUDA graph, and keeps alive all the memory whose addresses it has recorded."""
+
+    graph: cupy.cuda.Graph
+    temporaries: list[cupy.cuda.MemoryPointer]
+    step: Callable[[], None]  # whose closure holds the other arrays
+
+    def __call__(self) -> None:
+        self.graph.launch()
 
 
 @cache
-def _compile(instance: str, device_index: int) -> Any:
+def _compile(instance: str, device_index: int) -> cupy.RawKernel:
     code = kernel_source(instance)
     module = cupy.RawModule(code=code, options=COMPILE_OPTIONS, name_expressions=[instance])
     with cupy.cuda.Device(device_index):
@@ -45,7 +64,8 @@ def _compile(instance: str, device_index: int) -> Any:
 
 
 @cache
-def _kernel(instance: str, device_index: int, shared_bytes: int) -> Any:
+def _kernel(instance: str, device_index: int, shared_bytes: int) -> cupy.RawKernel:
+    """Return a compiled kernel that may use ``shared_bytes`` of dynamic shared memory."""
     kernel = _compile(instance, device_index)
     if shared_bytes:
         kernel.max_dynamic_shared_size_bytes = shared_bytes
@@ -87,7 +107,7 @@ def _pool() -> Any:
 
 @cache
 def _probe(device_index: int, process_id: int, has_arrays: bool) -> None:
-    """Touch NVRTC, and for arrays cuBLAS and cuSOLVER: a visible device does not mean they load."""
+    """Use NVRTC, and if ``has_arrays`` cuBLAS and cuSOLVER, since any of them may fail to load."""
     with cupy.cuda.Device(device_index):
         cupy.cuda.runtime.memGetInfo()
         _compile(USUAL_INSTANCES[0], device_index)
@@ -96,7 +116,7 @@ def _probe(device_index: int, process_id: int, has_arrays: bool) -> None:
             cupy.linalg.eigh(square @ square)[0].get()
 
 
-class CupyBackend(Backend):
+class CupyBackend(staging.StagingBackend):
     name = "cupy"
     xp = xp
 
@@ -106,7 +126,7 @@ class CupyBackend(Backend):
 
     @classmethod
     def load(cls, device: str | None, has_arrays: bool = True) -> Self:
-        """Open the named GPU, or the current one; without arrays, only to launch kernels."""
+        """Open the named GPU, or the current one. Without ``has_arrays`` it only runs kernels."""
         if problem := cupy_version_problem():
             raise BackendUnavailableError(problem)
         try:
@@ -122,7 +142,8 @@ class CupyBackend(Backend):
             ) from error
         return cls(index)
 
-    def _current(self) -> Any:
+    def _made_current(self) -> cupy.cuda.Device:
+        """Return a new context manager, not shared between threads, that selects this GPU."""
         return cupy.cuda.Device(self.device.id)
 
     def asarray(self, array: Array, dtype: str | None = None) -> Array:
@@ -130,40 +151,35 @@ class CupyBackend(Backend):
         if is_here and (dtype is None or array.dtype == dtype):
             return array
         if is_torch_array(array) and array.is_cuda:
-            with cupy.cuda.Device(array.device.index):
-                tensor = array
-                array = cupy.from_dlpack(array.detach())
-                if _torch_stream(tensor) != cupy.cuda.get_current_stream().ptr:
-                    array = array.copy()  # or torch could reuse the memory while CuPy reads it
-                    cupy.cuda.get_current_stream().synchronize()
+            array = _from_torch(array)
         elif not is_cupy_array(array):
             array = to_host(array)
             if tuning.is_large_copy(array.nbytes):
-                with self._current():
+                with self._made_current():
                     return staging.upload(self, array, dtype)
-        with self._current():
+        with self._made_current():
             return cupy.asarray(array, dtype=dtype)
 
     def download(self, array: Array) -> np.ndarray:
-        with self._current():
-            return (
-                staging.download(self, array) if tuning.is_large_copy(array.nbytes) else array.get()
-            )
+        with self._made_current():
+            if tuning.is_large_copy(array.nbytes):
+                return staging.download(self, array)
+            return array.get()
 
     def uploader(self) -> Callable[[np.ndarray], Array]:
         return staging.Uploader(self)
 
-    def event(self) -> Any:
+    def event(self) -> staging.Event:
         return cupy.cuda.get_current_stream().record()
 
     @staticmethod
-    def copy_lane(label: str, n_bytes: int) -> staging.Lane:
+    def new_lane(label: str, n_bytes: int) -> staging.Lane:
         index = int(label.partition(":")[2])
         with cupy.cuda.Device(index):
             stream = cupy.cuda.Stream(non_blocking=True)
             buffer = np.frombuffer(cupy.cuda.alloc_pinned_memory(n_bytes), np.uint8, n_bytes)
 
-        def move(pinned: np.ndarray, array: Array, is_upload: bool, after: Any) -> None:
+        def move(pinned: np.ndarray, array: Array, is_upload: bool, after: staging.Event) -> None:
             with cupy.cuda.Device(index):
                 stream.wait_event(after)
                 if is_upload:
@@ -172,7 +188,7 @@ class CupyBackend(Backend):
                     array.get(stream, out=pinned, blocking=False)
                 stream.synchronize()
 
-        return staging.Lane(buffer, move)
+        return staging.Lane(buffer=buffer, move=move)
 
     def run_and_record(self, step: Callable[[], None]) -> Callable[[], None]:
         return graphs.run_and_record(self, step)
@@ -180,14 +196,14 @@ class CupyBackend(Backend):
     def record_untested(self, step: Callable[[], None]) -> Callable[[], None]:
         step()  # which also compiles its kernels
         allocate = cupy.cuda.get_allocator()
-        own_stream = cupy.cuda.get_current_stream()
-        kept = []
+        replay_stream = cupy.cuda.get_current_stream()
+        temporaries = []
 
-        def allocate_to_keep(n_bytes: int) -> Any:
-            """Take memory for the stream that replays, and hold it for as long as the graph."""
-            with own_stream:
-                kept.append(allocate(n_bytes))
-            return kept[-1]
+        def allocate_to_keep(n_bytes: int) -> cupy.cuda.MemoryPointer:
+            """Allocate for the stream that will replay, and keep the memory with the graph."""
+            with replay_stream:
+                temporaries.append(allocate(n_bytes))
+            return temporaries[-1]
 
         try:
             stream = cupy.cuda.Stream(non_blocking=True)
@@ -197,14 +213,15 @@ class CupyBackend(Backend):
                     step()
                 finally:
                     graph = stream.end_capture()
-        except Exception as error:  # each library has its own way to refuse
-            return graphs.unrecorded(step, error)
-        return partial(_replay, graph, (kept, step))
+        except Exception as error:  # a failed capture can raise any type
+            return graphs.after_failed_recording(step, error)
+        return _Replay(graph=graph, temporaries=temporaries, step=step)
 
     def contiguous(self, array: Array) -> Array:
         return array if array.flags.c_contiguous else cupy.ascontiguousarray(array)
 
-    # CuPy takes seconds to compile its own versions of these. Sums and extremes come compiled.
+    # CuPy takes seconds to compile its own versions of the next five, while its sum, min and max
+    # come precompiled.
 
     def any(self, mask: Array) -> bool:
         return mask.size > 0 and bool(mask.view(cupy.uint8).max())
@@ -234,10 +251,10 @@ class CupyBackend(Backend):
     def sparse_product(self, matrix: Csr, block: Array) -> Array:
         try:
             return self.cuda_ops().sparse_product(matrix, block)
-        except UnsoundKernelError:
+        except FailedSelfTestError:
             return self.sparse_matrix(matrix) @ block
 
-    def sparse_matrix(self, matrix: Csr) -> Any:
+    def sparse_matrix(self, matrix: Csr) -> SparseArray:
         from cupyx.scipy.sparse import csr_matrix
 
         return csr_matrix((matrix.data, matrix.indices, matrix.indptr), shape=matrix.shape)
@@ -245,12 +262,12 @@ class CupyBackend(Backend):
     @contextmanager
     def activate(self) -> Iterator[None]:
         pool = _pool()  # whose methods act on the current device
-        releasing = (
-            self._releasing(pool.total_bytes, pool.free_all_blocks) if pool else nullcontext()
-        )
+        releasing: AbstractContextManager = nullcontext()
+        if pool:
+            releasing = self._releasing(pool.total_bytes, pool.free_all_blocks)
         try:
             with (
-                self._current(),
+                self._made_current(),
                 releasing,
                 cupyx.errstate(linalg="raise"),
                 np.errstate(all="ignore"),
@@ -267,19 +284,19 @@ class CupyBackend(Backend):
             ) from error
 
     def cuda_ops(self) -> CudaOps:
-        return CudaOps(self, Launcher(self, lambda array: array.data.ptr, stream=lambda: None))
+        launcher = Launcher(cupy=self, address=lambda array: array.data.ptr, stream=lambda: None)
+        return CudaOps(self, launcher)
 
     @property
     def has_tensor_cores(self) -> bool:
         """Whether the card has the instructions of ``pair_tiles.cu``."""
-        return _compute_capability(self.device.id) >= 80
+        return _compute_capability(self.device.id) >= TENSOR_CORE_CAPABILITY
 
     def launch(
         self, instance: str, grid: tuple, block: tuple, shared_bytes: int, args: tuple, stream: Any
     ) -> None:
         """Start a kernel on another library's stream, or with None on CuPy's current one."""
-        foreign = cupy.cuda.Stream.from_external
-        with self._current(), nullcontext() if stream is None else foreign(_ForeignStream(stream)):
+        with self._made_current(), _using_stream(stream):
             kernel = _kernel(instance, self.device.id, shared_bytes)
             kernel(grid, block, args, shared_mem=shared_bytes)
 
@@ -288,30 +305,43 @@ class CupyBackend(Backend):
         return "float32" if os.environ.get("CUPY_TF32", "0") == "0" else "float64"
 
     def _free_bytes(self) -> int:
-        with self._current():
+        with self._made_current():
             free = cupy.cuda.runtime.memGetInfo()[0]
-            if (pool := _pool()) is None:
+            pool = _pool()
+            if pool is None:
                 return free
-            free = free + pool.free_bytes()
+            free += pool.free_bytes()
             limit = pool.get_limit()  # zero unless one is set
             return min(free, limit - pool.used_bytes()) if limit else free
 
     def has_room(self, n_bytes: float) -> bool:
-        """Another allocator may hold room that the driver counts as taken, so it is asked."""
-        if (is_free := super().has_room(n_bytes)) or _pool() is not None:
-            return is_free
-        with self._current(), suppress(MemoryError):
+        if super().has_room(n_bytes):
+            return True
+        if _pool() is not None:
+            return False
+        # Another allocator may have room that the driver counts as taken, so try to allocate.
+        with self._made_current(), suppress(MemoryError):
             if n_bytes <= min(self.plan.memory_limit, cupy.cuda.runtime.memGetInfo()[1]):
                 self.empty(int(n_bytes), "uint8")
                 return True
         return False
 
 
-def _replay(graph: Any, kept: Any) -> None:
-    graph.launch()
+def _using_stream(handle: int | None) -> AbstractContextManager:
+    """Make another library's stream current in CuPy. With None, keep CuPy's own."""
+    if handle is None:
+        return nullcontext()
+    return cupy.cuda.Stream.from_external(_ForeignStream(handle))
 
 
-def _torch_stream(tensor: Array) -> int:
+def _from_torch(tensor: Array) -> Array:
+    """View a CUDA tensor as a CuPy array, or copy it if the two libraries' streams differ."""
     import torch
 
-    return torch.cuda.current_stream(tensor.device).cuda_stream
+    with cupy.cuda.Device(tensor.device.index):
+        array = cupy.from_dlpack(tensor.detach())
+        stream = cupy.cuda.get_current_stream()
+        if torch.cuda.current_stream(tensor.device).cuda_stream != stream.ptr:
+            array = array.copy()  # or torch could reuse the memory while CuPy reads it
+            stream.synchronize()
+    return array

@@ -1,1 +1,1 @@
-"""What CuPy and torch share on a GPU: kernels and their proofs, graphs, and large copies."""
+"""What CuPy and torch share on a GPU: kernels and their self-tests, graphs, and large copies."""

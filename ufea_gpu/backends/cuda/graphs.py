@@ -2,13 +2,13 @@
 
 import warnings
 from collections.abc import Callable
-from typing import Any
 
+from ..base import Backend
 from . import self_tests
 
 
-def run_and_record(backend: Any, step: Callable[[], None]) -> Callable[[], None]:
-    """Record a step if this GPU has proven that it can. Otherwise the step itself will do."""
+def run_and_record(backend: Backend, step: Callable[[], None]) -> Callable[[], None]:
+    """Run ``step`` once and return its replay, or itself if recording fails its self-test."""
     ops = backend.cuda_ops()
     if ops is not None and self_tests.problem_with(ops, self_tests.RECORDING):
         step()
@@ -16,11 +16,15 @@ def run_and_record(backend: Any, step: Callable[[], None]) -> Callable[[], None]
     return backend.record_untested(step)
 
 
-def unrecorded(step: Callable[[], None], error: Exception) -> Callable[[], None]:
-    """Go on without a graph. A recording changes no array, so its failure has lost nothing."""
+def after_failed_recording(step: Callable[[], None], error: Exception) -> Callable[[], None]:
+    """Return ``step`` itself in place of a graph, with a warning unless memory ran out.
+
+    Recording changes no array, so nothing has been lost. A self-test gets the error instead.
+    """
     if self_tests.is_under_way():
         raise error
-    if "memory" not in f"{type(error).__name__} {error}".lower():
+    is_out_of_memory = "memory" in f"{type(error).__name__} {error}".lower()
+    if not is_out_of_memory:
         message = f"A loop runs more slowly, since it cannot be a CUDA graph ({error})."
         warnings.warn(message, RuntimeWarning, stacklevel=2)
     return step

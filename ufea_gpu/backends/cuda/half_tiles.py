@@ -1,50 +1,67 @@
-"""Products of float16 rows on tensor cores: kernels, distances, and a screen for neighbours.
+"""A float16 tensor-core GEMM, for distances, kernel matrices and a nearest-neighbour filter.
 
-The screen rests on the triangle inequality. Let D be the distance of two rounded rows, and e and f
-the lengths of their rounding errors. Then for any t in (0, 1), the true distance squared is at
-least ``(D - e - f)^2 >= (1 - t) D^2 - 2 (e^2 + f^2) / t``, which has a term for each row.
+The filter scores each pair by a lower bound on its squared distance. Let D be the distance of the
+two rounded rows, and e and f the norms of their rounding errors. By the triangle inequality, the
+true distance is at least ``D - e - f``. So for any t in (0, 1), its square is at least
+``(1 - t) D^2 - 2 (e^2 + f^2) / t``, in which each row's error is a term of its own.
+
+The filter has four steps, each a kernel:
+
+1. ``minima``: each query's least score in each of several groups of sampled rows.
+2. ``limits``: an order statistic of those minima, below which about k rows or more lie.
+3. ``under_limits``: a pass over all rows, which lists the scores below the limit.
+4. ``shortlist``: the lowest scores of each list, and a bound on all other rows.
 """
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from ..base import Array, spans
-from .launch import WARP, c_type, round_up
+from .launch import WARP_SIZE, LaunchingOps, c_type, kernel_constant, round_up
 
-TILE = 128
-STEP = 64
-BLOCK = 256  # as in pair_tiles.cu
-SHARED_BYTES = 96 * 1024
-BAND = 32 * TILE  # rows that stay in the cache while all columns pass
-MOST_COLUMNS = 2**16  # beyond, the rounding of the sums leaves the screen little to go by
-LOST_SHARE = 2.0**-8  # t
-UNDERFLOW = 2.0**-102  # what a float32 score can lose to it
-SAMPLE_STRIDE = 8  # one row in so many sets the limits
-SPARES = 6  # rows beyond the k-th, by which a limit clears it despite the slack
+THREADS = kernel_constant("pair_tiles.cu", "THREADS")
+TILE = kernel_constant("pair_tiles.cu", "TILE")
+TILE_DEPTH = kernel_constant("pair_tiles.cu", "TILE_DEPTH")
+STAGES = kernel_constant("pair_tiles.cu", "STAGES")
+HALF_BYTES = kernel_constant("pair_tiles.cu", "HALF_BYTES")
+WARP_COLUMNS = kernel_constant("pair_tiles.cu", "WARP_COLUMNS")
+SHARED_BYTES = STAGES * 2 * TILE * TILE_DEPTH * HALF_BYTES  # each stage holds both operands
+
+BAND = 32 * TILE  # left rows in one launch, which stay in the cache while all right rows pass
+MAX_COLUMNS = 2**16  # with more, the rounding of the sums makes the bounds too loose
+RELATIVE_SLACK = 2.0**-8  # t, above
+UNDERFLOW = 2.0**-102  # the most that a float32 score can lose to underflow
+FLOAT32_EPS = 2.0**-23
+MAX_SAMPLE_STRIDE = 8  # the sample has at least one row in eight
+SPARE_ROWS = 6  # beyond the k-th, so that a limit clears the k-th distance despite the slack
 
 
 class Halves(NamedTuple):
-    """Rows as ``to_halves.cu`` writes them."""
+    """Rows in float16, as ``to_halves.cu`` writes them."""
 
-    values: Array  # of shape (rows, parts, depth)
-    terms: Array
-    samples: dict[int, "Halves"]  # by their stride, kept for the next queries
+    values: Array  # (n_rows, n_parts, depth), as int16 bits
+    terms: Array  # (n_rows, 2): each row's scale, and its own term of a score
+    samples: dict[int, "Halves"]  # a cache of samples of the rows, by their stride
 
     def take(self, index: slice | Array) -> "Halves":
-        return Halves(self.values[index], self.terms[index], {})
+        return Halves(values=self.values[index], terms=self.terms[index], samples={})
 
 
-class Lists(NamedTuple):
-    """Each row's scores under its limit and their columns, in no stated order."""
+class CandidateLists(NamedTuple):
+    """Each left row's scores below its limit, in no particular order."""
 
-    scores: Array
-    columns: Array
-    counts: Array  # which go on beyond the end of a list that overflows
+    scores: Array  # (n_rows, capacity)
+    columns: Array  # the right row of each score
+    counts: Array  # the length of each list; above the capacity if it has overflowed
     limits: Array
 
 
 class Sampling(NamedTuple):
-    """A row's limit is the ``rank``-th least of the minima of some groups of sampled rows."""
+    """How the filter sets its limits.
+
+    One right row in ``stride`` is sampled, and the sample is dealt into ``n_groups``. A left row's
+    limit is the ``rank``-th smallest of its minimum scores in those groups.
+    """
 
     stride: int
     rank: int
@@ -52,160 +69,205 @@ class Sampling(NamedTuple):
 
     @classmethod
     def of(cls, n_rows: int, k: int) -> "Sampling | None":
-        """Choose limits under which k rows almost surely lie; None if the rows are too few."""
-        for stride in range(SAMPLE_STRIDE, 0, -1):
-            rank = min(
-                k + 1 + SPARES // stride, math.ceil(k / stride + 4 * math.sqrt(k / stride) + 6)
-            )
-            n_groups = min(4 * rank, n_rows // stride // WARP)
-            if n_groups >= (2 if stride == 1 else 4) * rank:
-                return cls(stride, rank, n_groups)
+        """Choose the sparsest sample whose limits almost surely have ``k`` rows below them.
+
+        Return None if ``n_rows`` is too few to fill the groups.
+        """
+        for stride in range(MAX_SAMPLE_STRIDE, 0, -1):
+            # The number of the k nearest rows in the sample is about Poisson, with this mean.
+            mean = k / stride
+            probable_rank = math.ceil(mean + 4 * math.sqrt(mean) + 6)
+            certain_rank = k + 1 + SPARE_ROWS // stride
+            rank = min(certain_rank, probable_rank)
+
+            # With several groups for each rank, few of the nearest rows share a group.
+            n_groups = min(4 * rank, n_rows // stride // WARP_COLUMNS)
+            min_groups = 2 * rank if stride == 1 else 4 * rank
+            if n_groups >= min_groups:
+                return cls(stride=stride, rank=rank, n_groups=n_groups)
         return None
 
     @property
     def capacity(self) -> int:
-        """The length of a list that a million rows seldom overflow."""
-        in_sample = -self.n_groups * math.log(1 - self.rank / self.n_groups)
-        return round_up(int(self.stride * (in_sample + 6 * math.sqrt(in_sample) + 6)), WARP)
+        """The length of a candidate list, such that a million lists seldom include an overflow."""
+        # By the coupon collector's formula, the sampled rows that it takes to hit `rank` groups.
+        mean = -self.n_groups * math.log(1 - self.rank / self.n_groups)
+        with_margin = mean + 6 * math.sqrt(mean) + 6
+        return round_up(int(self.stride * with_margin), WARP_SIZE)
 
 
 class HalfTiles:
-    """Launches of ``pair_tiles.cu``."""
+    """Launches of ``pair_tiles.cu``, whose scores have a row for each left row."""
 
-    def __init__(self, ops: Any) -> None:
+    def __init__(self, ops: LaunchingOps) -> None:
         self._ops = ops
         self._backend = ops.backend
 
     def can_multiply(self, n_columns: int) -> bool:
-        return self._ops.launcher.cupy.has_tensor_cores and n_columns <= MOST_COLUMNS
+        """Return whether this GPU can run the GEMM on rows of ``n_columns`` values."""
+        return self._ops.launcher.cupy.has_tensor_cores and n_columns <= MAX_COLUMNS
 
     def has_float16_filter(self, n_rows: int, k: int) -> bool:
+        """Return whether ``n_rows`` right rows are enough to filter for ``k`` neighbours."""
         return Sampling.of(n_rows, k) is not None
 
     def for_entries(self, rows: Array, origin: Array | None) -> Halves:
-        """Prepare rows to score their squared distances, or with no origin ``-2 x.y``."""
+        """Split rows into two float16 parts, for ``entries``.
+
+        Their scores are squared distances, or ``-2 x.y`` if ``origin`` is None.
+        """
         if origin is None:
-            return self._rounded(rows, self._backend.full(rows.shape[1], 0.0), 2, 0.0, 0.0)
-        return self._rounded(rows, origin, 2, 1.0, 0.0)
+            zeros = self._backend.full(rows.shape[1], 0.0)
+            return self._to_halves(rows, zeros, n_parts=2, norm_weight=0.0, error_weight=0.0)
+        return self._to_halves(rows, origin, n_parts=2, norm_weight=1.0, error_weight=0.0)
 
     def for_bounds(self, rows: Array, origin: Array) -> Halves:
-        """Prepare rows for the screen. The slack covers sums whose every term is truncated."""
-        slack = (2 * round_up(rows.shape[1], STEP) + 16) * 2.0**-23
-        return self._rounded(rows, origin, 1, 1 - slack, 2 / (LOST_SHARE * (1 - LOST_SHARE)))
+        """Round rows to float16, so that ``(1 - t) score`` is the filter's lower bound."""
+        # Tensor cores truncate every term of a sum, and the norms are reduced to cover that.
+        depth = round_up(rows.shape[1], TILE_DEPTH)
+        truncation = (2 * depth + 16) * FLOAT32_EPS
+        error_weight = 2 / (RELATIVE_SLACK * (1 - RELATIVE_SLACK))
+        return self._to_halves(
+            rows, origin, n_parts=1, norm_weight=1 - truncation, error_weight=error_weight
+        )
 
-    def _rounded(self, rows: Array, origin: Array, n_parts: int, *weights: float) -> Halves:
+    def _to_halves(
+        self, rows: Array, origin: Array, n_parts: int, norm_weight: float, error_weight: float
+    ) -> Halves:
+        """Round ``x = rows - origin`` to r, a sum of ``n_parts`` float16 values.
+
+        A row's term is ``norm_weight |r|^2 - error_weight |x - r|^2``.
+        """
         backend = self._backend
-        depth = round_up(rows.shape[1], STEP)
-        values = backend.empty((len(rows), n_parts, depth), "int16")
-        halves = Halves(values, backend.empty((len(rows), 2), "float32"), {})
-        args = *map(backend.contiguous, (rows, origin)), *rows.shape, depth, n_parts, *weights
-        self._ops.launch(f"to_halves<{c_type(rows)}>", WARP * len(rows), *args, *halves[:2])
-        return halves
+        n_rows, n_columns = rows.shape
+        depth = round_up(n_columns, TILE_DEPTH)
+        values = backend.empty((n_rows, n_parts, depth), "int16")
+        terms = backend.empty((n_rows, 2), "float32")
+
+        inputs = (backend.contiguous(rows), backend.contiguous(origin))
+        options = (n_rows, n_columns, depth, n_parts, norm_weight, error_weight)
+        instance = f"to_halves<{c_type(rows)}>"
+        self._ops.launch(instance, WARP_SIZE * n_rows, *inputs, *options, values, terms)
+        return Halves(values=values, terms=terms, samples={})
 
     def entries(
         self,
-        ending: str,
+        epilogue: str,
         left: Halves,
         right: Halves,
         factor: float = 1.0,
         shift: float = 0.0,
         degree: int = 1,
     ) -> Array:
-        """Make a float32 tile of a function of ``factor * score + shift``."""
+        """Return the float32 matrix of ``f(factor * score + shift)``.
+
+        ``epilogue`` names f: "IDENTITY", "EXPM1", "TANH", or "POWER" for that of ``degree``.
+        """
         tile = self._backend.empty((len(left.terms), len(right.terms)), "float32")
-        function = float(factor), float(shift), degree
-        self._launch(ending, left, right, tile, function=function)
+        self._gemm(epilogue, left, right, tile, float(factor), float(shift), degree)
         return tile
 
     def lowest_bounds(self, left: Halves, right: Halves, k: int, count: int) -> tuple[Array, Array]:
-        """List the ``count`` right rows with the lowest bounds for each left row.
+        """Run the filter for ``k`` neighbours, and return each left row's candidates and bound.
 
-        About k at least are listed, and the rest is filled with -1. With them comes a lower bound
-        on the squared distance of all the others.
+        The candidates, of shape (n_left, count), are the right rows with the lowest scores, padded
+        with -1. The bound is a lower bound on the squared distance to every other right row.
         """
         backend = self._backend
         sampling = Sampling.of(len(right.terms), k)
         assert sampling is not None
         sample = self._sample(right, sampling.stride)
+
         n_rows = len(left.terms)
         columns = backend.empty((n_rows, count), "int64")
         bounds = backend.empty(n_rows)
         height = max(TILE, 2 * backend.budget.tile_entries // sampling.capacity)
         for span in spans(n_rows, height):
-            part = left if n_rows <= height else left.take(span)
-            minima = self.minima(part, sample, sampling.n_groups)
-            lists = self.under_limits(
-                part, right, *self.limits(minima, sampling.rank), sampling.capacity
-            )
+            # Passing `left` itself lets the GEMM see when it is `right`, and use the symmetry.
+            queries = left if n_rows <= height else left.take(span)
+            minima = self.minima(queries, sample, sampling.n_groups)
+            limits, counts = self.limits(minima, sampling.rank)
+            lists = self.under_limits(queries, right, limits, counts, sampling.capacity)
             self.shortlist(lists, columns[span], bounds[span])
         return columns, bounds
 
     def _sample(self, rows: Halves, stride: int) -> Halves:
-        """Take a row at random from each stretch, so that no period in their order matters."""
+        """Return one random row from each run of ``stride``, so that no period can bias it."""
         if stride not in rows.samples:
             backend = self._backend
             count = len(rows.terms) // stride
             middles = backend.asarray(backend.arange(0, count), "float64") + 0.5
-            places = (middles + 0.5 * self._ops.noise(count, 1)[:, 0]) * stride
-            rows.samples[stride] = rows.take(backend.asarray(places, "int64"))
+            positions = (middles + 0.5 * self._ops.noise(count, 1)[:, 0]) * stride
+            rows.samples[stride] = rows.take(backend.asarray(positions, "int64"))
         return rows.samples[stride]
 
     def minima(self, left: Halves, right: Halves, n_groups: int) -> Array:
-        """Find the least score, or zero, among each group of runs of 32 right rows."""
+        """Return each left row's least score, clamped at zero, in each group of right rows."""
         minima = self._backend.full((len(left.terms), n_groups), math.inf, "float32")
-        self._launch("MINIMA", left, right, minima)
+        self._gemm("MINIMA", left, right, minima)
         return minima
 
     def limits(self, minima: Array, rank: int) -> tuple[Array, Array]:
-        """Give each row's ``rank``-th least minimum as its limit, and a count of zero."""
+        """Return each row's ``rank``-th smallest minimum, and zeroed counts for its list."""
         n_rows, n_groups = minima.shape
         limits = self._backend.empty(n_rows, "float32")
         counts = self._backend.empty(n_rows, "int32")
-        self._ops.launch(
-            "row_limits", WARP * n_rows, minima, n_rows, n_groups, rank, limits, counts
-        )
+        args = (minima, n_rows, n_groups, rank, limits, counts)
+        self._ops.launch("row_limits", WARP_SIZE * n_rows, *args)
         return limits, counts
 
     def under_limits(
         self, left: Halves, right: Halves, limits: Array, counts: Array, capacity: int
-    ) -> Lists:
-        """List each row's scores under its limit. Their counts start as zeros."""
-        scores = self._backend.empty((len(limits), capacity), "float32")
-        columns = self._backend.empty((len(limits), capacity), "int32")
-        self._launch("FILTER", left, right, scores, lists=(limits, counts, columns))
-        return Lists(scores, columns, counts, limits)
+    ) -> CandidateLists:
+        """List each left row's scores below its limit. ``counts`` must start as zeros."""
+        lists = CandidateLists(
+            scores=self._backend.empty((len(limits), capacity), "float32"),
+            columns=self._backend.empty((len(limits), capacity), "int32"),
+            counts=counts,
+            limits=limits,
+        )
+        self._gemm("FILTER", left, right, lists.scores, lists=lists)
+        return lists
 
-    def shortlist(self, lists: Lists, columns: Array, bounds: Array) -> None:
-        """Write the columns of each list's lowest scores, and a bound on all other columns."""
+    def shortlist(self, lists: CandidateLists, columns: Array, bounds: Array) -> None:
+        """Fill ``columns`` with each list's best candidates, and ``bounds`` for all other rows."""
         n_rows, capacity = lists.scores.shape
-        args = *lists, n_rows, capacity, columns.shape[1], 1 - LOST_SHARE, UNDERFLOW
-        self._ops.launch("shortlist", WARP * n_rows, *args, columns, bounds)
+        inputs = (lists.scores, lists.columns, lists.counts, lists.limits)
+        options = (n_rows, capacity, columns.shape[1], 1 - RELATIVE_SLACK, UNDERFLOW)
+        self._ops.launch("shortlist", WARP_SIZE * n_rows, *inputs, *options, columns, bounds)
 
-    def _launch(
+    def _gemm(
         self,
-        ending: str,
+        epilogue: str,
         left: Halves,
         right: Halves,
         out: Array,
-        function: tuple = (1.0, 0.0, 1),
-        lists: tuple = (None, None, None),
+        factor: float = 1.0,
+        shift: float = 0.0,
+        degree: int = 1,
+        lists: CandidateLists | None = None,
     ) -> None:
-        is_symmetric = ending == "FILTER" and left is right
+        """Launch ``pair_tiles`` on each band of left rows. Only "FILTER" takes ``lists``."""
+        is_symmetric = epilogue == "FILTER" and left is right
+        n_right = len(right.terms)
         depth = left.values.shape[2]
-        others = (
-            *right[:2],
-            len(right.terms),
-            depth,
-            *function,
-            is_symmetric,
-            *lists,
-            out.shape[1],
-            out,
-        )
+        right_args = (right.values, right.terms, n_right, depth)
+        epilogue_args = (factor, shift, degree, is_symmetric)
+        list_args = (lists.limits, lists.counts, lists.columns) if lists else (None, None, None)
+
         for band in spans(len(left.terms), BAND):
-            n_across = math.ceil((band.stop if is_symmetric else len(right.terms)) / TILE)
-            n_threads = BLOCK * math.ceil((band.stop - band.start) / TILE) * n_across
-            args = *left[:2], band.start, band.stop, *others
+            n_tile_rows = math.ceil((band.stop - band.start) / TILE)
+            n_tile_columns = math.ceil((band.stop if is_symmetric else n_right) / TILE)
+            left_args = (left.values, left.terms, band.start, band.stop)
             self._ops.launch(
-                f"pair_tiles<{ending}>", n_threads, *args, block=BLOCK, shared_bytes=SHARED_BYTES
+                f"pair_tiles<{epilogue}>",
+                THREADS * n_tile_rows * n_tile_columns,
+                *left_args,
+                *right_args,
+                *epilogue_args,
+                *list_args,
+                out.shape[1],
+                out,
+                block=THREADS,
+                shared_bytes=SHARED_BYTES,
             )

@@ -1,6 +1,5 @@
-"""Measuring pairs of rows, selecting the nearest, and weighing those, as CUDA kernels."""
+"""Distances of pairs, selection of nearest neighbours, and LLE's weights, as CUDA kernels."""
 
-from functools import partial
 from math import ceil
 
 from ..base import Array
@@ -8,60 +7,85 @@ from ..csr import Csr
 from ..ops import Candidates, Certified
 from .half_tiles import HalfTiles
 from .kernel_ops import KernelOps, or_portable
-from .launch import C_TYPES, THREADS, WARP, c_type
+from .launch import C_TYPES, DEFAULT_THREADS, WARP_SIZE, c_type, kernel_constant
 
-REFINED_RUN = 1024  # RUN in refine_distances.cu
-LONGEST_RANKED = 1024  # candidates; ranking by counting takes time that grows as their square
-LARGEST_PATCH = 32  # MOST_NEIGHBORS in reconstruction_weights.cu
+REFINED_PER_WARP = kernel_constant("refine_distances.cu", "ENTRIES_PER_WARP")
+MAX_LLE_NEIGHBORS = kernel_constant("reconstruction_weights.cu", "MAX_NEIGHBORS")
+MAX_RANKED_CANDIDATES = 1024  # of a query, since ranking by counting takes quadratic time
 
 
 class CudaNeighborOps(KernelOps):
     def half_tiles(
-        self, shape: tuple[int, int], dtypes: set[str], *endings: str
+        self, shape: tuple[int, int], dtypes: set[str], *epilogues: str
     ) -> HalfTiles | None:
+        """Return a float16 tensor-core GEMM with these epilogues, or None.
+
+        It is None if a table of this ``shape`` is too short or too wide, if the GPU lacks the
+        instructions, or if a kernel needed for rows of these ``dtypes`` fails its self-test.
+        """
+        n_rows, n_columns = shape
         tiles = HalfTiles(self)
-        if not (self._repays(shape[0]) and tiles.can_multiply(shape[1])):
+        if not (self._is_worth_fusing(n_rows) and tiles.can_multiply(n_columns)):
             return None
+
         needed = [f"to_halves<{C_TYPES[dtype]}>" for dtype in sorted(dtypes)]
-        needed += [f"pair_tiles<{ending}>" for ending in endings]
-        if "FILTER" in endings:
+        needed += [f"pair_tiles<{epilogue}>" for epilogue in epilogues]
+        if "FILTER" in epilogues:
             needed += ["row_limits", "shortlist"]
-        return tiles if self.are_sound(*needed) else None
+        return tiles if self.pass_self_tests(*needed) else None
 
     @or_portable
     def keep_smallest(self, tile: Array, first_column: int, values: Array, indices: Array) -> None:
-        tile, *kept = map(self.backend.contiguous, (tile, values, indices))
-        args = (tile, *tile.shape, first_column, values.shape[1], *kept)
-        self.launch(f"keep_smallest<{c_type(tile)}>", WARP * tile.shape[0], *args)
-        for target, written in zip((values, indices), kept, strict=True):
-            if written is not target:
-                target[...] = written
+        tile = self.backend.contiguous(tile)
+        kept_values = self.backend.contiguous(values)
+        kept_indices = self.backend.contiguous(indices)
+        n_rows, n_columns = tile.shape
+        args = (tile, n_rows, n_columns, first_column, values.shape[1], kept_values, kept_indices)
+        self.launch(f"keep_smallest<{c_type(tile)}>", WARP_SIZE * n_rows, *args)
+
+        if kept_values is not values:
+            values[...] = kept_values
+        if kept_indices is not indices:
+            indices[...] = kept_indices
 
     @or_portable
     def difference_sums(self, queries: Array, rows: Array, listed: Array, power: int) -> Array:
-        listed = self.backend.asarray(listed, "int64")
-        queries, rows, listed = map(self.backend.contiguous, (queries, rows, listed))
+        backend = self.backend
+        listed = backend.contiguous(backend.asarray(listed, "int64"))
+        queries = backend.contiguous(queries)
+        rows = backend.contiguous(rows)
         n_queries, n_listed = listed.shape
-        sums = self.backend.empty((n_queries, n_listed))
+
+        sums = backend.empty((n_queries, n_listed))
+        instance = f"difference_sums<{c_type(rows)}, {power}>"
         args = (queries, rows, listed, n_queries, n_listed, rows.shape[1], sums)
-        self.launch(f"difference_sums<{c_type(rows)}, {power}>", WARP * n_queries * n_listed, *args)
+        self.launch(instance, WARP_SIZE * n_queries * n_listed, *args)
         return sums
 
     @or_portable
     def augment_rows(
         self, rows: Array, origin: Array, is_left: bool, factor: float, result: Array
     ) -> None:
-        terms = (-2.0, float(factor), False) if is_left else (1.0, 1.0, True)
         origin = self.backend.asarray(origin, "float64")
-        args = self.backend.contiguous(rows), origin, *rows.shape, *terms, result
-        self.launch(f"augment_rows<{c_type(rows)}, {c_type(result)}>", WARP * len(rows), *args)
+        rows = self.backend.contiguous(rows)
+        n_rows, n_columns = rows.shape
+        scale = -2.0 if is_left else 1.0
+        factor = float(factor) if is_left else 1.0
+        has_norm_last = not is_left
+
+        args = (rows, origin, n_rows, n_columns, scale, factor, has_norm_last, result)
+        self.launch(f"augment_rows<{c_type(rows)}, {c_type(result)}>", WARP_SIZE * n_rows, *args)
 
     @or_portable
     def refine_distances(self, tile: Array, limits: Array, queries: Array, rows: Array) -> None:
-        args = (tile, *map(self.backend.contiguous, (limits, queries, rows)), *tile.shape)
-        instance = f"refine_distances<{c_type(tile)}, {c_type(rows)}>"
-        n_warps = tile.shape[0] * ceil(tile.shape[1] / REFINED_RUN)
-        self.launch(instance, WARP * n_warps, *args, rows.shape[1])
+        limits = self.backend.contiguous(limits)
+        queries = self.backend.contiguous(queries)
+        rows = self.backend.contiguous(rows)
+        n_queries, n_rows = tile.shape
+        n_warps = n_queries * ceil(n_rows / REFINED_PER_WARP)
+
+        args = (tile, limits, queries, rows, n_queries, n_rows, rows.shape[1])
+        self.launch(f"refine_distances<{c_type(tile)}, {c_type(rows)}>", WARP_SIZE * n_warps, *args)
 
     @or_portable
     def certify_neighbors(
@@ -69,38 +93,53 @@ class CudaNeighborOps(KernelOps):
     ) -> Certified:
         backend = self.backend
         n_queries, count = found.columns.shape
-        if count > LONGEST_RANKED:
+        if count > MAX_RANKED_CANDIDATES:
             return super().certify_neighbors(found, k, tie_rtol, own_columns, n_rows)
-        inputs = [
-            part if part is None else backend.contiguous(part) for part in (*found, own_columns)
-        ]
-        rule = n_queries, count, k, 1 + tie_rtol
-        launch = partial(self.launch, "certify_neighbors", WARP * n_queries, *inputs, *rule)
 
-        reaches = backend.empty(n_queries)
+        n_threads = WARP_SIZE * n_queries
+        inputs = (
+            backend.contiguous(found.columns),
+            backend.contiguous(found.lengths),
+            self._contiguous_or_none(found.bound),
+            self._contiguous_or_none(own_columns),
+            n_queries,
+            count,
+            k,
+            1 + tie_rtol,
+        )
+
+        # The first launch counts the edges and the pending queries, and the second lists them.
+        radii = backend.empty(n_queries)
         sizes = backend.empty(2 * n_queries + 1, "int64")
-        launch(reaches, sizes, None, None, None, None)
+        self.launch("certify_neighbors", n_threads, *inputs, radii, sizes, None, None, None, None)
         ends = backend.running_count(sizes)
         n_edges = int(ends[n_queries])
+        n_pending = int(ends[-1]) - n_edges
 
         indices = backend.empty(n_edges, "int32")
-        lengths = backend.empty(n_edges)
-        pending = backend.empty(int(ends[-1]) - n_edges, "int64")
-        launch(None, None, ends, indices, lengths, pending)
-        graph = Csr(backend, ends[: n_queries + 1], indices, lengths, (n_queries, n_rows))
-        return Certified(graph, pending, reaches)
+        distances = backend.empty(n_edges)
+        pending = backend.empty(n_pending, "int64")
+        outputs = (indices, distances, pending)
+        self.launch("certify_neighbors", n_threads, *inputs, None, None, ends, *outputs)
+        graph = Csr(backend, ends[: n_queries + 1], indices, distances, (n_queries, n_rows))
+        return Certified(graph=graph, pending=pending, reaches=radii)
 
     @or_portable
     def reconstruction_weights(
         self, graph: Csr, centers: Array, rows: Array, ridge: float
     ) -> Array | None:
-        if int(graph.degrees.max()) > LARGEST_PATCH:
+        if int(graph.degrees.max()) > MAX_LLE_NEIGHBORS:
             return None
         weights = self.backend.empty(graph.nnz)
-        tables = map(self.backend.contiguous, (centers, rows))
         self.launch(
             f"reconstruction_weights<{c_type(centers)}, {c_type(rows)}>",
-            THREADS * len(centers),
-            *(graph.indptr, graph.indices, *tables, rows.shape[1], float(ridge), weights),
+            DEFAULT_THREADS * len(centers),
+            graph.indptr,
+            graph.indices,
+            self.backend.contiguous(centers),
+            self.backend.contiguous(rows),
+            rows.shape[1],
+            float(ridge),
+            weights,
         )
         return weights

@@ -11,4 +11,4 @@ from .stress_ops import CudaStressOps
 class CudaOps(
     CudaNeighborOps, CudaPathOps, CudaEigenOps, CudaPlacementOps, CudaStressOps, CudaArrayOps
 ):
-    """Each module holds the versions of the portable ops of the same subject."""
+    """Every CUDA op. The portable op of the same name, in ``backends.ops``, defines each."""

@@ -1,6 +1,8 @@
-"""Shortest paths by rounds of relaxation, in a table with a row for each vertex; and components.
+"""Shortest paths by Bellman-Ford, k-d ordering and connected components, as CUDA kernels.
 
-A warp carries many sources. They share its work where they lie close together.
+The search keeps a table with a row for each vertex and a column for each source. A warp relaxes a
+vertex for a whole group of sources, so it is fastest when the sources of a group lie close together
+and their wavefronts coincide.
 """
 
 from itertools import count
@@ -13,99 +15,144 @@ from ...plan import costs
 from ..base import Array, dtype_name, spans, to_host
 from ..csr import Csr
 from .kernel_ops import KernelOps, or_portable
-from .launch import C_TYPES, PACK_BYTES, THREADS, WARP, c_type, round_up, threads_to_loop
+from .launch import C_TYPES, WARP_SIZE, block_size_for, c_type, kernel_constant, pack_size, round_up
 
-RUN = 4  # the vertices of a warp, as in relax.cu
-KERNELS = ("start_paths", "seed_paths", "relax", "transpose")
+VERTICES_PER_WARP = kernel_constant("relax.cu", "VERTICES_PER_WARP")
+TRANSPOSE_TILE = kernel_constant("transpose.cu", "TILE")
+TRANSPOSE_THREADS = kernel_constant("transpose.cu", "THREADS")
+CELL_THREADS = kernel_constant("cell_keys.cu", "MAX_THREADS")
+SEARCH_KERNELS = ("start_paths", "seed_paths", "relax", "transpose")
 
 
-class Settled(NamedTuple):
-    """Row panels of the paths among all vertices, which are known from vertex ``n_open`` on."""
+class Panels(NamedTuple):
+    """The row panels of the symmetric matrix of all distances, as ``start_paths.cu`` reads them."""
 
     addresses: Array
-    stops: Array
-    n_open: int
-    first_source: int
+    stops: Array  # the row, and column, at which each panel ends
+
+
+class SearchState(NamedTuple):
+    """A search in progress, in the order of the arguments of ``start_paths`` and ``relax``."""
+
+    n_open: int  # the first vertices, whose distances are not yet known
+    n_vertices: int
+    width: int  # the number of sources, rounded up to whole packs
+    changed: Array  # (n_groups, n_vertices): the last round in which a vertex's distances fell
+    due: Array  # likewise, for any of its predecessors
+    last_busy: Array  # (n_groups,): the last round with any change
+    table: Array  # (n_vertices, width): the shortest distances so far
 
 
 class PathSearch:
-    """The searches of one graph. Each adds the lengths in the type of its result."""
+    """Shortest paths in one graph. Edge lengths are added in the type of the result."""
 
     def __init__(self, ops: KernelOps, graph: Csr) -> None:
         self._ops = ops
         self._backend = ops.backend
         self._graph = graph
 
-    def is_sound(self, dtype: str) -> bool:
-        return self._ops.are_sound(*(f"{name}<{C_TYPES[dtype]}>" for name in KERNELS))
-
     def from_links(self, links: Csr, n_targets: int, dtype: str) -> Array:
-        """Measure from sources that each lead into the graph by their row of float64 links."""
-        backend = self._backend
+        """Return the distances from each source to the first ``n_targets`` vertices.
+
+        Row i of ``links`` holds the float64 lengths of the edges from source i into the graph.
+        """
         n_sources = links.shape[0]
-        lengths = backend.empty((n_sources, n_targets), dtype)
-        group = WARP * PACK_BYTES // np.dtype(dtype).itemsize
-        affordable = max(1, backend.budget.tile_entries // self._graph.shape[0])
-        for span in spans(n_sources, affordable // group * group or affordable):
-            self._search(links, span, None, lengths[span])
-        return lengths
+        distances = self._backend.empty((n_sources, n_targets), dtype)
+
+        # Keep the table within a tile, in whole groups of sources if at least one fits.
+        batch_size = max(1, self._backend.budget.tile_entries // self._graph.shape[0])
+        group_size = WARP_SIZE * pack_size(dtype)
+        if batch_size >= group_size:
+            batch_size -= batch_size % group_size
+
+        for sources in spans(n_sources, batch_size):
+            self._search(links, sources, None, distances[sources])
+        return distances
 
     def lower_panels(self, panels: list[slice], dtype: str) -> list[Array]:
-        """Go from the last panel to the first. By symmetry, each need search no later vertex.
+        """Return an undirected graph's distances as row panels that end at the diagonal block.
 
-        With the hubs last, what is left of the graph soon falls apart.
+        The panels are filled from last to first. By symmetry, the distances to all later vertices
+        are then known, and only the earlier ones are searched. If the hubs are numbered last, the
+        subgraph that is left soon falls apart, and needs few rounds.
         """
         backend = self._backend
-        found = [backend.empty((span.stop - span.start, span.stop), dtype) for span in panels]
-        addresses = self._ops.address_table(found)
-        stops = backend.asarray(np.array([span.stop for span in panels], np.int64))
-        size = self._graph.shape[0]
-        links = _links_of(self._graph, backend.arange(0, size))
-        for span, panel in zip(panels[::-1], found[::-1], strict=True):
-            self._search(links, span, Settled(addresses, stops, span.stop, span.start), panel)
-        return found
+        results = [backend.empty((span.stop - span.start, span.stop), dtype) for span in panels]
+        known = Panels(
+            addresses=self._ops.address_table(results),
+            stops=backend.asarray(np.array([span.stop for span in panels], np.int64)),
+        )
+        links = _zero_links(self._graph, backend.arange(0, self._graph.shape[0]))
+        for sources, result in zip(reversed(panels), reversed(results), strict=True):
+            self._search(links, sources, known, result)
+        return results
 
-    def _search(self, links: Csr, sources: slice, settled: Settled | None, result: Array) -> None:
-        """Write the paths from some sources to the first vertices, a row for each source."""
-        backend = self._backend
-        launch = self._ops.launch
-        graph = self._graph
-        dtype = dtype_name(result)
-        T = c_type(result)
+    def _search(self, links: Csr, sources: slice, known: Panels | None, result: Array) -> None:
+        """Fill ``result``, (n_sources, n_targets), for the rows ``sources`` of ``links``.
+
+        If given, ``known`` must already hold the rows of all vertices from ``sources.stop`` on.
+        """
         n_sources, n_targets = result.shape
-        n_vertices = graph.shape[0]
-        n_open = settled.n_open if settled else n_vertices
-        each = PACK_BYTES // result.dtype.itemsize  # sources to a thread
-        width = round_up(n_sources, each)
-        n_groups = ceil(width / (WARP * each))
-        table = backend.empty((n_vertices, width), dtype)
-        changed = backend.empty((n_groups, n_vertices), "int32")
-        due = backend.empty((n_groups, n_vertices), "int32")
-        last_busy = backend.empty(n_groups, "int32")
-        state = n_open, n_vertices, width, changed, due, last_busy, table
+        n_open = sources.stop if known else self._graph.shape[0]
+        state = self._new_state(n_open, n_sources, dtype_name(result))
+        self._start(state, links, sources, known)
+        self._relax_until_settled(state)
 
-        known = (None, None, 0, 0)
-        if settled:
-            known = settled.addresses, settled.stops, len(settled.stops), settled.first_source
-        launch(f"start_paths<{T}>", WARP * n_groups * n_vertices, *known, n_sources, *state)
-        seeds = links.indptr[sources.start :], links.indices, links.data, n_sources
-        launch(f"seed_paths<{T}>", WARP * n_sources, *seeds, n_vertices, width, changed, table)
+        n_tiles = ceil(n_targets / TRANSPOSE_TILE) * ceil(n_sources / TRANSPOSE_TILE)
+        args = (state.table, n_targets, n_sources, state.width, result)
+        instance = f"transpose<{c_type(result)}>"
+        self._ops.launch(instance, TRANSPOSE_THREADS * n_tiles, *args, block=TRANSPOSE_THREADS)
 
-        incoming = graph.T.astype(dtype)
-        edges = incoming.indptr, incoming.indices, incoming.data, graph.indptr, graph.indices
-        for number in count(1):
-            launch(
-                f"relax<{T}>", WARP * ceil(n_open / RUN), *edges, *state, number, layers=n_groups
-            )
-            if number % costs.GPU_STEPS_PER_WAIT == 0 and to_host(last_busy).max() < number:
-                break
+    def _new_state(self, n_open: int, n_sources: int, dtype: str) -> SearchState:
+        """Allocate a search's arrays, uninitialised."""
+        backend = self._backend
+        n_vertices = self._graph.shape[0]
+        sources_per_lane = pack_size(dtype)
+        width = round_up(n_sources, sources_per_lane)
+        n_groups = ceil(width / (WARP_SIZE * sources_per_lane))
+        return SearchState(
+            n_open=n_open,
+            n_vertices=n_vertices,
+            width=width,
+            table=backend.empty((n_vertices, width), dtype),
+            changed=backend.empty((n_groups, n_vertices), "int32"),
+            due=backend.empty((n_groups, n_vertices), "int32"),
+            last_busy=backend.empty(n_groups, "int32"),
+        )
 
-        n_tiles = ceil(n_targets / WARP) * ceil(n_sources / WARP)
-        launch(f"transpose<{T}>", THREADS * n_tiles, table, n_targets, n_sources, width, result)
+    def _start(self, state: SearchState, links: Csr, sources: slice, known: Panels | None) -> None:
+        """Fill the table with the known distances or infinity, and then with the sources' links."""
+        T = c_type(state.table)
+        n_sources = sources.stop - sources.start
+        n_warps = len(state.last_busy) * state.n_vertices
+
+        panel_args = (None, None, 0, 0)
+        if known:
+            panel_args = (known.addresses, known.stops, len(known.stops), sources.start)
+        self._ops.launch(f"start_paths<{T}>", WARP_SIZE * n_warps, *panel_args, n_sources, *state)
+
+        link_args = (links.indptr[sources.start :], links.indices, links.data, n_sources)
+        table_args = (state.n_vertices, state.width, state.changed, state.table)
+        self._ops.launch(f"seed_paths<{T}>", WARP_SIZE * n_sources, *link_args, *table_args)
+
+    def _relax_until_settled(self, state: SearchState) -> None:
+        """Run rounds until one changes nothing. Testing that is a wait, so it is done seldom."""
+        graph = self._graph
+        incoming = graph.T.astype(dtype_name(state.table))
+        edges = (incoming.indptr, incoming.indices, incoming.data, graph.indptr, graph.indices)
+        instance = f"relax<{c_type(state.table)}>"
+        n_threads = WARP_SIZE * ceil(state.n_open / VERTICES_PER_WARP)
+        n_groups = len(state.last_busy)
+
+        for round_number in count(1):
+            self._ops.launch(instance, n_threads, *edges, *state, round_number, layers=n_groups)
+            is_test_due = round_number % costs.GPU_STEPS_PER_WAIT == 0
+            if is_test_due and to_host(state.last_busy).max() < round_number:
+                return
 
 
-def _links_of(graph: Csr, sources: Array) -> Csr:
-    """Link each source to its own vertex, at no distance."""
+def _zero_links(graph: Csr, sources: Array) -> Csr:
+    """Return links of length zero from each source to the vertex that it is."""
     backend = graph.backend
     indptr = backend.arange(0, len(sources) + 1)
     lengths = backend.full(len(sources), 0.0)
@@ -117,15 +164,15 @@ class CudaPathOps(KernelOps):
     def shortest_paths(
         self, graph: Csr, sources: Array, n_targets: int, dtype: str = "float64"
     ) -> Array:
-        return PathSearch(self, graph).from_links(_links_of(graph, sources), n_targets, dtype)
+        return PathSearch(self, graph).from_links(_zero_links(graph, sources), n_targets, dtype)
 
     @or_portable
     def lower_paths(self, graph: Csr, panels: list[slice], dtype: str) -> list[Array]:
         return PathSearch(self, graph).lower_panels(panels, dtype)
 
     def path_search(self, graph: Csr) -> PathSearch | None:
-        search = PathSearch(self, graph)
-        return search if all(map(search.is_sound, C_TYPES)) else None
+        needed = [f"{name}<{T}>" for T in C_TYPES.values() for name in SEARCH_KERNELS]
+        return PathSearch(self, graph) if self.pass_self_tests(*needed) else None
 
     @or_portable
     def kd_order(self, coordinates: Array, depth: int) -> Array:
@@ -133,15 +180,18 @@ class CudaPathOps(KernelOps):
         coordinates = backend.contiguous(coordinates)
         n_axes, n_points = coordinates.shape
         order: Array = None
-        within: Array = None
-        for level in range(depth + 1):  # the last only applies the sort of the one before
-            cell_size = n_points >> level
-            keys = backend.empty((2**level, cell_size))
-            last_order = order
+        within: Array = None  # the argsort of each cell's keys
+
+        for level in range(depth + 1):  # the last level only applies the sort of the one before
+            n_cells = 2**level
+            cell_size = n_points // n_cells
+            keys = backend.empty((n_cells, cell_size))
+            previous_order = order
             order = backend.empty(n_points, "int64")
-            n_threads = threads_to_loop(cell_size, 512)
-            args = coordinates, n_axes, n_points, cell_size, last_order, within, order, keys
-            self.launch("cell_keys", n_threads * len(keys), *args, block=n_threads)
+
+            block = block_size_for(cell_size, CELL_THREADS)
+            args = (coordinates, n_axes, n_points, cell_size, previous_order, within, order, keys)
+            self.launch("cell_keys", block * n_cells, *args, block=block)
             if level < depth:
                 within = backend.contiguous(backend.xp.argsort(keys, axis=1, stable=True))
         return order
@@ -150,7 +200,7 @@ class CudaPathOps(KernelOps):
     def count_components(self, graph: Csr) -> int:
         n_vertices = graph.shape[0]
         parents = self.backend.arange(0, n_vertices)
-        n_joins = self.backend.full(1, 0, "int32")
-        args = graph.indptr, graph.indices, n_vertices, graph.nnz, parents, n_joins
+        n_unions = self.backend.full(1, 0, "int32")
+        args = (graph.indptr, graph.indices, n_vertices, graph.nnz, parents, n_unions)
         self.launch("union_find", graph.nnz, *args)
-        return n_vertices - int(n_joins[0])
+        return n_vertices - int(n_unions[0])

@@ -5,9 +5,10 @@ from ..csr import Csr
 from ..ops import Descent, Placed
 from ..ops.placement import MAX_STRETCH
 from .kernel_ops import KernelOps, or_portable
-from .launch import threads_to_loop
+from .launch import block_size_for, kernel_constant
 
-MOST_AXES = 32  # as in place_points.cu
+MAX_AXES = kernel_constant("place_points.cu", "MAX_AXES")
+MAX_THREADS = kernel_constant("place_points.cu", "MAX_THREADS")
 
 
 class CudaPlacementOps(KernelOps):
@@ -17,22 +18,27 @@ class CudaPlacementOps(KernelOps):
     ) -> Placed:
         backend = self.backend
         n_anchors, n_axes = descent.anchors.shape
-        if n_axes > MOST_AXES:
+        if n_axes > MAX_AXES:
             return super().place_points(descent, targets, weights, starts)
-        given = targets, weights, starts, descent.anchors.T, descent.first_inverse
-        inputs = [part if part is None else backend.contiguous(part) for part in given]
-        points = backend.empty((len(starts), n_axes))
-        stress = backend.empty(len(starts))
-        n_unfinished = backend.full(1, 0, "int32")
-        n_threads = threads_to_loop(n_anchors, 512)
-        self.launch(
-            "place_points",
-            n_threads * len(starts),
-            *(*inputs, n_anchors, n_axes, descent.shortest_move, descent.max_steps),
-            *(points, stress, n_unfinished),
-            block=n_threads,
+
+        inputs = (
+            backend.contiguous(targets),
+            self._contiguous_or_none(weights),
+            backend.contiguous(starts),
+            backend.contiguous(descent.anchors.T),
+            backend.contiguous(descent.first_inverse),
         )
-        return Placed(points, stress, int(n_unfinished[0]))
+        options = (n_anchors, n_axes, descent.shortest_move, descent.max_steps)
+
+        n_points = len(starts)
+        points = backend.empty((n_points, n_axes))
+        stress = backend.empty(n_points)
+        n_unfinished = backend.full(1, 0, "int32")
+        outputs = (points, stress, n_unfinished)
+
+        block = block_size_for(n_anchors, MAX_THREADS)
+        self.launch("place_points", block * n_points, *inputs, *options, *outputs, block=block)
+        return Placed(points=points, stress=stress, n_unfinished=int(n_unfinished[0]))
 
     @or_portable
     def lipschitz_projection(
@@ -44,13 +50,22 @@ class CudaPlacementOps(KernelOps):
         usual_stretch: float,
         placed: Array,
     ) -> Array:
-        contiguous = self.backend.contiguous
-        result = self.backend.empty(tuple(placed.shape))
+        n_rows, n_axes = placed.shape
+        result = self.backend.empty((n_rows, n_axes))
         self.launch(
             "lipschitz_projection",
-            len(placed),
-            *(links.indptr, links.indices, links.astype("float64").data, are_squared),
-            *(contiguous(coordinates), scales, contiguous(placed), *placed.shape),
-            *(float(MAX_STRETCH), float(usual_stretch), result),
+            n_rows,
+            links.indptr,
+            links.indices,
+            links.astype("float64").data,
+            are_squared,
+            self.backend.contiguous(coordinates),
+            scales,
+            self.backend.contiguous(placed),
+            n_rows,
+            n_axes,
+            float(MAX_STRETCH),
+            float(usual_stretch),
+            result,
         )
         return result

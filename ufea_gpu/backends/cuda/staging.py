@@ -1,108 +1,142 @@
-"""Large copies between the host and a GPU, through a few small pinned buffers.
+"""Large copies between the host and a GPU, staged through a few small pinned buffers.
 
-The libraries would pin a whole array and keep that, or copy it at the speed of one core. Here each
-of several threads fills a buffer and sends it on a stream of its own.
+CuPy and torch would either pin the whole array and keep that memory, or copy it at the speed of one
+core. Here the array is cut into pieces. Several threads each take a lane, which is a pinned buffer
+with a stream of its own, and pass one piece at a time through it.
 """
 
 import os
+from abc import abstractmethod
 from collections.abc import Callable
-from functools import cache, partial
+from functools import cache
 from queue import SimpleQueue
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from ...plan import costs, tuning
-from ..base import Array, dtype_name, spans
+from ..base import Array, Backend, dtype_name, spans
 from ..cpu.threads import parallel_map
 
+Event: TypeAlias = Any  # a CUDA event of CuPy or of torch
+
 N_LANES = 8
+LARGEST_ITEM_BYTES = 8
 
 
 class Lane(NamedTuple):
-    """A pinned buffer, and ``move(pinned, on_device, is_upload, after)``.
+    """A pinned buffer of bytes, and a function that copies to or from it on the lane's stream.
 
-    That copies once an event has passed, and returns when it is done.
+    ``move(pinned, on_device, is_upload, after)`` starts its copy once the event ``after`` has
+    passed, and returns when the copy is complete.
     """
 
     buffer: np.ndarray
-    move: Callable[[np.ndarray, Array, bool, Any], None]
+    move: Callable[[np.ndarray, Array, bool, Event], None]
 
 
-class Room(NamedTuple):
+class StagingBackend(Backend):
+    """A backend with the streams and pinned memory that staged copies need."""
+
+    @abstractmethod
+    def event(self) -> Event:
+        """Record an event on the current stream, after all the work queued so far."""
+
+    @staticmethod
+    @abstractmethod
+    def new_lane(label: str, n_bytes: int) -> Lane:
+        """Make a lane with a buffer of ``n_bytes``, for a device such as ``"cuda:0"``."""
+
+
+class Reservation(NamedTuple):
     """A flat array on the GPU, and the event after which earlier work no longer uses its memory."""
 
     array: Array
-    event: Any
-
-    @classmethod
-    def reserve(cls, backend: Any, size: int, dtype: str) -> "Room":
-        return cls(backend.empty(size, dtype), backend.event())
+    event: Event
 
 
-def upload(backend: Any, host: np.ndarray, dtype: str | None, room: Room | None = None) -> Array:
+def _reserve(backend: StagingBackend, size: int, dtype: str) -> Reservation:
+    return Reservation(array=backend.empty(size, dtype), event=backend.event())
+
+
+def upload(
+    backend: StagingBackend,
+    host: np.ndarray,
+    dtype: str | None,
+    reserved: Reservation | None = None,
+) -> Array:
+    """Copy ``host`` to the GPU as ``dtype``, into ``reserved`` if given. Column order is kept."""
     if host.flags.f_contiguous and not host.flags.c_contiguous:
-        return upload(backend, host.T, dtype, room).T
-    array, event = room or Room.reserve(backend, host.size, dtype or host.dtype.name)
-    _copy(backend, host.reshape(-1), array[: host.size], True, event)
-    return array[: host.size].reshape(host.shape)
+        return upload(backend, host.T, dtype, reserved).T
+    if reserved is None:
+        reserved = _reserve(backend, host.size, dtype or host.dtype.name)
+    flat = reserved.array[: host.size]
+    _copy(backend, host.reshape(-1), flat, is_upload=True, after=reserved.event)
+    return flat.reshape(host.shape)
 
 
-def download(backend: Any, array: Array) -> np.ndarray:
+def download(backend: StagingBackend, array: Array) -> np.ndarray:
+    """Copy ``array`` to a new row-major array on the host."""
     host = np.empty(tuple(array.shape), dtype_name(array))
-    flat = backend.contiguous(array)
-    _copy(backend, host.reshape(-1), flat.reshape(-1), False, backend.event())
+    flat = backend.contiguous(array).reshape(-1)
+    _copy(backend, host.reshape(-1), flat, is_upload=False, after=backend.event())
     return host
 
 
 class Uploader:
-    """Uploads tile after tile, each while the GPU works on the last.
+    """Uploads a series of tiles, each while the GPU still works on the one before.
 
-    For that, the room for a tile is reserved before the work on the last is queued.
+    Memory for the next tile is reserved before the work on this one is queued, so that the next
+    upload need not wait for that work.
     """
 
-    def __init__(self, backend: Any) -> None:
+    def __init__(self, backend: StagingBackend) -> None:
         self._backend = backend
-        self._next: Room | None = None
+        self._next: Reservation | None = None
 
     def __call__(self, host: np.ndarray) -> Array:
-        backend = self._backend
-        room = self._next
         if not tuning.is_large_copy(host.nbytes):
-            return backend.asarray(host)
-        fits = room is not None and host.size <= len(room.array) <= 2 * host.size
-        tile = upload(backend, host, None, room if fits else None)
-        self._next = Room.reserve(backend, host.size, host.dtype.name)
+            return self._backend.asarray(host)
+
+        # A much smaller tile would keep the whole reservation alive.
+        reserved = self._next
+        fits = reserved is not None and host.size <= len(reserved.array) <= 2 * host.size
+        tile = upload(self._backend, host, None, reserved if fits else None)
+        self._next = _reserve(self._backend, host.size, host.dtype.name)
         return tile
 
 
-def _copy(backend: Any, host: np.ndarray, array: Array, is_upload: bool, event: Any) -> None:
+def _copy(
+    backend: StagingBackend, host: np.ndarray, array: Array, is_upload: bool, after: Event
+) -> None:
+    """Copy between two flat arrays, in parallel pieces, once the event ``after`` has passed."""
     piece_bytes = costs.GPU_COPY_BYTES
     dtype = np.dtype(dtype_name(array))
-    lanes = _lanes(backend.copy_lane, backend.label, piece_bytes, os.getpid())
-    move = partial(_move_piece, lanes, dtype, is_upload, event)
+    idle_lanes = _lanes(backend.new_lane, backend.label, piece_bytes, os.getpid())
+
+    def copy_piece(piece: slice) -> None:
+        n_bytes = (piece.stop - piece.start) * dtype.itemsize
+        lane = idle_lanes.get()
+        try:
+            pinned = lane.buffer[:n_bytes].view(dtype)
+            if is_upload:
+                pinned[...] = host[piece]
+            lane.move(pinned, array[piece], is_upload, after)
+            if not is_upload:
+                host[piece] = pinned
+        finally:
+            idle_lanes.put(lane)
+
     pieces = spans(len(host), max(1, piece_bytes // dtype.itemsize))
-    parallel_map(lambda span: move(host[span], array[span]), pieces, host.nbytes)
-
-
-def _move_piece(
-    lanes: SimpleQueue, dtype: np.dtype, is_upload: bool, event: Any, host: np.ndarray, array: Array
-) -> None:
-    lane = lanes.get()
-    try:
-        pinned = lane.buffer[: len(host) * dtype.itemsize].view(dtype)
-        if is_upload:
-            pinned[...] = host
-        lane.move(pinned, array, is_upload, event)
-        if not is_upload:
-            host[...] = pinned
-    finally:
-        lanes.put(lane)
+    parallel_map(copy_piece, pieces, host.nbytes)
 
 
 @cache
-def _lanes(new_lane: Callable, device: str, n_bytes: int, process_id: int) -> SimpleQueue:
-    lanes: SimpleQueue = SimpleQueue()
+def _lanes(
+    new_lane: Callable[[str, int], Lane], device: str, n_bytes: int, process_id: int
+) -> SimpleQueue[Lane]:
+    """Return the queue of idle lanes for one library, device and process."""
+    lanes: SimpleQueue[Lane] = SimpleQueue()
     for _ in range(N_LANES):
-        lanes.put(new_lane(device, max(n_bytes, 8)))
+        lanes.put(new_lane(device, max(n_bytes, LARGEST_ITEM_BYTES)))
     return lanes

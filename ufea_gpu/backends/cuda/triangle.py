@@ -1,4 +1,8 @@
-"""Launches of ``triangle_pass.cu``, which reads a symmetric matrix once, up to its diagonal."""
+"""Launches of ``triangle_pass.cu``, which reads the lower triangle of a symmetric matrix once.
+
+The matrix comes as panels: blocks of consecutive rows, each cut off after its diagonal block. A
+band is a list of consecutive panels that one launch reads.
+"""
 
 from collections.abc import Iterable, Iterator
 from math import ceil
@@ -6,93 +10,157 @@ from typing import NamedTuple
 
 from ..base import Array
 from .kernel_ops import KernelOps
-from .launch import C_TYPES, PACK_BYTES, THREADS, round_up
+from .launch import C_TYPES, WARP_SIZE, kernel_constant, pack_size, round_up
 
-GROUPS = {"Product": 8, "Stress": 4}  # GROUP in triangle_pass.cu
-# In packs of 16 bytes, as in triangle_tiles.cuh.
-TILE_ROWS = 64
-TILE_COLUMNS = 128
-BATCH = 8  # rows that a thread reads at a time, and that must lie in one panel
+TILE_ROW_PACKS = kernel_constant("triangle_tiles.cuh", "TILE_ROW_PACKS")
+TILE_THREADS = kernel_constant("triangle_tiles.cuh", "TILE_THREADS")
+# For each operation, the sums that one block computes for a point.
+GROUP_SIZES = {
+    "Product": kernel_constant("triangle_pass.cu", "PRODUCT_GROUP"),
+    "Stress": kernel_constant("triangle_pass.cu", "STRESS_GROUP"),
+}
+MAX_STRESS_AXES = GROUP_SIZES["Stress"] - 1  # the last sum is the stress
+# The most rows that a thread reads at a time. They must lie in one panel.
+MAX_BATCH = WARP_SIZE // min(GROUP_SIZES.values())
+
+
+class Instances(NamedTuple):
+    """The three kernels of a pass, in the order of their launches."""
+
+    pack_vectors: str
+    triangle_pass: str
+    sum_parts: str
 
 
 class TrianglePass(NamedTuple):
-    """One of the kernel's uses, on panels of one type."""
+    """One operation of the kernel, on panels of one type."""
 
     ops: KernelOps
-    use: str
+    operation: str  # "Product" or "Stress"
     dtype: str
 
     @property
-    def instances(self) -> tuple[str, str, str]:
+    def instances(self) -> Instances:
         T = C_TYPES[self.dtype]
-        return f"pack_vectors<{T}>", f"triangle_pass<{T}, {self.use}>", f"sum_parts<{T}>"
+        return Instances(
+            pack_vectors=f"pack_vectors<{T}>",
+            triangle_pass=f"triangle_pass<{T}, {self.operation}>",
+            sum_parts=f"sum_parts<{T}>",
+        )
 
     def product(self, panels: Iterable[Array], block: Array) -> Array:
-        return self._sums(panels, block, False, 1.0, None)
+        """Return the matrix times ``block``, in float64."""
+        vectors = self._pack(block, is_shifted=False)
+        return self._sums(panels, vectors, n_kept=block.shape[1], factor=1.0, last_sums=None)
 
     def stress(self, panel: Array, points: Array) -> tuple[Array, Array]:
-        """Give the stress of the pairs with a row of this panel, and its gradient."""
-        by_row = self.ops.backend.empty(len(points))
-        gradient = self._sums([panel], points, True, 2.0, by_row)
-        return by_row.sum(), gradient
+        """Return the stress, and its gradient, over the pairs that have a target in ``panel``.
 
-    def _sums(
-        self, panels: Iterable[Array], block: Array, is_shifted: bool, factor: float, lasts: Array
-    ) -> Array:
+        ``panel`` holds the last rows of the matrix of target distances, or all of them.
+        """
+        n_points, n_axes = points.shape
+        row_stress = self.ops.backend.empty(n_points)
+        vectors = self._pack(points, is_shifted=True)
+        gradient = self._sums([panel], vectors, n_kept=n_axes, factor=2.0, last_sums=row_stress)
+        return row_stress.sum(), gradient
+
+    def _pack(self, block: Array, is_shifted: bool) -> Array:
+        """Copy ``block`` in the panels' type, padded with zero columns to whole groups.
+
+        If ``is_shifted``, its first row is subtracted from every row.
+        """
         backend = self.ops.backend
-        launch = self.ops.launch
-        pack_vectors, triangle_pass, sum_parts = self.instances
-        n_points, n_kept = block.shape
-        width = round_up(n_kept, GROUPS[self.use])
+        n_points, n_columns = block.shape
+        width = round_up(n_columns, GROUP_SIZES[self.operation])
         vectors = backend.empty((n_points, width), self.dtype)
         if backend.is_contiguous(block.T):
-            layout = block.T, n_points, n_kept, 1, n_points
+            source = block.T
+            strides = (1, n_points)
         else:
-            layout = backend.contiguous(block), n_points, n_kept, n_kept, 1
-        launch(pack_vectors, n_points * width, *layout, is_shifted, width, vectors)
+            source = backend.contiguous(block)
+            strides = (n_columns, 1)
 
+        args = (source, n_points, n_columns, *strides, is_shifted, width, vectors)
+        self.ops.launch(self.instances.pack_vectors, n_points * width, *args)
+        return vectors
+
+    def _sums(
+        self,
+        panels: Iterable[Array],
+        vectors: Array,
+        n_kept: int,
+        factor: float,
+        last_sums: Array | None,
+    ) -> Array:
+        """Return ``factor`` times the first ``n_kept`` sums of each point, in float64.
+
+        Each point's last sum is written to ``last_sums``, if that is given.
+        """
+        backend = self.ops.backend
+        instances = self.instances
+        n_points, width = vectors.shape
+        n_groups = width // GROUP_SIZES[self.operation]
+        tile_rows, tile_columns = self._tile_shape()
         sums = backend.empty((n_points, n_kept))
-        each = PACK_BYTES // vectors.dtype.itemsize
+
         for number, band in enumerate(self._bands(panels, width)):
-            size = band[-1].shape[1]
-            first = band[0].shape[1] - len(band[0])
-            if first and not number:  # the earlier rows of the matrix are left out
-                sums[:first] = 0.0
-                if lasts is not None:
-                    lasts[:first] = 0.0
-            n_across = ceil(size / (TILE_COLUMNS * each))
-            n_down = ceil((size - first) / (TILE_ROWS * each))
-            by_row = backend.empty((n_across, size - first, width), self.dtype)
-            by_column = backend.empty((n_down, size, width), self.dtype)
-            launch(
-                triangle_pass,
-                THREADS * n_across * width // GROUPS[self.use],
-                *(self.ops.address_table(band), len(band[0]), first, size),
-                *(vectors, width, by_row, by_column),
-                layers=n_down,
+            panel_height = len(band[0])
+            start = band[0].shape[1] - panel_height
+            stop = band[-1].shape[1]
+            if number == 0 and start > 0:  # no earlier band has set the totals that are added to
+                sums[:start] = 0.0
+                if last_sums is not None:
+                    last_sums[:start] = 0.0
+
+            n_tile_rows = ceil((stop - start) / tile_rows)
+            n_tile_columns = ceil(stop / tile_columns)
+            row_parts = backend.empty((n_tile_columns, stop - start, width), self.dtype)
+            column_parts = backend.empty((n_tile_rows, stop, width), self.dtype)
+            self.ops.launch(
+                instances.triangle_pass,
+                TILE_THREADS * n_tile_columns * n_groups,
+                self.ops.address_table(band),
+                panel_height,
+                start,
+                stop,
+                vectors,
+                width,
+                row_parts,
+                column_parts,
+                block=TILE_THREADS,
+                layers=n_tile_rows,
             )
-            totals = width, n_kept, factor, sums, lasts
-            launch(sum_parts, size * width, by_row, by_column, first, size, *totals)
+            args = (row_parts, column_parts, start, stop, width, n_kept, factor, sums, last_sums)
+            self.ops.launch(instances.sum_parts, stop * width, *args)
         return sums
 
-    def _bands(self, panels: Iterable[Array], width: int) -> Iterator[list[Array]]:
-        """Group the panels of one launch, while the parts of their sums are no larger than a tile.
+    def _tile_shape(self) -> tuple[int, int]:
+        """Return the rows and columns that one block of threads reads."""
+        values_per_pack = pack_size(self.dtype)
+        return TILE_ROW_PACKS * values_per_pack, TILE_THREADS * values_per_pack
 
-        Panels that are made for this pass are taken one at a time.
+    def _bands(self, panels: Iterable[Array], width: int) -> Iterator[list[Array]]:
+        """Group the panels into bands whose partial sums fit in the budget for one tile.
+
+        All panels of a band but its last have the same height. Panels that are not in a list are
+        computed on demand, so each is a band of its own.
         """
         backend = self.ops.backend
         if not isinstance(panels, list):
-            yield from ([backend.contiguous(panel)] for panel in panels)
+            for panel in panels:
+                yield [backend.contiguous(panel)]
             return
-        each = PACK_BYTES // panels[0].dtype.itemsize
-        parts_per_entry = width * (1 / TILE_ROWS + 1 / TILE_COLUMNS) / each
+
+        tile_rows, tile_columns = self._tile_shape()
+        parts_per_entry = width * (1 / tile_rows + 1 / tile_columns)
         band: list[Array] = []
         for panel in map(backend.contiguous, panels):
             if band:
                 height = len(band[0])
-                is_regular = height % BATCH == 0 and len(panel) <= len(band[-1]) == height
+                is_regular = height % MAX_BATCH == 0 and len(panel) <= len(band[-1]) == height
                 n_entries = (len(band) + 1) * height * panel.shape[1]
-                if not is_regular or n_entries * parts_per_entry > backend.budget.tile_entries:
+                fits = n_entries * parts_per_entry <= backend.budget.tile_entries
+                if not (is_regular and fits):
                     yield band
                     band = []
             band.append(panel)

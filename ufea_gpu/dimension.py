@@ -9,7 +9,7 @@ from .data.distinct import unique_rows
 from .data.inputs import Request
 from .data.parameters import check_number
 from .preparation import Preparation, plain_arrays
-from .primitives.neighbors import first_neighbors
+from .primitives.neighbors import exactly_k_neighbors
 from .primitives.pairwise import Euclidean
 from .reducers import PCA
 
@@ -102,7 +102,7 @@ def _intrinsic_dimension(table: Any, backend: str, device: Any) -> float:
         if len(kept) < 3:
             raise ValueError(f"A suggestion needs at least 3 distinct rows, but X has {len(kept)}.")
         k = min(NEIGHBORS, len(kept) - 1)
-        graph = first_neighbors(Euclidean(rows, rows).take(kept, kept), k).to_scipy()
+        graph = exactly_k_neighbors(Euclidean(rows, rows).take(kept, kept), k).to_scipy()
     lengths = graph.data.reshape(-1, k)
     growth = np.log(lengths[:, -1:] / lengths[:, :-1]).mean()
     return float(1 / max(growth, 1 / min(len(kept) - 1, table.shape[1])))

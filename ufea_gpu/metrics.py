@@ -11,7 +11,7 @@ from .backends import to_host
 from .data.inputs import Request, read_rows
 from .data.pairwise_input import as_square
 from .data.parameters import check_count
-from .primitives.neighbors import TIE_RTOL, first_neighbors
+from .primitives.neighbors import TIE_RTOL, exactly_k_neighbors
 from .primitives.pairwise import Euclidean, Metric, Pairwise
 
 __all__ = ["continuity", "neighbor_recall", "residual_variance", "stress", "trustworthiness"]
@@ -159,7 +159,7 @@ def _both_distances(
 
 
 def _nearest(distances: Pairwise, k: int) -> np.ndarray:
-    return to_host(first_neighbors(distances, k).indices).reshape(-1, k)
+    return to_host(exactly_k_neighbors(distances, k).indices).reshape(-1, k)
 
 
 def _rank_scores(near: Pairwise, ranked: Pairwise, n_neighbors: int) -> np.ndarray:

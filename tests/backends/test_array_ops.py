@@ -25,7 +25,7 @@ def test_the_ranges_and_lengths_of_columns(ops, rng, shape):
     matrix = rng.normal(size=shape)
     sent = ops.backend.asarray(matrix)
     assert_array_equal(ops.column_ranges(sent), [matrix.min(axis=0), matrix.max(axis=0)])
-    assert_allclose(ops.column_lengths(sent), np.linalg.norm(matrix, axis=0), rtol=1e-14)
+    assert_allclose(ops.column_norms(sent), np.linalg.norm(matrix, axis=0), rtol=1e-14)
 
 
 def test_a_nan_shows_in_its_columns_range(ops):

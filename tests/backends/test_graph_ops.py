@@ -42,12 +42,12 @@ def test_candidates_are_kept_only_where_no_other_row_can_be_as_near(ops):
     lengths = np.array([[2.0, 0.0, 1.0, 1.0], [0.0, 3.0, 2.0, 4.0], [0.0, 5.0, np.inf, np.inf]])
     bounds = np.array([1.5, 2.0, np.inf])
     found = Candidates(*map(ops.backend.asarray, (columns, lengths, bounds)))
-    graph, pending, reaches = ops.certify_neighbors(found, 2, 0.0, ops.backend.arange(0, 3), 10)
+    graph, pending, radii = ops.certify_neighbors(found, 2, 0.0, ops.backend.arange(0, 3), 10)
     assert to_host(graph.indptr).tolist() == [0, 2, 2, 3]
     assert to_host(graph.indices).tolist() == [3, 5, 9]  # a tie, in the order of its columns
     assert to_host(graph.data).tolist() == [1, 1, 5]
     assert to_host(pending).tolist() == [1]  # another row may lie at its reach
-    assert to_host(reaches).tolist() == [1, 2, 5]
+    assert to_host(radii).tolist() == [1, 2, 5]
 
 
 @pytest.mark.parametrize("n_neighbors", [1, 5, 32])

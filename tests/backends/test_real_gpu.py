@@ -7,7 +7,7 @@ from scipy import sparse
 
 from tests.requirements import gpu_problem
 from ufea_gpu.backends import HOST, Csr, Ops, load_backend, ops_for, to_host
-from ufea_gpu.backends.cuda.half_tiles import HalfTiles
+from ufea_gpu.backends.cuda.float16_gemm import Float16Gemm
 from ufea_gpu.backends.cuda.ops import CudaOps
 
 SIDE = 46_400  # its square is above 2**31
@@ -80,7 +80,7 @@ def test_a_product_with_a_huge_panel(huge, always_fused):
 
 def test_a_huge_tile_of_distances(huge):
     ops, side = huge
-    backend, tiles, line = ops.backend, HalfTiles(ops), np.arange(side) % 100.0
+    backend, tiles, line = ops.backend, Float16Gemm(ops), np.arange(side) % 100.0
     rows = tiles.for_entries(backend.asarray(line[:, None]), backend.full(1, 0.0))
     squares = tiles.entries("IDENTITY", rows, rows)
     assert_array_equal(to_host(squares[-1]), (line - line[-1]) ** 2)

@@ -24,7 +24,7 @@ def test_the_pools_of_dead_graphs_are_given_back(tensor_backend, torch, monkeypa
     monkeypatch.setattr(torch.cuda, "empty_cache", pools.clear)
     monkeypatch.setattr(tensor_backend, "_pooled_bytes", lambda: int(sum(pools)))
     for _ in range(10):
-        tensor_backend.record_untested(torch.zeros(2).neg_)
+        tensor_backend.record_without_self_test(torch.zeros(2).neg_)
         most = max(most, len(pools))
     assert most == 3
 

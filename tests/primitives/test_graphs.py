@@ -20,7 +20,7 @@ def undirected(graph):
 
 
 def join_pieces(graph, distances, directed):
-    ties = TieRule.by_number(distances)
+    ties = TieRule.by_index(distances)
     joined, count = join_components(Graph.of(distances.backend, graph), distances, directed, ties)
     return joined.to_scipy(), count
 

@@ -23,7 +23,7 @@ from ufea_gpu import (
     Plan,
 )
 from ufea_gpu.backends.base import LONGEST_SUM
-from ufea_gpu.backends.cuda import half_tiles
+from ufea_gpu.backends.cuda import float16_gemm
 from ufea_gpu.backends.cuda.launch import USUAL_INSTANCES
 from ufea_gpu.plan import costs
 
@@ -65,7 +65,7 @@ def images(data_dir):
 @pytest.fixture
 def thumbnails(images, monkeypatch, set_costs):
     """Some images at 11 x 11 pixels, for as many bands of rows as all of MNIST has."""
-    monkeypatch.setattr(half_tiles, "BAND", half_tiles.BAND // SCALE)
+    monkeypatch.setattr(float16_gemm, "BAND", float16_gemm.BAND // SCALE)
     set_costs(
         GPU_NARROW_FROM_SIZE=costs.GPU_NARROW_FROM_SIZE / SCALE,
         DAVIDSON_FROM_SIZE=costs.DAVIDSON_FROM_SIZE / SCALE,

@@ -93,9 +93,9 @@ def test_a_projected_tree_serves_new_rows_and_keeps_ties(by_tree, backend):
 
 def test_a_tree_is_chosen_by_the_rows_own_dimension():
     flat = bend(sheet(6000)) @ np.linalg.qr(rng(1).normal(size=(90, 3)))[0].T
-    assert tree.quick_tree(distances_of(flat), 5).basis.shape == (90, 3)
-    assert tree.quick_tree(distances_of(lifted(sheet(6000))), 5) is not None
-    assert tree.quick_tree(distances_of(gauss(6000, 12)), 5) is None
+    assert tree.tree_if_quicker(distances_of(flat), 5).basis.shape == (90, 3)
+    assert tree.tree_if_quicker(distances_of(lifted(sheet(6000))), 5) is not None
+    assert tree.tree_if_quicker(distances_of(gauss(6000, 12)), 5) is None
 
 
 def test_rows_off_the_axes_of_a_tree_are_searched_again(by_tree):

@@ -246,9 +246,9 @@ class Backend(Namespace):
         The step must work in place on the same arrays, and never make the host wait. On CuPy it
         cannot call cuBLAS.
         """
-        return self.record_untested(step)
+        return self.record_without_self_test(step)
 
-    def record_untested(self, step: Callable[[], None]) -> Callable[[], None]:
+    def record_without_self_test(self, step: Callable[[], None]) -> Callable[[], None]:
         """Do as ``run_and_record``, without first self-testing CUDA graphs on this device."""
         step()
         return step

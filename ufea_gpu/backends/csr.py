@@ -132,7 +132,7 @@ class Csr:
         """Drop the entries on the diagonal."""
         return self.select(self.rows != self.indices)
 
-    def both_ways(self) -> Self:
+    def symmetrized_by_minimum(self) -> Self:
         """Symmetrise a square matrix. Where (i, j) and (j, i) are both stored, keep the minimum."""
         entries = self.joined((self.columns, self.rows, self.data))
         return self.merged(self.backend, entries, self.shape, least=True)
@@ -231,7 +231,7 @@ class _PortableRoutines:
     def take_rows(self, matrix: C, index: Array) -> C:
         backend = matrix.backend
         old_starts = matrix.indptr[index]
-        ends = backend.running_count(matrix.indptr[index + 1] - old_starts)
+        ends = backend.cumulative_count(matrix.indptr[index + 1] - old_starts)
         indptr = backend.xp.concat([backend.full(1, 0, "int64"), ends])
         rows = self.entry_rows(backend, indptr, int(indptr[-1]))
         stored = backend.arange(0, len(rows)) + (old_starts - indptr[:-1])[rows]

@@ -193,7 +193,7 @@ class CupyBackend(staging.StagingBackend):
     def run_and_record(self, step: Callable[[], None]) -> Callable[[], None]:
         return graphs.run_and_record(self, step)
 
-    def record_untested(self, step: Callable[[], None]) -> Callable[[], None]:
+    def record_without_self_test(self, step: Callable[[], None]) -> Callable[[], None]:
         step()  # which also compiles its kernels
         allocate = cupy.cuda.get_allocator()
         replay_stream = cupy.cuda.get_current_stream()
@@ -232,12 +232,12 @@ class CupyBackend(staging.StagingBackend):
     def count(self, mask: Array, axis: int | None = None) -> Array:
         return self.asarray(mask, "int64").sum(axis=axis)
 
-    def first_least(self, matrix: Array) -> Array:
+    def row_argmin(self, matrix: Array) -> Array:
         is_least = matrix == matrix.min(axis=1)[:, None]
         width = matrix.shape[1]
         return cupy.where(is_least, self.arange(0, width), width - 1).min(axis=1)
 
-    def running_count(self, counts: Array) -> Array:
+    def cumulative_count(self, counts: Array) -> Array:
         return self.asarray(counts, "int64").cumsum()
 
     def argsmallest(self, matrix: Array, count: int) -> Array:

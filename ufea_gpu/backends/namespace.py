@@ -120,7 +120,7 @@ class Namespace(ABC):
         """Count the true entries, in total or along ``axis``."""
         return self.xp.count_nonzero(mask, axis=axis)
 
-    def running_count(self, counts: Array) -> Array:
+    def cumulative_count(self, counts: Array) -> Array:
         """Return the cumulative sum of a vector of integers or booleans, as int64."""
         return self.xp.cumulative_sum(counts, dtype=self.xp.int64)
 
@@ -148,7 +148,7 @@ class Namespace(ABC):
     def argsmallest(self, matrix: Array, count: int) -> Array:
         """Return the columns of each row's ``count`` smallest entries, in any order."""
 
-    def first_least(self, matrix: Array) -> Array:
+    def row_argmin(self, matrix: Array) -> Array:
         """Return the argmin of each row. Of equal minima, the first is taken."""
         return self.xp.argmin(matrix, axis=1)
 

@@ -120,9 +120,9 @@ class TorchBackend(staging.StagingBackend):
     def run_and_record(self, step: Callable[[], None]) -> Callable[[], None]:
         return graphs.run_and_record(self, step) if self.on_gpu else super().run_and_record(step)
 
-    def record_untested(self, step: Callable[[], None]) -> Callable[[], None]:
+    def record_without_self_test(self, step: Callable[[], None]) -> Callable[[], None]:
         if not self.on_gpu:
-            return super().record_untested(step)
+            return super().record_without_self_test(step)
 
         replay_stream = torch.cuda.current_stream(self.device)
         graph = torch.cuda.CUDAGraph()

@@ -126,7 +126,9 @@ class Blocks:
         row_entries = self._on_first_block(lambda rows: rows.row_entries)
         return 8 * row_entries + ROW_OVERHEAD_BYTES
 
-    def lazily(self, function: Callable[[Rows], Array], shape: tuple[int, ...], dtype: str) -> Any:
+    def map_to_dask(
+        self, function: Callable[[Rows], Array], shape: tuple[int, ...], dtype: str
+    ) -> Any:
         """Return the lazy Dask array of ``function``, which gives a result of ``shape`` per row.
 
         Its blocks have the type ``dtype``, and are of the same array library as the input's.
@@ -143,7 +145,7 @@ class Blocks:
 
     def persisted(self, function: Callable[[Rows], Array], width: int) -> Blocks:
         """Map each block to ``width`` float64 columns, and keep the results on the workers."""
-        return replace(self, array=self.lazily(function, (width,), "float64").persist())
+        return replace(self, array=self.map_to_dask(function, (width,), "float64").persist())
 
     def _on_first_block(self, function: Callable[[Rows], Any]) -> Any:
         first_block = replace(self, array=self.array.blocks[0])

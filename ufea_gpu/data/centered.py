@@ -242,7 +242,7 @@ class LinearMap:
 
         columns = centering.on_host
         root_mean_squares = backend.asarray(np.hypot(columns.mean, columns.deviation))
-        term_norms = ops_for(backend).column_lengths(weights * root_mean_squares[:, None])
+        term_norms = ops_for(backend).column_norms(weights * root_mean_squares[:, None])
 
         def is_accurate(dtype: str) -> bool:
             return bool((term_norms <= MAX_CANCELLATION[dtype] * deviations).all())

@@ -82,7 +82,7 @@ def _first_copies(rows: Rows, order: Array, is_close: Array) -> Array:
     candidates, starts_group = _grouped_by_equality(rows, candidates)
     group_leaders = candidates[backend.flatnonzero(starts_group)]
     first_copy = backend.arange(0, len(rows))
-    first_copy[candidates] = group_leaders[backend.running_count(starts_group) - 1]
+    first_copy[candidates] = group_leaders[backend.cumulative_count(starts_group) - 1]
     return first_copy
 
 

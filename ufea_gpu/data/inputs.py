@@ -45,7 +45,7 @@ class Request(NamedTuple):
             warnings.warn(f"Using the fitted model on the CPU instead. {error}", stacklevel=3)
             return HOST.planned(self.plan)
 
-    def may_leave(self, backend: Backend, home: Backend) -> bool:
+    def may_fall_back_to_cpu(self, backend: Backend, home: Backend) -> bool:
         """Say if a job on ``backend`` may fall back to the CPU.
 
         It may if that is a GPU which the user did not ask for, and the rows' ``home`` is the host.

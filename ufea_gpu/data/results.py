@@ -53,16 +53,16 @@ def by_chunks(
     dtype = rows.dtype
     chunks = list(rows.chunks(max(entries, math.prod(shape))))
     if len(chunks) == 1:
-        return handed_back(compute(rows.take(chunks[0])), like, dtype)
+        return checked_like_input(compute(rows.take(chunks[0])), like, dtype)
 
     result = allocate_like(like, (len(rows), *shape), dtype, "A result of {}", rows.backend.plan)
     for span in chunks:
         # The chunk's result has no name, so that it is freed before the next is computed.
-        write_like(result, span, handed_back(compute(rows.take(span)), like, dtype), dtype)
+        write_like(result, span, checked_like_input(compute(rows.take(span)), like, dtype), dtype)
     return result
 
 
-def handed_back(result: Array, like: Any, dtype: str) -> Array:
+def checked_like_input(result: Array, like: Any, dtype: str) -> Array:
     """Convert ``result`` as `like_input` does, and raise ValueError if it is not finite."""
     if backend_of(like) is HOST and not tuning.is_large_copy(result.nbytes):
         result = to_host(result)  # where the check costs no further wait for a GPU

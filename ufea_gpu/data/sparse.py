@@ -157,7 +157,7 @@ class SparseRows(Rows):
         backend = self.backend
         matrix = self.values
         # Each row's sum is a difference of prefix sums, which is exact modulo 2^64.
-        prefix_sums = backend.running_count(self._entry_hashes(matrix.data, matrix.columns))
+        prefix_sums = backend.cumulative_count(self._entry_hashes(matrix.data, matrix.columns))
         zero = backend.full(1, 0, "int64")
         at_row_starts = backend.xp.concat([zero, prefix_sums])[matrix.indptr]
         return at_row_starts[1:] - at_row_starts[:-1]

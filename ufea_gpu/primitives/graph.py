@@ -61,7 +61,7 @@ class Graph(Csr):
 
     @cached_property
     def _symmetrized(self) -> Graph:
-        return replace(self.both_ways(), is_symmetric=True)
+        return replace(self.symmetrized_by_minimum(), is_symmetric=True)
 
     def astype(self, dtype: str) -> Graph:
         """Convert the lengths. The float32 copy is cached, as each float32 path search needs it."""

@@ -29,8 +29,9 @@ def find_geodesics(graph: Graph, dtype: str, ranks: Array | None = None) -> Geod
         sources=graph.backend.arange(0, size),
         targets=size,
         dtype=dtype,
+        is_all_pairs=True,
         ranks=ranks,
-        is_kept=tuning.keeps_paths(size, graph.backend.budget),
+        from_table=tuning.keeps_paths(size, graph.backend.budget),
     )
 
 
@@ -38,8 +39,8 @@ class Geodesics(Pairwise):
     """The lengths of the shortest paths from ``sources`` to ``targets``, along directed edges.
 
     ``targets`` is an array of vertices, or a number m for the first m. Searches are quickest if
-    successive sources are near each other. With ``is_kept`` there is no search: the lengths are
-    read from ``graph.all_paths``.
+    successive sources are near each other. With ``from_table`` there is no search: the lengths are
+    read from ``graph.all_paths``. ``is_all_pairs`` says that both are all vertices, in order.
     """
 
     name = "shortest paths"
@@ -51,16 +52,13 @@ class Geodesics(Pairwise):
         targets: Array | int,
         dtype: str,
         *,
+        is_all_pairs: bool = False,
         ranks: Array | None = None,
-        is_kept: bool = False,
+        from_table: bool = False,
     ) -> None:
         size = graph.shape[0]
-        if isinstance(targets, int):
-            n_targets = targets
-            has_same_points = len(sources) == n_targets == size
-        else:
-            n_targets = len(targets)
-            has_same_points = sources is targets
+        n_targets = targets if isinstance(targets, int) else len(targets)
+        has_same_points = is_all_pairs or sources is targets
         super().__init__(
             graph.backend,
             shape=(len(sources), n_targets),
@@ -72,7 +70,7 @@ class Geodesics(Pairwise):
         self._sources = sources
         self._targets = targets
         self._ranks = ranks
-        self._is_kept = is_kept
+        self._is_kept = from_table
 
         # On a large graph, even a few sources are a job that may repay compiled code.
         n_rows = max(len(sources), size // 4)
@@ -114,7 +112,7 @@ class Geodesics(Pairwise):
     def _between(self, sources: Array, targets: Array) -> Pairwise:
         """Return the path lengths between other vertices of the same graph."""
         return Geodesics(
-            self._graph, sources, targets, self.dtype, ranks=self._ranks, is_kept=self._is_kept
+            self._graph, sources, targets, self.dtype, ranks=self._ranks, from_table=self._is_kept
         )
 
     def chunks(self, result_width: int) -> Iterable[slice]:

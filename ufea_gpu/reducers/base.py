@@ -22,7 +22,7 @@ from ..data.distinct import all_rows_equal, no_variance
 from ..data.inputs import as_table, rows_on, send_rows
 from ..data.pairwise_input import as_square, with_columns
 from ..data.parameters import check_random_state
-from ..data.results import handed_back
+from ..data.results import checked_like_input
 from ..plan import DEFAULT_PLAN, Choice, Fallback, Problem, Route
 from ..primitives.pairwise.metric import planned_metric
 from ..progress import Events, note, recording, reporting, trial
@@ -115,7 +115,7 @@ class Reducer(
         """
         home = backend_of(table)
         backend = self._request.select(home, self._problem(table.shape))
-        if self._request.may_leave(backend, home):
+        if self._request.may_fall_back_to_cpu(backend, home):
             with suppress(MemoryError):
                 with trial() as attempt:
                     outcome = self._fit_on(backend, table, like, **options)
@@ -139,7 +139,9 @@ class Reducer(
             elif coordinates is None:
                 coordinates = state.apply("transform", rows, (fit.n_components,), like)
             else:  # a copy, since the record may hold the same array
-                coordinates = handed_back(backend.copy(coordinates, rows.dtype), like, rows.dtype)
+                coordinates = checked_like_input(
+                    backend.copy(coordinates, rows.dtype), like, rows.dtype
+                )
         return Outcome(state, backend.name, backend.label, coordinates=coordinates)
 
     def _table_of(self, X: Any) -> Any:
@@ -202,7 +204,7 @@ class Reducer(
             if checks_columns:
                 self._check_columns(X, table, reset=False)
             compute = partial(state.apply, method, shape=shape)
-            return replace(table, is_fitted=True).lazily(compute, shape, table.dtype)
+            return replace(table, is_fitted=True).map_to_dask(compute, shape, table.dtype)
 
         # Rows on the host go to where the record is. The record goes to where other rows are.
         home = state.backend if backend_of(table) is HOST else backend_of(table)

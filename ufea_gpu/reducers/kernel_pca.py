@@ -212,7 +212,7 @@ class KernelPCA(InvertibleReducer, LandmarkReducer):
             may_keep_many = not isinstance(wanted, int)
             return landmarks if is_wide and may_keep_many else None
         if landmarks.is_auto and not self.fit_inverse_transform:
-            landmarks.given_up("The cosine kernel is solved exactly, as PCA.")
+            landmarks.fall_back_to_exact("The cosine kernel is solved exactly, as PCA.")
             return None
         return landmarks
 

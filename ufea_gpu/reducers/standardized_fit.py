@@ -86,5 +86,5 @@ class StandardizedFit(Fit):
 
 def _deviations(backend: Backend, centered: Array) -> Array:
     """Return the standard deviation of each column of ``centered``, whose means are zero."""
-    norms = ops_for(backend).column_lengths(centered)
+    norms = ops_for(backend).column_norms(centered)
     return backend.asarray(norms / math.sqrt(len(centered)))

@@ -38,7 +38,7 @@ class CudaArrayOps(KernelOps):
         return summary.minima, summary.maxima
 
     @or_portable
-    def column_lengths(self, matrix: Array) -> np.ndarray:
+    def column_norms(self, matrix: Array) -> np.ndarray:
         return np.sqrt(self._column_summary(matrix).squares)
 
     def _column_summary(self, table: Array) -> ColumnSummary:

@@ -13,7 +13,7 @@ def run_and_record(backend: Backend, step: Callable[[], None]) -> Callable[[], N
     if ops is not None and self_tests.problem_with(ops, self_tests.RECORDING):
         step()
         return step
-    return backend.record_untested(step)
+    return backend.record_without_self_test(step)
 
 
 def after_failed_recording(step: Callable[[], None], error: Exception) -> Callable[[], None]:

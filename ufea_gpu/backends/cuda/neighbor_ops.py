@@ -5,7 +5,7 @@ from math import ceil
 from ..base import Array
 from ..csr import Csr
 from ..ops import Candidates, Certified
-from .half_tiles import HalfTiles
+from .float16_gemm import Float16Gemm
 from .kernel_ops import KernelOps, or_portable
 from .launch import C_TYPES, DEFAULT_THREADS, WARP_SIZE, c_type, kernel_constant
 
@@ -15,16 +15,16 @@ MAX_RANKED_CANDIDATES = 1024  # of a query, since ranking by counting takes quad
 
 
 class CudaNeighborOps(KernelOps):
-    def half_tiles(
+    def float16_gemm(
         self, shape: tuple[int, int], dtypes: set[str], *epilogues: str
-    ) -> HalfTiles | None:
+    ) -> Float16Gemm | None:
         """Return a float16 tensor-core GEMM with these epilogues, or None.
 
         It is None if a table of this ``shape`` is too short or too wide, if the GPU lacks the
         instructions, or if a kernel needed for rows of these ``dtypes`` fails its self-test.
         """
         n_rows, n_columns = shape
-        tiles = HalfTiles(self)
+        tiles = Float16Gemm(self)
         if not (self._is_worth_fusing(n_rows) and tiles.can_multiply(n_columns)):
             return None
 
@@ -112,7 +112,7 @@ class CudaNeighborOps(KernelOps):
         radii = backend.empty(n_queries)
         sizes = backend.empty(2 * n_queries + 1, "int64")
         self.launch("certify_neighbors", n_threads, *inputs, radii, sizes, None, None, None, None)
-        ends = backend.running_count(sizes)
+        ends = backend.cumulative_count(sizes)
         n_edges = int(ends[n_queries])
         n_pending = int(ends[-1]) - n_edges
 
@@ -122,7 +122,7 @@ class CudaNeighborOps(KernelOps):
         outputs = (indices, distances, pending)
         self.launch("certify_neighbors", n_threads, *inputs, None, None, ends, *outputs)
         graph = Csr(backend, ends[: n_queries + 1], indices, distances, (n_queries, n_rows))
-        return Certified(graph=graph, pending=pending, reaches=radii)
+        return Certified(graph=graph, pending=pending, radii=radii)
 
     @or_portable
     def reconstruction_weights(

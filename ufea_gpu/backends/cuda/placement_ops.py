@@ -26,9 +26,9 @@ class CudaPlacementOps(KernelOps):
             self._contiguous_or_none(weights),
             backend.contiguous(starts),
             backend.contiguous(descent.anchors.T),
-            backend.contiguous(descent.first_inverse),
+            backend.contiguous(descent.initial_inverse_hessian),
         )
-        options = (n_anchors, n_axes, descent.shortest_move, descent.max_steps)
+        options = (n_anchors, n_axes, descent.move_tolerance, descent.max_steps)
 
         n_points = len(starts)
         points = backend.empty((n_points, n_axes))

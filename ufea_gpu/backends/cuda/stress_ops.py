@@ -172,7 +172,7 @@ class CudaStressOps(KernelOps):
         # The first launch counts each tile's pools, and the second lists them.
         counts = backend.empty(n_tiles + 1, "int64")
         launch(counts, None, None, None, None)
-        offsets = backend.running_count(counts)
+        offsets = backend.cumulative_count(counts)
         n_pools = int(offsets[-1])
 
         merged = Pools(
@@ -197,6 +197,6 @@ class CudaStressOps(KernelOps):
             part_length = merged_length
 
         # Only the first member of a merged pool still has a weight, and holds its mean.
-        labels = backend.running_count(pools.weights > 0)
+        labels = backend.cumulative_count(pools.weights > 0)
         first_members = backend.xp.searchsorted(labels, labels)
         return pools.means[first_members]

@@ -35,7 +35,7 @@ class ArrayOps:
         by_columns = self.backend.by_columns(matrix)
         return to_host(xp.min(by_columns, axis=0)), to_host(xp.max(by_columns, axis=0))
 
-    def column_lengths(self, matrix: Array) -> np.ndarray:
+    def column_norms(self, matrix: Array) -> np.ndarray:
         """Return each column's Euclidean norm, on the host."""
         return np.sqrt(to_host(self.backend.dots(matrix, matrix, 0)))
 

@@ -23,12 +23,12 @@ class Certified(NamedTuple):
 
     graph: Csr  # a row for each query, nearest first
     pending: Array  # the indices of the other queries, whose rows of the graph are empty
-    reaches: Array  # for each query, an upper bound on the distance to its neighbours
+    radii: Array  # for each query, an upper bound on the distance to its neighbours
 
 
 class NeighborOps(ArrayOps):
-    def half_tiles(self, shape: tuple[int, int], dtypes: set[str], *epilogues: str) -> Any:
-        """Return ``HalfTiles``, a float16 tensor-core GEMM with these ``epilogues``, or None.
+    def float16_gemm(self, shape: tuple[int, int], dtypes: set[str], *epilogues: str) -> Any:
+        """Return ``Float16Gemm``, a float16 tensor-core GEMM with these ``epilogues``, or None.
 
         It is offered only on a GPU, where it is faster for a table of this ``shape``. ``dtypes``
         are the types of the tables that it will multiply.
@@ -136,22 +136,22 @@ class NeighborOps(ArrayOps):
         columns = xp.take_along_axis(found.columns, order, axis=1)
         lengths = xp.take_along_axis(found.lengths, order, axis=1)
 
-        reaches = lengths[:, k - 1] * (1 + tie_rtol)
-        is_kept = (lengths <= reaches[:, None]) & xp.isfinite(lengths)
+        radii = lengths[:, k - 1] * (1 + tie_rtol)
+        is_kept = (lengths <= radii[:, None]) & xp.isfinite(lengths)
         if own_columns is not None:
             is_kept &= columns != own_columns[:, None]
 
         if found.bound is None:
             pending = backend.arange(0, 0)
         else:
-            is_certified = (found.bound > reaches) | xp.isinf(found.bound)
+            is_certified = (found.bound > radii) | xp.isinf(found.bound)
             is_kept &= is_certified[:, None]
             pending = backend.flatnonzero(~is_certified)
 
         queries, ranks = xp.nonzero(is_kept)
         entries = (queries, columns[queries, ranks], lengths[queries, ranks])
         graph = Csr.from_sorted(backend, entries, (len(columns), n_rows))
-        return Certified(graph=graph, pending=pending, reaches=reaches)
+        return Certified(graph=graph, pending=pending, radii=radii)
 
     def reconstruction_weights(
         self, graph: Csr, centers: Array, rows: Array, ridge: float

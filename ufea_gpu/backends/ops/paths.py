@@ -76,9 +76,9 @@ class PathOps(ArrayOps):
         for level in range(depth):
             cells = xp.reshape(coordinates, (n_axes, 2**level, -1))
             cell_numbers = backend.arange(0, 2**level)
-            # Negated, because `first_least` spares CuPy from compiling an argmax.
+            # Negated, because `row_argmin` spares CuPy from compiling an argmax.
             negated_widths = xp.min(cells, axis=2) - xp.max(cells, axis=2)
-            widest_axes = backend.first_least(negated_widths.T)
+            widest_axes = backend.row_argmin(negated_widths.T)
 
             within_cells = xp.argsort(cells[widest_axes, cell_numbers], axis=1, stable=True)
             permutation = xp.reshape(within_cells + cell_numbers[:, None] * cells.shape[2], (-1,))

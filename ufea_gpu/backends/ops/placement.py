@@ -16,8 +16,10 @@ class Descent(NamedTuple):
     """The fixed points, and the settings, of the BFGS iteration that places new points."""
 
     anchors: Array  # (n_anchors, n_axes) coordinates of the fixed points
-    first_inverse: Array  # the initial inverse Hessian, for a point whose weights sum to 1
-    shortest_move: float  # a point has converged once its next move is no longer than this
+    initial_inverse_hessian: (
+        Array  # the initial inverse Hessian, for a point whose weights sum to 1
+    )
+    move_tolerance: float  # a point has converged once its next move is no longer than this
     max_steps: int
 
 
@@ -72,7 +74,7 @@ class PlacementOps(StressOps):
 
         for _ in range(descent.max_steps):
             move = -state.step_sizes[:, None] * _matvec(state.inverse_hessians, state.gradient)
-            is_moving = backend.xp.sum(move * move, axis=1) > descent.shortest_move**2
+            is_moving = backend.xp.sum(move * move, axis=1) > descent.move_tolerance**2
             moving = backend.flatnonzero(is_moving)
             if len(moving) == 0:
                 break
@@ -108,7 +110,7 @@ class PlacementOps(StressOps):
             weights=weights,
             points=points,
             step_sizes=backend.full(n_points, 1.0),
-            inverse_hessians=descent.first_inverse / weight_sums[:, None, None],
+            inverse_hessians=descent.initial_inverse_hessian / weight_sums[:, None, None],
             stress=stress,
             gradient=gradient,
         )

@@ -231,4 +231,4 @@ class StressOps(ArrayOps):
         xp = backend.xp
         unit = float(xp.sum(values)) / FIXED_POINT_TOTAL
         steps = backend.asarray(values / unit, "int64") + 1  # so that no block has zero weight
-        return xp.concat([backend.full(1, 0, "int64"), backend.running_count(steps)]), unit
+        return xp.concat([backend.full(1, 0, "int64"), backend.cumulative_count(steps)]), unit

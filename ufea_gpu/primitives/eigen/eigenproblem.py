@@ -69,7 +69,7 @@ class Eigenproblem:
 
     def column_norms(self, block: Array) -> np.ndarray:
         """Return the Euclidean norm of each column, on the host."""
-        return self.ops.column_lengths(block)
+        return self.ops.column_norms(block)
 
     def starting_block(self, width: int) -> Array:
         """Return ``width`` pseudo-random columns. They are fixed, so no seed changes a result."""

@@ -24,7 +24,7 @@ def axis_signs(backend: Backend, axes: Array, priority: Priority | None = None) 
     lowest, highest = ops_for(backend).column_ranges(axes)
     signs = signs_by_range(lowest, highest)
     if signs is None:
-        rows = deciding_rows(backend, axes, priority)
+        rows = largest_entry_rows(backend, axes, priority)
         largest = axes[rows, backend.arange(0, axes.shape[1])]
         signs = np.where(to_host(largest) < 0, -1.0, 1.0)
     return backend.asarray(signs)
@@ -38,7 +38,7 @@ def signs_by_range(lowest: np.ndarray, highest: np.ndarray) -> np.ndarray | None
     return np.where(excess < 0, -1.0, 1.0)
 
 
-def deciding_rows(backend: Backend, axes: Array, priority: Priority | None = None) -> Array:
+def largest_entry_rows(backend: Backend, axes: Array, priority: Priority | None = None) -> Array:
     """Return, for each column of ``axes``, the index of the row with its largest magnitude.
 
     Only these rows matter to `axis_signs`, so a table in blocks needs no others from each block.
@@ -47,7 +47,7 @@ def deciding_rows(backend: Backend, axes: Array, priority: Priority | None = Non
     magnitudes = xp.abs(backend.by_columns(axes))
     keys = priority() if priority else backend.asarray(backend.arange(0, len(axes)), "float64")
     is_largest = magnitudes >= (1 - TIE_RTOL) * xp.max(magnitudes, axis=0)
-    return backend.first_least(xp.where(is_largest, keys[:, None], math.inf).T)
+    return backend.row_argmin(xp.where(is_largest, keys[:, None], math.inf).T)
 
 
 def canonical_basis(
@@ -71,7 +71,7 @@ def canonical_basis(
         axes = backend.empty((n_axes, multiplicity))
         squared_distances = backend.dots(points, points, 1)
         for index in range(n_axes):
-            direction = points[deciding_rows(backend, squared_distances[:, None], priority)]
+            direction = points[largest_entry_rows(backend, squared_distances[:, None], priority)]
             for _ in range(2):  # the second pass removes the rounding of the first
                 direction = direction - direction @ axes[:index].T @ axes[:index]
             axes[index] = direction[0] / xp.sqrt(xp.sum(direction * direction))

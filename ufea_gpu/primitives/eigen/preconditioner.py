@@ -36,7 +36,7 @@ class FactorPolynomial:
         right_side = ops.noise(size, 1)
         solution = self._solve(self._system, right_side, MIN_DEGREE)
         residual = ops.csr_matmul(self._system, self._backend.concat([solution, right_side]))
-        return bool(ops.column_lengths(residual)[0] < ops.column_lengths(right_side)[0])
+        return bool(ops.column_norms(residual)[0] < ops.column_norms(right_side)[0])
 
     def degree_for(self, eigenvalue: float) -> float:
         """Estimate the degree at which p(B) p(B^T) inverts B^T B down to ``eigenvalue``."""

@@ -7,20 +7,22 @@ from ...data.sampling import Sample, systematic_sample
 from ..pairwise import Pairwise
 
 
-def probe_rows(backend: Backend, vectors: Array, count: int, suspicion: Array = 0.0) -> Sample:
+def probe_rows(
+    backend: Backend, vectors: Array, count: int, extra_importance: Array = 0.0
+) -> Sample:
     """Draw a weighted sample of ``count`` rows on which to check the columns of ``vectors``.
 
     A column may be concentrated on a few rows, which a uniform sample would miss. So row i is drawn
     in proportion to ``leverage[i] + suspicion[i] + 1 / n``. Its leverage is its share of a column's
-    squared norm, averaged over the nonzero columns. ``suspicion`` is the caller's own weighting.
+    squared norm, averaged over the nonzero columns. ``extra_importance`` is added by the caller.
     """
-    squared_norms = ops_for(backend).column_lengths(vectors) ** 2
+    squared_norms = ops_for(backend).column_norms(vectors) ** 2
     nonzero = np.flatnonzero(squared_norms > 0)
     column_weights = np.zeros_like(squared_norms)
     column_weights[nonzero] = 1 / squared_norms[nonzero] / len(nonzero)
 
     leverage = (vectors * vectors) @ backend.asarray(column_weights)
-    importance = leverage + (suspicion + 1 / len(vectors))
+    importance = leverage + (extra_importance + 1 / len(vectors))
     return systematic_sample(backend, importance, count, backend.xp.argsort(importance))
 
 

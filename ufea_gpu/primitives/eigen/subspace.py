@@ -261,7 +261,7 @@ def _upper_bound(operator: Operator) -> float:
     orthogonality only repeats Ritz values.
     """
     start = operator.ops.noise(operator.size, 1)
-    start /= float(operator.ops.column_lengths(start)[0])
+    start /= float(operator.ops.column_norms(start)[0])
     diagonal, off_diagonal = operator.ops.tridiagonalize(operator.factors, start, BOUND_STEPS)
 
     last = BOUND_STEPS - 1

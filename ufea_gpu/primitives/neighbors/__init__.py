@@ -65,9 +65,9 @@ def find_neighbors(distances: Pairwise, search: Search) -> Neighbors:
     return Neighbors(graph=graph, ties=ties)
 
 
-def first_neighbors(distances: Pairwise, k: int) -> Graph:
+def exactly_k_neighbors(distances: Pairwise, k: int) -> Graph:
     """Link each query to exactly ``k`` neighbours, nearest first. The lower index wins a tie."""
-    search = Search(n_neighbors=k, ties=TieRule.by_number(distances))
+    search = Search(n_neighbors=k, ties=TieRule.by_index(distances))
     graph = find_neighbors(distances, search).graph
 
     fewest = int(graph.degrees.min())

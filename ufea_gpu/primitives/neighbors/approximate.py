@@ -16,7 +16,7 @@ from ..pairwise import Euclidean, Manhattan, Pairwise
 from .candidates import TIE_RTOL, search_problem
 from .exact import nearest
 from .sketch import leading_directions
-from .tree import quick_tree
+from .tree import tree_if_quicker
 
 MIN_RECALL = 0.98
 RECALL_SAMPLE = 1000  # rows, whose true neighbours are found by an exact search
@@ -44,7 +44,7 @@ def should_approximate(distances: Pairwise, k: int) -> bool:
     problem = search_problem(distances, k)
     if not approximates(problem, problem.n_columns, budget):
         return False
-    if quick_tree(distances, k) is not None:
+    if tree_if_quicker(distances, k) is not None:
         return False
     basis = leading_directions(distances)
     return basis is None or approximates(problem, basis.shape[1], budget)

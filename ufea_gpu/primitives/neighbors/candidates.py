@@ -17,7 +17,7 @@ from ..pairwise import Euclidean, Manhattan, Pairwise
 from ..pairwise.distances import LowerBounds
 
 if TYPE_CHECKING:
-    from ...backends.cuda.half_tiles import HalfTiles
+    from ...backends.cuda.float16_gemm import Float16Gemm
 
 TIE_RTOL = 1e-10  # distances whose relative difference is smaller count as equal
 
@@ -30,7 +30,7 @@ class Batch(NamedTuple):
     """The queries that a search is run on."""
 
     queries: Index  # ``ALL``, or their numbers
-    reaches: Array | None = None  # upper bounds on their k-th distances, from an earlier search
+    radii: Array | None = None  # upper bounds on their k-th distances, from an earlier search
 
 
 def search_problem(distances: Pairwise, k: int) -> Problem:
@@ -67,8 +67,8 @@ def filtered_search(
     """Filter by lower bounds from matrix products in ``dtype``; re-rank by direct differences."""
     bounds = LowerBounds(distances)
     ceilings = math.inf
-    if batch.reaches is not None:
-        ceilings = bounds.ceilings(batch.reaches, dtype)[:, None]
+    if batch.radii is not None:
+        ceilings = bounds.ceilings(batch.radii, dtype)[:, None]
     lowest, columns = topk(bounds, count, batch.queries, dtype, groups, ceilings)
 
     return Candidates(
@@ -79,7 +79,7 @@ def filtered_search(
 
 
 def tensor_core_search(
-    distances: Euclidean, gemm: HalfTiles, k: int, batch: Batch, count: int
+    distances: Euclidean, gemm: Float16Gemm, k: int, batch: Batch, count: int
 ) -> Candidates:
     """Filter by lower bounds from float16 products; re-rank by direct differences.
 

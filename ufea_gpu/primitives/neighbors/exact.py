@@ -30,10 +30,10 @@ from .candidates import (
     tensor_core_search,
 )
 from .sketch import leading_directions, sketched_search
-from .tree import quick_tree, tree_search
+from .tree import tree_if_quicker, tree_search
 
 if TYPE_CHECKING:
-    from ...backends.cuda.half_tiles import HalfTiles
+    from ...backends.cuda.float16_gemm import Float16Gemm
 
 SPARE_FOR_TIES = 100  # candidates beyond k after the first search; ties.py handles more ties
 RETRY_WIDENING = 4  # a second float16 filter passes this many times k rows
@@ -99,13 +99,13 @@ def nearest(
 
             numbers = query_numbers[batch.queries]
             own_columns = numbers if without_self else None
-            edges, pending, reaches = ops.certify_neighbors(
+            edges, pending, radii = ops.certify_neighbors(
                 candidates, k, tie_rtol, own_columns, n_rows
             )
             if batch.queries is ALL and len(pending) == 0:  # the usual case: nothing to assemble
                 return Graph.of(backend, edges)
             found.append((numbers[edges.rows], edges.indices, edges.data))
-            uncertified.append(Batch(queries=numbers[pending], reaches=reaches[pending]))
+            uncertified.append(Batch(queries=numbers[pending], radii=radii[pending]))
 
         batches = _rebatched(backend, uncertified)
         if not batches:
@@ -116,9 +116,9 @@ def nearest(
 def _rebatched(backend: Backend, batches: list[Batch]) -> list[Batch]:
     """Pool the queries of ``batches``, and cut them into batches of ``UNCERTIFIED_BATCH``."""
     queries = backend.concat([batch.queries for batch in batches])
-    reaches = backend.concat([batch.reaches for batch in batches])
+    radii = backend.concat([batch.radii for batch in batches])
     return [
-        Batch(queries=queries[span], reaches=reaches[span])
+        Batch(queries=queries[span], radii=radii[span])
         for span in spans(len(queries), costs.UNCERTIFIED_BATCH)
     ]
 
@@ -168,7 +168,7 @@ def _choose_cascade(
     float64_filter = partial(filtered_search, distances, "float64", groups)
     direct_scan = partial(scanned_search, DirectDistances(distances), groups)
 
-    tree = quick_tree(distances, k) if groups is None else None
+    tree = tree_if_quicker(distances, k) if groups is None else None
     if tree is not None:
         by_tree = partial(tree_search, distances, tree)
         if tree.basis is None:
@@ -202,7 +202,7 @@ def _choose_cascade(
 def _float16_filters(distances: Euclidean, k: int) -> list[Searcher]:
     """List a tensor-core filter and its wider retry, as far as the GPU and the row count allow."""
     n_rows = distances.shape[1]
-    gemm = distances.half_tiles("MINIMA", "FILTER")
+    gemm = distances.float16_gemm("MINIMA", "FILTER")
     if gemm is None or not gemm.has_float16_filter(n_rows, k):
         return []
 
@@ -213,7 +213,7 @@ def _float16_filters(distances: Euclidean, k: int) -> list[Searcher]:
 
 
 def _retry_float16_filter(
-    distances: Euclidean, gemm: HalfTiles, wider_k: int, batch: Batch, count: int
+    distances: Euclidean, gemm: Float16Gemm, wider_k: int, batch: Batch, count: int
 ) -> Candidates | None:
     """Filter again with higher thresholds, for queries that had ties or an unlucky sample.
 

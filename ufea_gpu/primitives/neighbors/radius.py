@@ -17,7 +17,7 @@ from ..graph import Graph, concat_entries
 from ..pairwise import Euclidean, Pairwise, StoredDistances
 from ..pairwise.distances import LowerBounds
 from .exact import nearest
-from .tree import quick_tree
+from .tree import tree_if_quicker
 
 SAMPLE_QUERIES = 64  # whose neighbours are counted, to choose the first k
 COUNT_QUANTILE = 0.9  # the first k is this quantile of their counts,
@@ -81,7 +81,7 @@ def _initial_k(distances: Pairwise, limit: float) -> int | None:
     high_count = int(xp.sort(counts)[int(COUNT_QUANTILE * len(counts))])
     k = min(high_count + SPARE_NEIGHBORS, n_rows)
 
-    if distances.half_tiles("MINIMA", "FILTER") is None and quick_tree(distances, k) is None:
+    if distances.float16_gemm("MINIMA", "FILTER") is None and tree_if_quicker(distances, k) is None:
         return None
     return k
 

@@ -72,14 +72,14 @@ def sketched_search(
 
     lengths = backend.full((n_queries, n_listed), math.inf)
     active = backend.arange(0, n_queries)
-    reaches = backend.full(n_queries, math.inf)  # the k-th distance of each active query
+    radii = backend.full(n_queries, math.inf)  # the k-th distance of each active query
     block_edges = [0, *range(count, n_listed, count // 2), n_listed]
     for start, stop in pairwise(block_edges):
-        active = active[bounds[active, start] <= reaches]
+        active = active[bounds[active, start] <= radii]
         if not len(active):
             break
         lengths[active, start:stop] = distances.direct(active, columns[active, start:stop])
-        reaches = xp.sort(lengths[active, :stop], axis=1, stable=False)[:, k - 1] * (1 + tie_rtol)
+        radii = xp.sort(lengths[active, :stop], axis=1, stable=False)[:, k - 1] * (1 + tie_rtol)
 
     best = xp.argsort(lengths, axis=1, stable=False)[:, :count]
     columns = xp.take_along_axis(columns, best, axis=1)

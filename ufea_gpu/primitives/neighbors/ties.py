@@ -42,7 +42,7 @@ class TieRule(Record, kind="tie-rule"):
         return cls(rtol=rtol, keys=graph.row_sums(), key_rtol=DENSITY_RTOL)
 
     @classmethod
-    def by_number(cls, distances: Pairwise) -> Self:
+    def by_index(cls, distances: Pairwise) -> Self:
         """Prefer the row with the lower index."""
         backend = distances.backend
         numbers = backend.asarray(backend.arange(0, distances.shape[1]), "float64")
@@ -82,43 +82,41 @@ def break_ties(
     max_degree = int(graph.degrees.max())
     if max_degree <= k:
         return graph
-    reaches = graph.kth_lengths(k)
-    settled = _choose_among_listed(graph, reaches, k, ties)
+    radii = graph.kth_lengths(k)
+    settled = _choose_among_listed(graph, radii, k, ties)
     full_degree = k + SPARE_FOR_TIES
     if max_degree < full_degree or isinstance(distances, StoredDistances):
         return settled
 
     # A full list may lack some of the tied rows, so its query is compared with every row. Copies
     # of the query, at a distance of zero, were listed in order and need no second look.
-    is_full = (graph.degrees >= full_degree) & (reaches > 0)
+    is_full = (graph.degrees >= full_degree) & (radii > 0)
     queries = backend.flatnonzero(is_full)
     settled = settled.select(~is_full[settled.rows])
 
     found = []
     n_edges = 0
     for span in spans(len(queries), backend.budget.panel_height(graph.shape[1], distances.depth)):
-        rows, columns, lengths = _choose_among_all(
-            distances, queries[span], reaches, k, ties, groups
-        )
+        rows, columns, lengths = _choose_among_all(distances, queries[span], radii, k, ties, groups)
         found.append((rows, columns, lengths))
         n_edges += len(rows)
         expected_edges = n_edges * len(queries) // span.stop
         backend.require_memory(
             BYTES_PER_EDGE * expected_edges,
             f"A graph in which {len(queries):,} rows each have so many equally near neighbours",
-            f"Use a {named('metric')} or columns that tell the rows apart.",
+            "Use a " + named("metric") + " or columns that tell the rows apart.",
         )
     return Graph.nearest_first(backend, settled.joined(*found), graph.shape)
 
 
-def _choose_among_listed(graph: Graph, reaches: Array, k: int, ties: TieRule) -> Graph:
+def _choose_among_listed(graph: Graph, radii: Array, k: int, ties: TieRule) -> Graph:
     """Drop each row's edges beyond ``k``: of those that tie with its k-th, the highest keys.
 
-    ``reaches`` holds each row's k-th length.
+    ``radii`` holds each row's k-th length.
     """
     backend = graph.backend
     rows = graph.rows
-    is_tied = graph.data >= reaches[rows] * (1 - ties.rtol)
+    is_tied = graph.data >= radii[rows] * (1 - ties.rtol)
     keys = ties.keys[graph.columns]
 
     tied = graph.with_data(keys).select(is_tied)
@@ -129,24 +127,24 @@ def _choose_among_listed(graph: Graph, reaches: Array, k: int, ties: TieRule) ->
 
 
 def _choose_among_all(
-    distances: Pairwise, queries: Array, reaches: Array, k: int, ties: TieRule, groups: Array | None
+    distances: Pairwise, queries: Array, radii: Array, k: int, ties: TieRule, groups: Array | None
 ) -> Entries:
     """Choose the ``k`` neighbours of ``queries`` from their distances to every row.
 
-    ``reaches`` holds the k-th distance of every row of ``distances``.
+    ``radii`` holds the k-th distance of every row of ``distances``.
     """
     backend = distances.backend
     xp = backend.xp
     lengths = distances.tile(queries, slice(0, distances.shape[1]))
-    reach = reaches[queries][:, None]
-    is_near = lengths <= reach * (1 + ties.rtol)
+    radius = radii[queries][:, None]
+    is_near = lengths <= radius * (1 + ties.rtol)
     if groups is not None:
         is_near &= groups[queries][:, None] != groups
     if distances.symmetric:
         is_near[backend.arange(0, len(queries)), queries] = False
 
     # Strictly nearer rows come first, then the tied rows by their keys, and other rows never.
-    keys = xp.where(lengths < reach * (1 - ties.rtol), 0.0, ties.keys)
+    keys = xp.where(lengths < radius * (1 - ties.rtol), 0.0, ties.keys)
     keys = xp.where(is_near, keys, math.inf)
     lowest_keys = xp.take_along_axis(keys, backend.argsmallest(keys, k), axis=1)
     last_kept_keys = xp.max(lowest_keys, axis=1, keepdims=True)

@@ -38,7 +38,7 @@ class Tree(NamedTuple):
     basis: Array | None  # the axes that they were projected on, of shape (d, width), if any
 
 
-def quick_tree(distances: Pairwise, k: int) -> Tree | None:
+def tree_if_quicker(distances: Pairwise, k: int) -> Tree | None:
     """Return a tree of the rows, built once; or None if a search by products would be quicker."""
     if not isinstance(distances, Euclidean):
         return None

@@ -140,7 +140,7 @@ def _check_symmetric_products(operator: Operator) -> None:
     defect = np.linalg.norm(products - products.T)
 
     # For a random x, x . A y is of the order of |A y|.
-    scale = np.linalg.norm(operator.ops.column_lengths(images))
+    scale = np.linalg.norm(operator.ops.column_norms(images))
     if defect > SYMMETRY_RTOL * scale:
         raise ValueError(
             f"The matrix must be symmetric, but x . Ay and y . Ax differ by {defect / scale:.1g} "

@@ -8,7 +8,7 @@ from ...data.inputs import Request, read_rows
 from ...data.pairwise_input import as_square
 from ...data.parameters import check_count
 from ...plan import Plan
-from ..neighbors import first_neighbors
+from ..neighbors import exactly_k_neighbors
 from ..pairwise import Metric, MetricName, check_square
 
 
@@ -65,5 +65,5 @@ def knn_graph(
         if fitted_metric.is_precomputed:
             check_square(rows, "distances")
 
-        graph = first_neighbors(fitted_metric.between(query_rows, rows), k).astype(rows.dtype)
+        graph = exactly_k_neighbors(fitted_metric.between(query_rows, rows), k).astype(rows.dtype)
     return sparse_like(graph, X)

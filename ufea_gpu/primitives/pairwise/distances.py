@@ -15,7 +15,7 @@ from ...messages import named
 from .base import Derived, Pairwise, RowPairs
 
 if TYPE_CHECKING:
-    from ...backends.cuda.half_tiles import HalfTiles, Halves
+    from ...backends.cuda.float16_gemm import Float16Gemm, Halves
 
 CANCELLATION = 2e-4  # a squared distance below this share of the query's |x|^2 has lost digits
 
@@ -101,7 +101,7 @@ class Euclidean(_PowerSums):
         """Compute a block of squared distances between the scaled queries and rows."""
         rows = self.scaled(self.rows)
         queries = self.scaled(self.queries).take(index)
-        gemm = self.half_tiles("IDENTITY") if dtype == "float32" else None
+        gemm = self.float16_gemm("IDENTITY") if dtype == "float32" else None
         if gemm is not None:
             left, right = self.half_operands(gemm.for_entries, index)
             sums = gemm.entries("IDENTITY", left, right.take(columns))
@@ -146,12 +146,12 @@ class Euclidean(_PowerSums):
         dtype = self.backend.product_dtype(dtype)
         return dtype if dtype == "float64" or self._fits_float32 else "float64"
 
-    def half_tiles(self, *epilogues: str) -> HalfTiles | None:
+    def float16_gemm(self, *epilogues: str) -> Float16Gemm | None:
         """Return a float16 tensor-core GEMM with these epilogues, or None if none suits."""
         if not (self._fits_float32 and isinstance(self.queries, DenseRows)):
             return None
         dtypes = {self.scaled(self.queries).dtype, self.scaled(self.rows).dtype}
-        return ops_for(self.backend).half_tiles(self.rows.shape, dtypes, *epilogues)
+        return ops_for(self.backend).float16_gemm(self.rows.shape, dtypes, *epilogues)
 
     def half_operands(
         self, convert: Callable[..., Halves], index: Index, is_centered: bool = True
@@ -237,13 +237,13 @@ class LowerBounds(_EuclideanView):
     def tile(self, rows: Index, columns: slice, dtype: str = "float64") -> Array:
         return self.prepare_panel(rows, dtype)(columns)
 
-    def ceilings(self, reach: Array, dtype: str) -> Array:
-        """Return thresholds: a pair whose bound in ``dtype`` is as high lies beyond ``reach``.
+    def ceilings(self, radius: Array, dtype: str) -> Array:
+        """Return thresholds: a pair whose bound in ``dtype`` is as high lies beyond ``radius``.
 
         This inverts ``least_distance``, with a margin.
         """
         distances = self._distances
-        sums = 2 * reach if isinstance(distances, Cosine) else (reach / distances.scale) ** 2
+        sums = 2 * radius if isinstance(distances, Cosine) else (radius / distances.scale) ** 2
         return sums * CEILING_MARGIN + 2 * _underflow(dtype)
 
     def least_distance(self, bounds: Array, dtype: str) -> Array:

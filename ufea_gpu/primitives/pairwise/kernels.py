@@ -117,7 +117,7 @@ class KernelMatrix(RowPairs):
         epilogue = _epilogue_of(kernel)
         if epilogue is None or distances.scale != 1:
             return None
-        gemm = distances.half_tiles(epilogue)
+        gemm = distances.float16_gemm(epilogue)
         if gemm is None:
             return None
 

@@ -144,7 +144,7 @@ def distance_table(table: Rows, is_training: bool, sparse_is_graph: bool) -> Pai
     if sparse_is_graph and isinstance(table, SparseRows):
         graph = table.values.with_data(abs(table.values.data))
         if is_training:  # so that one triangle will do
-            graph = graph.both_ways()
+            graph = graph.symmetrized_by_minimum()
         return StoredDistances(graph, symmetric=is_training, numbers=table.numbers)
 
     if is_training:

@@ -39,7 +39,7 @@ def _label_copies(table: SparseRows) -> Array:
     """
     backend = table.backend
     size = len(table)
-    known = table.values.both_ways()
+    known = table.values.symmetrized_by_minimum()
     labels = to_host(unique_rows(SparseRows(backend, known)).inverse)
     n_equal_rows = np.bincount(labels)[labels]
     stores_all_others = to_host(known.degrees) + n_equal_rows >= size

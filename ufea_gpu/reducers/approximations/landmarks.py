@@ -59,7 +59,7 @@ class Landmarks:
         note(Choice("landmarks", min(counts, default=0), reason))
         return replace(exact, counts=counts)
 
-    def given_up(self, reason: str) -> Self:
+    def fall_back_to_exact(self, reason: str) -> Self:
         """Return the plan to fit all rows instead, and note the ``reason`` in the route."""
         note(Fallback("landmarks", self.counts[0], reason))
         note(Choice("landmarks", 0, "Landmarks could not serve."))

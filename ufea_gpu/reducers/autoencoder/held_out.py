@@ -10,7 +10,7 @@ from ...backends import Array, to_host
 from ...data import DenseRows, Rows
 from ...data.centered import CenteredRows, Centering
 from ...data.distinct import unique_rows
-from ...primitives.neighbors import first_neighbors
+from ...primitives.neighbors import exactly_k_neighbors
 from ...primitives.pairwise import Euclidean
 
 MAX_VALIDATION_ROWS = 10_000
@@ -56,7 +56,7 @@ def _near_duplicate_labels(rows: Rows, centering: Centering) -> np.ndarray:
     """Label distinct ``rows`` by the connected components of the links to their replicates."""
     projected = CenteredRows(rows, centering) @ _random_projection(rows, centering)
     points = DenseRows(rows.backend, projected)
-    graph = first_neighbors(Euclidean(points, points), MAX_REPLICATES).to_scipy()
+    graph = exactly_k_neighbors(Euclidean(points, points), MAX_REPLICATES).to_scipy()
 
     distances = graph.data.reshape(-1, MAX_REPLICATES)
     graph.data = _is_replicate(distances).ravel()

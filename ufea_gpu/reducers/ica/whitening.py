@@ -17,7 +17,7 @@ from ...data.blocks import Blocks
 from ...data.centered import CenteredRows, Centering
 from ...data.distinct import sort_keys
 from ...plan import costs, tuning
-from ...primitives.eigen.orientation import axis_signs, deciding_rows, signs_by_range
+from ...primitives.eigen.orientation import axis_signs, largest_entry_rows, signs_by_range
 from ...primitives.rank import axes_to_whiten
 from ...primitives.tsqr import TsqrFactor
 
@@ -172,5 +172,5 @@ def _source_ranges(rotation: np.ndarray, white: Rows) -> np.ndarray:
 
 def _extreme_rows(rotation: np.ndarray, white: Rows) -> np.ndarray:
     """Return on the host, for each source, the white row where its absolute value is largest."""
-    index = deciding_rows(white.backend, _sources(rotation, white), partial(sort_keys, white))
+    index = largest_entry_rows(white.backend, _sources(rotation, white), partial(sort_keys, white))
     return white.host(index)

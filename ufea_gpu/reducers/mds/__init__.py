@@ -169,11 +169,13 @@ class MDS(DistanceReducer):
         if landmarks.counts and has_given_weights:
             if not landmarks.is_auto:
                 raise ValueError("An array of weights needs all pairs. Pass n_landmarks=None.")
-            landmarks = landmarks.given_up("They would drop most of the given weights.")
+            landmarks = landmarks.fall_back_to_exact("They would drop most of the given weights.")
 
         must_check_for_missing = landmarks.counts and landmarks.is_auto and self._is_pairwise
         if must_check_for_missing and rows.first_cell(rows.backend.xp.isnan):
-            landmarks = landmarks.given_up("A row might have no known distance to any of them.")
+            landmarks = landmarks.fall_back_to_exact(
+                "A row might have no known distance to any of them."
+            )
 
         landmarks.require_memory("MDS")
         return landmarks

@@ -58,8 +58,8 @@ class OutOfSampleMap:
         hessian = scatter / scatter.trace() + HESSIAN_RIDGE * np.eye(len(scatter))
         self._descent = Descent(
             anchors=backend.contiguous(anchors.T).T,  # column-major, as the sums read them
-            first_inverse=backend.asarray(np.linalg.inv(hessian)),
-            shortest_move=STEP_RTOL * self._radius,
+            initial_inverse_hessian=backend.asarray(np.linalg.inv(hessian)),
+            move_tolerance=STEP_RTOL * self._radius,
             max_steps=MAX_STEPS,
         )
         self._candidates, self._candidate_distances = _farthest_points(backend, anchors, centered)
@@ -134,7 +134,7 @@ class OutOfSampleMap:
             stress = backend.full(len(distances), 1.0) @ squares - 2 * (targets @ distances)
         else:
             stress = weights @ squares - 2 * ((weights * targets) @ distances)
-        return self._candidates[backend.first_least(stress)]
+        return self._candidates[backend.row_argmin(stress)]
 
     def _descend(self, ops: Ops, targets: Array, weights: Array | None, starts: Array) -> Placed:
         """Minimise each point's stress by BFGS from its start, and warn if any did not converge."""

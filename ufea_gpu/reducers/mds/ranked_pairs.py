@@ -92,7 +92,7 @@ def find_ties(backend: Backend, targets: Array, rtol: float) -> list[Ties]:
     positions = xp.nonzero(~(starts_group[:-1] & starts_group[1:]))[0]
     if not len(positions):
         return []
-    groups = backend.running_count(starts_group[positions])
+    groups = backend.cumulative_count(starts_group[positions])
 
     # Each batch begins with the group that holds the first position of a tile.
     tile_starts = np.array([span.start for span in _tiles(backend, len(positions))])

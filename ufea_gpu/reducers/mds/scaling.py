@@ -132,7 +132,7 @@ class Scaling:
 
     def _warn_about(self, solution: Solution, stress: Stress) -> None:
         """Warn of empty axes, of a descent that did not converge, and of collapsed groups."""
-        n_filled_axes = int(np.count_nonzero(stress.ops.column_lengths(solution.points)))
+        n_filled_axes = int(np.count_nonzero(stress.ops.column_norms(solution.points)))
         count_with_empty_axes(self.settings.n_components, n_filled_axes)
 
         if not solution.converged:

@@ -131,7 +131,7 @@ class Initializer:
         The noise is about the size of the distances' root mean square error. Return None if no
         axis is empty, or if the points fit exactly.
         """
-        is_empty = stress.ops.column_lengths(points) == 0
+        is_empty = stress.ops.column_norms(points) == 0
         if not is_empty.any():
             return None
         value = float(stress(points)[0])

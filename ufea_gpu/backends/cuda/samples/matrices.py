@@ -13,7 +13,7 @@ def column_summary(ops: Ops, c_type: str) -> np.ndarray:
     moments = ops.column_moments(table)  # which the portable ops leave to their caller
     sums = host_table.sum(axis=0) if moments is None else moments.sums
     # The results share one tolerance, so the sums are brought to the size of the others.
-    return flattened(sums / 10, ops.column_lengths(table), *ops.column_ranges(table))
+    return flattened(sums / 10, ops.column_norms(table), *ops.column_ranges(table))
 
 
 def noise(ops: Ops) -> Array:
@@ -76,7 +76,7 @@ def recorded_steps(ops: Ops) -> Array:
     def step() -> None:
         block[...] = ops.csr_matmul(graph, block) - block
 
-    replay = ops.backend.record_untested(step)
+    replay = ops.backend.record_without_self_test(step)
     for _ in range(3):
         replay()
     return block

@@ -82,8 +82,8 @@ def place_points(ops: Ops) -> np.ndarray:
     upload = ops.backend.asarray
     descent = Descent(
         anchors=upload(uniform(5, 300)).T,
-        first_inverse=upload(3 * np.eye(5)),
-        shortest_move=1e-9,
+        initial_inverse_hessian=upload(3 * np.eye(5)),
+        move_tolerance=1e-9,
         max_steps=3,
     )
     targets = device_uniform(ops, 4, 300)

@@ -1,4 +1,4 @@
-"""The samples of the kernels of ``HalfTiles``.
+"""The samples of the kernels of ``Float16Gemm``.
 
 These kernels have no portable op. Given ops that launch no kernels, each sample computes the
 expected result by a formula instead.
@@ -8,7 +8,7 @@ import numpy as np
 
 from ...base import Array, to_host
 from ...ops import Ops
-from ..half_tiles import RELATIVE_SLACK, WARP_COLUMNS, CandidateLists, HalfTiles
+from ..float16_gemm import RELATIVE_SLACK, WARP_COLUMNS, CandidateLists, Float16Gemm
 from ..launch import LaunchingOps
 from .inputs import DTYPES
 
@@ -36,7 +36,7 @@ def to_halves(ops: Ops, c_type: str) -> np.ndarray:
         return np.c_[offsets, (offsets**2).mean(axis=1)]
 
     upload = ops.backend.asarray
-    halves = HalfTiles(ops).for_entries(upload(rows), upload(np.full(n_columns, ORIGIN)))
+    halves = Float16Gemm(ops).for_entries(upload(rows), upload(np.full(n_columns, ORIGIN)))
     scales, squares = to_host(halves.terms).T
     parts = to_host(halves.values).view(np.float16).astype(float)
     offsets = parts.sum(axis=1)[:, :n_columns] * scales[:, None]
@@ -72,7 +72,7 @@ def _epilogue_by_formula(epilogue: str, rows: np.ndarray) -> np.ndarray:
 
 
 def _epilogue_by_kernel(ops: LaunchingOps, epilogue: str, host_rows: np.ndarray) -> Array:
-    tiles = HalfTiles(ops)
+    tiles = Float16Gemm(ops)
     upload = ops.backend.asarray
     rows = upload(host_rows)
     origin = upload(np.full(N_COLUMNS, ORIGIN))
@@ -98,7 +98,7 @@ def row_limits(ops: Ops) -> np.ndarray:
     minima = np.round(20 * _uniform(70, 45)) + 1  # with ties
     if not isinstance(ops, LaunchingOps):
         return np.sort(minima, axis=1)[:, rank - 1]
-    limits, counts = HalfTiles(ops).limits(ops.backend.asarray(minima), rank)
+    limits, counts = Float16Gemm(ops).limits(ops.backend.asarray(minima), rank)
     return to_host(limits) + to_host(counts)
 
 
@@ -117,7 +117,7 @@ def shortlist(ops: Ops) -> np.ndarray:
         chosen = ops.backend.empty((n_rows, n_chosen), "int64")
         bounds = ops.backend.empty(n_rows)
         device_lists = CandidateLists(*map(ops.backend.asarray, lists))
-        HalfTiles(ops).shortlist(device_lists, chosen, bounds)
+        Float16Gemm(ops).shortlist(device_lists, chosen, bounds)
         return np.c_[to_host(chosen), to_host(bounds)]
 
     has_overflowed = lists.counts > capacity

@@ -10,8 +10,8 @@ from sklearn.metrics import pairwise_kernels
 from tests.promises.catalogue import angle, gauss
 from ufea_gpu import MDS, ClassicalMDS, KernelPCA, Plan, Route
 from ufea_gpu.backends import ops_for, to_host
-from ufea_gpu.backends.cuda import half_tiles
-from ufea_gpu.backends.cuda.half_tiles import HalfTiles, Sampling
+from ufea_gpu.backends.cuda import float16_gemm
+from ufea_gpu.backends.cuda.float16_gemm import Float16Gemm, Sampling
 from ufea_gpu.data.inputs import read_rows
 from ufea_gpu.primitives import knn_graph
 from ufea_gpu.primitives.pairwise import Kernel, KernelMatrix
@@ -81,7 +81,7 @@ def test_a_sample_sets_the_limits_whatever_the_period_of_the_rows(gpu, launched,
 
 
 def test_several_bands_of_a_symmetric_pass(gpu, launched, rng, monkeypatch):
-    monkeypatch.setattr(half_tiles, "BAND", 512)
+    monkeypatch.setattr(float16_gemm, "BAND", 512)
     assert_as_brute_force(gpu, rng.normal(size=(N_ROWS, 9)), 5)
     assert launched.count("pair_tiles<FILTER>") == launched.count("certify_neighbors") == 2
 
@@ -97,14 +97,14 @@ def test_every_bound_holds(gpu, rng, name):
     X = TABLES[name](rng, 130)
     X[:2] = np.array([[1 + 2**-11 - 1e-6], [1 + 2**-11 + 1e-6]]) + X[5]
     with gpu.activate():
-        tiles = HalfTiles(ops_for(gpu))
+        tiles = Float16Gemm(ops_for(gpu))
         halves = tiles.for_bounds(gpu.asarray(X), gpu.asarray(X[5], "float64"))
         limits = gpu.full(130, np.inf, "float32")
         found = tiles.under_limits(halves, halves, limits, gpu.full(130, 0, "int32"), 130)
     scores, columns, counts, _ = map(to_host, found)
     squares = np.take_along_axis(cdist(X, X, "sqeuclidean"), columns, 1)
     assert_array_equal(counts, 130)
-    assert np.all(scores * (1 - half_tiles.RELATIVE_SLACK) <= squares)
+    assert np.all(scores * (1 - float16_gemm.RELATIVE_SLACK) <= squares)
     assert name not in EASY or np.median(scores / (squares + 1e-9)) > 0.999
 
 
@@ -124,7 +124,7 @@ def test_kernel_entries(gpu, launched, rng, name):
 def test_long_sums_of_like_rows_have_no_bias(gpu, rng):
     X = rng.random(3000) + 0.01 * rng.normal(size=(4, 3000))
     with gpu.activate():
-        tiles = HalfTiles(ops_for(gpu))
+        tiles = Float16Gemm(ops_for(gpu))
         halves = tiles.for_entries(gpu.asarray(X), None)
         found = to_host(tiles.entries("IDENTITY", halves, halves, factor=-0.5))
     assert_allclose(found, X @ X.T, rtol=1.5e-6)

@@ -96,7 +96,7 @@ class Sampling(NamedTuple):
         return round_up(int(self.stride * with_margin), WARP_SIZE)
 
 
-class HalfTiles:
+class Float16Gemm:
     """Launches of ``pair_tiles.cu``, whose scores have a row for each left row."""
 
     def __init__(self, ops: LaunchingOps) -> None:

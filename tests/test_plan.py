@@ -78,7 +78,7 @@ def test_it_prints_every_limit_with_its_value_and_meaning():
     assert lines[1].split(maxsplit=2) == [
         "exact_rows",
         "123,456",
-        "Up to this many rows, nothing is approximated",
+        "Up to this many rows, a table in memory is fitted exactly",
     ]
 
 

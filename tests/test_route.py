@@ -46,7 +46,9 @@ def test_the_table_foretells_how_a_fit_begins(variant, n_rows, n_columns, dtype)
     problem = Problem(TASKS[variant], n_rows, n_columns, dtype=dtype, metric=metric)
     route = model.fit(X).route_
     first_tries = {fallback.step: fallback.value for fallback in reversed(route.fallbacks)}
-    assert replace(route, **first_tries) == choose_route(problem)
+    foretold = choose_route(problem)
+    assert replace(route, **first_tries) == foretold
+    assert route.reasons["dtype"] == foretold.reasons["dtype"] or "dtype" in first_tries
 
 
 @pytest.mark.parametrize("variant", EVERY)
@@ -145,3 +147,19 @@ def test_a_route_is_frozen_and_survives_pickling_but_no_model_file(tmp_path):
     assert str(pickle.loads(pickle.dumps(model)).route_) == str(model.route_)
     save(model, tmp_path / "model.ufea")
     assert load(tmp_path / "model.ufea").route_ == Route(device="cpu")
+
+
+def test_a_problem_takes_numpys_types():
+    problem = Problem("kernel", 1000, 5)
+    assert choose_route(problem._replace(dtype=np.float32)).dtype == "float32"
+    assert choose_route(problem._replace(dtype=np.float64)).dtype == "float64"
+    assert choose_route(problem._replace(dtype="uint8")).dtype == "float64"
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [({"task": "pca"}, "task must be one of 'linear', "), ({"metric": "l2"}, "'other', not 'l2'")],
+)
+def test_a_name_that_the_table_does_not_know_is_refused(change, message):
+    with pytest.raises(ValueError, match=message):
+        choose_route(Problem("graph", 1000, 5)._replace(**change))

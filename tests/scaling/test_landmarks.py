@@ -147,6 +147,15 @@ def test_a_kernel_too_large_to_store_is_recomputed(wanted, backend, monkeypatch)
     )
 
 
+def test_so_are_the_distances_of_classical_mds(monkeypatch):
+    X, plan = gauss(1100), Plan(memory_limit=3e6, cpu_tile_entries=2**16)
+    expected = embed("manhattan-mds", X)
+    monkeypatch.setattr(Pairwise, "store", lambda *_: pytest.fail("it was stored"))
+    assert_close(embed("manhattan-mds", X, plan=plan), expected, 1e-6)
+    with pytest.raises(MemoryError, match=r"1,100 rows needs [\d.]+ MB .* has 3\.0 MB free"):
+        embed("manhattan-mds", X, plan=plan, n_landmarks=None)
+
+
 @pytest.mark.parametrize("reducer", [ClassicalMDS, MDS, Isomap, LaplacianEigenmaps, KernelPCA])
 def test_shuffling_a_precomputed_table_keeps_its_landmarks(reducer):
     X, order = noisy_roll(300), rng().permutation(300)

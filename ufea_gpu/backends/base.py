@@ -124,8 +124,8 @@ class Backend(Namespace):
         if self.has_room(n_bytes):
             return
         message = (
-            f"{purpose} needs {n_bytes / 1e9:,.1f} GB of memory, but {self.label} has "
-            f"{self.free_memory() / 1e9:,.1f} GB free. "
+            f"{purpose} needs {_as_text(n_bytes)} of memory, but {self.label} has "
+            f"{_as_text(self.free_memory())} free. "
         )
         message += remedy
         if self.on_gpu:
@@ -252,3 +252,10 @@ class Backend(Namespace):
         """Do as ``run_and_record``, without first self-testing CUDA graphs on this device."""
         step()
         return step
+
+
+def _as_text(n_bytes: float) -> str:
+    """Write an amount of memory in GB, or in MB if that would round it away."""
+    if n_bytes < 1e8:
+        return f"{n_bytes / 1e6:.1f} MB"
+    return f"{n_bytes / 1e9:,.1f} GB"

@@ -132,7 +132,11 @@ class DenseRows(Rows):
     def _augmented(
         self, rows: Rows, dtype: str, is_left: bool = False, factor: float = 1.0
     ) -> Array:
-        """Turn ``rows - self.origin`` into the left or right operand of `squared_distances`."""
+        """Make an operand of the product that gives squared distances.
+
+        With x a row less ``self.origin``, that is ``[x, 1, |x|^2]``, or with ``is_left``
+        ``[-2 x, factor |x|^2, factor]``.
+        """
         backend = self.backend
         ops = ops_for(backend)
         result = backend.empty((len(rows), rows.shape[1] + 2), dtype)

@@ -3,6 +3,8 @@
 import math
 from typing import NamedTuple
 
+import numpy as np
+
 from . import costs, estimates, tuning
 from .budget import Budget
 from .limits import DEFAULT_PLAN, Plan
@@ -10,6 +12,11 @@ from .problem import Problem, Task
 from .route import Choice, Route
 
 FORCED = "The plan's route forces it."
+METRICS = ("euclidean", "cosine", "manhattan", "precomputed", "other")
+NYSTROM_CHOICES = (
+    Choice("dtype", "float64", "The landmarks' matrix is small."),
+    Choice("eigensolver", "dense", "Nyström's method needs all eigenpairs of the landmarks."),
+)
 SPARSE_SOLVERS = ("chebyshev", "davidson", "shift-invert")
 
 
@@ -28,7 +35,8 @@ def choose_route(
     ..           cpu          Otherwise.
     search       scan         The rows are sparse, or the metric is not Euclidean or cosine.
     ..           tree         On a CPU, with d up to 8.
-    ..           scan         On a CPU, with so few rows that re-ranking would cost more.
+    ..           scan         On a CPU, where re-ranking would cost more than float32 saves:
+                              up to some 250 to 450 rows, depending on d.
     ..           products     Otherwise: float32 products propose, and differences re-rank.
     landmarks    0            The task is "graph", or n is within ``exact_rows``.
     ..           0            On a GPU, if the exact method fits in ``gpu_exact_share``.
@@ -36,10 +44,11 @@ def choose_route(
     ..           500 or more  Otherwise; for MDS, 2,000 or more.
     dtype        float32      The task is "network".
     ..           float64      The rows are float64, or the task is "graph" or "ordinal stress".
-    ..           float64      An n x n matrix is decomposed whole.
+    ..           float64      The eigensolver is "dense", for an n x n matrix or for landmarks.
     ..           float32      n is at least 512; for "linear", n d min(n, d) is at least 2e9.
     ..           float64      Otherwise.
-    eigensolver  dense        The matrix has up to 176 + 12 k rows; for "linear" on a GPU,
+    eigensolver  dense        There are landmarks. (MDS has no eigensolver.)
+    ..           dense        The matrix has up to 176 + 12 k rows; for "linear" on a GPU,
                               1,056 + 12 k. It has n rows, or for "linear" min(n, d).
     ..           chebyshev    The task is "graph".
     ..           krylov       Otherwise.
@@ -51,6 +60,8 @@ def choose_route(
     - "tree", "sketch" or "tensor-cores" takes the search over where a trial on the rows shows that
       it is quicker. So does "approximate" on a CPU, from about ``approximate_from_rows``.
     - Landmarks that are not accurate are doubled up to three times, and then all rows are fitted.
+    - ICA's dtype is that of its whitening. A CPU makes its later passes over 4,096 or more float32
+      rows in float32.
     - A float32 result that cannot be certified is refined in float64.
     - "chebyshev" changes to "davidson" or "shift-invert" where those would finish sooner. A stalled
       iteration gives way to "dense", and a Gram matrix that loses PCA's small axes to "svd".
@@ -74,7 +85,7 @@ def choose_route(
     >>> choose_route(isomap, gpu_bytes=80e9)
     Route(device='cuda', search='products', landmarks=0, dtype='float32', eigensolver='krylov')
     """
-    problem = problem._replace(task=Task(problem.task))
+    problem = _checked(problem)
     device = choose_device(problem, plan, has_gpu=gpu_bytes is not None)
     on_gpu = device.value != "cpu"
     free_bytes = gpu_bytes if on_gpu and gpu_bytes is not None else math.inf
@@ -88,8 +99,8 @@ def choose_route(
         has_room = least_bytes(problem, budget) <= budget.free_bytes
         counts, reason = choose_landmarks(problem, budget, has_room or is_remade(problem, plan))
         choices.append(Choice("landmarks", min(counts, default=0), reason))
-        if counts and not problem.is_stress:  # Nyström's method needs all their eigenpairs
-            problem = problem._replace(n_components=counts[0] - 1)
+        if counts and not problem.is_stress:
+            return Route.of([*choices, *NYSTROM_CHOICES])
         problem = problem._replace(n_rows=min(counts, default=problem.n_rows))
 
     choices.append(choose_dtype(problem, budget))
@@ -105,6 +116,17 @@ def choose_route(
             choose_eigensolver(size, problem.n_components, budget, is_sparse_bottom=is_graph)
         )
     return Route.of(choices)
+
+
+def _checked(problem: Problem) -> Problem:
+    """Refuse a task or a metric that the table does not know, and name the rows' type."""
+    for name, options in [("task", tuple(Task)), ("metric", METRICS)]:
+        value = getattr(problem, name)
+        if value not in options:
+            listed = ", ".join(f"'{option}'" for option in options)
+            raise ValueError(f"{name} must be one of {listed}, not {value!r}.")
+    dtype = "float32" if np.dtype(problem.dtype) == np.float32 else "float64"
+    return problem._replace(dtype=dtype)
 
 
 def choose_device(problem: Problem, plan: Plan, has_gpu: bool) -> Choice:
@@ -195,9 +217,12 @@ def choose_landmarks(problem: Problem, budget: Budget, can_be_exact: bool) -> La
     plan = budget.plan
     n_rows = problem.n_rows
     if problem.task == Task.GRAPH:
-        return LandmarkCounts([], "A graph of landmarks would have other eigenvectors.")
+        return LandmarkCounts([], "Landmarks would change this method's result.")
     if plan.route.landmarks is not None:
-        return LandmarkCounts(_doublings(plan.route.landmarks, problem), FORCED)
+        forced = _doublings(plan.route.landmarks, problem)
+        if plan.route.landmarks and not forced:
+            return LandmarkCounts([], "The forced landmarks would be over half of the rows.")
+        return LandmarkCounts(forced, FORCED)
     limit = f"exact_rows={plan.exact_rows:,.0f}"
     if n_rows <= plan.exact_rows:
         return LandmarkCounts([], f"{n_rows:,} rows are within {limit}.")
@@ -269,12 +294,12 @@ def choose_dtype(problem: Problem, budget: Budget) -> Choice:
     if forced is not None:
         return Choice("dtype", forced, FORCED)
     if task == Task.LINEAR:
-        is_large = estimates.flops(problem) >= costs.FLOAT32_FROM_FLOPS
-    else:
-        is_large = problem.n_rows >= costs.FLOAT32_FROM_ROWS
-    if is_large:
-        return Choice("dtype", "float32", "The rows are float32, and many.")
-    return Choice("dtype", "float64", "The rows are too few for float32 to save time.")
+        if estimates.flops(problem) >= costs.FLOAT32_FROM_FLOPS:
+            return Choice("dtype", "float32", "The rows are float32, and float64 is slower.")
+        return Choice("dtype", "float64", "The Gram matrix is quick enough in float64.")
+    if problem.n_rows >= costs.FLOAT32_FROM_ROWS:
+        return Choice("dtype", "float32", "The rows are float32, and the n x n matrix is large.")
+    return Choice("dtype", "float64", "The n x n matrix is too small for float32 to save time.")
 
 
 def choose_eigensolver(
@@ -299,7 +324,7 @@ def choose_eigensolver(
         return Choice("eigensolver", "dense", f"{wanted} A full decomposition is quickest.")
     if is_sparse_bottom:
         return Choice("eigensolver", "chebyshev", f"{wanted} They are a sparse matrix's lowest.")
-    return Choice("eigensolver", "krylov", f"{wanted} Block Lanczos finds so few sooner.")
+    return Choice("eigensolver", "krylov", f"{wanted} For so few, block Lanczos is quicker.")
 
 
 def forms_gram(problem: Problem, budget: Budget) -> bool:

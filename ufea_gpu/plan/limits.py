@@ -29,7 +29,7 @@ class Plan:
     """
 
     memory_limit: float = _limit(math.inf, "The most bytes that count as free, on any device")
-    exact_rows: float = _limit(20_000, "Up to this many rows, nothing is approximated")
+    exact_rows: float = _limit(20_000, "Up to this many rows, a table in memory is fitted exactly")
     remade_kernel_rows: float = _limit(
         100_000, "Up to this many rows, a kernel that exceeds memory is recomputed"
     )

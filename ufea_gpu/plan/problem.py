@@ -31,8 +31,7 @@ class Problem(NamedTuple):
         autoencoder.
     n_rows, n_columns, n_components, n_neighbors : int
     dtype : {"float64", "float32"}
-    metric : str
-        "euclidean", "cosine", "manhattan", "precomputed", or any other name.
+    metric : {"euclidean", "cosine", "manhattan", "precomputed", "other"}
     stored_per_row : int, optional
         How many values a typical row of a sparse table stores. None means dense.
     is_weighted : bool

@@ -9,8 +9,9 @@ import numpy as np
 from ..backends import Array, SparseArray
 from ..data import Rows
 from ..plan import Task
+from ..plan.decisions import choose_dtype
 from ..primitives.neighbors import Search
-from ..progress import trial
+from ..progress import note, trial
 from .approximations.neighbors import GraphFit, refit_until_axes_settle
 from .given_graph import read_graph
 from .landmark_reducer import LandmarkReducer
@@ -79,6 +80,7 @@ class GraphReducer(LandmarkReducer):
         """Subsample ``vertices`` if ``n_landmarks`` is a smaller number; otherwise keep all."""
         landmarks = self._planned_landmarks(Task.GRAPH, vertices.rows, n_components, len(vertices))
         landmarks.require_memory(type(self).__name__)
+        note(choose_dtype(landmarks.problem, vertices.rows.backend.budget))
         if landmarks.counts:
             return vertices.subsampled(landmarks.counts[0])
         return vertices

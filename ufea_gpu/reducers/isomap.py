@@ -1,7 +1,7 @@
 """Isomap (Tenenbaum, de Silva and Langford, 2000): classical scaling of geodesic distances.
 
 The geodesics G are the lengths of the shortest paths through a neighbour graph. With
-``H = I - 1/n`` and (L, V) the top eigenpairs of ``-H G^2 H / 2``, where G is squared entry by
+``H = I - 1 1^T / n`` and (L, V) the top eigenpairs of ``-H G^2 H / 2``, with G squared entry by
 entry, the coordinates are ``V sqrt(L)``. A new row reaches the graph through its own neighbours,
 and is placed from the lengths of those paths.
 """

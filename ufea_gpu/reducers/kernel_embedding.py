@@ -1,9 +1,10 @@
 """The spectral embedding behind kernel PCA, classical MDS and Isomap.
 
 Each method supplies a symmetric matrix A: kernel values, or squared distances times -1/2. With
-``H = I - 1/n`` and (L, V) the top eigenpairs of ``H A H``, the coordinates are ``V sqrt(L)``. A new
-row, whose entries against the training rows are a, lies at ``(a - mean(A)) V / sqrt(L)``, where the
-mean is that of each column (Gower, 1968).
+``H = I - 1 1^T / n`` and (L, V) the top eigenpairs of ``H A H``, the coordinates are ``V sqrt(L)``.
+
+A new row, whose entries against the training rows are a, lies at ``(a - mean(A)) V / sqrt(L)``,
+where the mean is that of each column (Gower, 1968).
 
 `KernelEmbedding` computes this exactly or by Nyström's method. `LinearEmbedding` is the case
 ``A = X X^T``, which is PCA of X.

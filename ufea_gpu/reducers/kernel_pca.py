@@ -1,8 +1,8 @@
 """Kernel principal component analysis (Schölkopf, Smola and Müller, 1998).
 
-With K the kernel matrix and ``H = I - 1/n``, the coordinates are ``V sqrt(L)``, where (L, V) are
-the top eigenpairs of ``H K H``. The linear kernel makes that PCA of the rows, and the cosine kernel
-PCA of the rows at unit length.
+With K the kernel matrix and ``H = I - 1 1^T / n``, the coordinates are ``V sqrt(L)``, where (L, V)
+are the top eigenpairs of ``H K H``. The linear kernel makes that PCA of the rows, and the cosine
+kernel PCA of the rows at unit length.
 """
 
 from __future__ import annotations
@@ -198,23 +198,30 @@ class KernelPCA(InvertibleReducer, LandmarkReducer):
         return kernel, check_count_or_share("n_components", self.n_components, len(rows), why)
 
     def _landmarks_unless_pca(self, rows: Rows, wanted: Wanted) -> Landmarks | None:
-        """Plan the landmarks of the kernel matrix, or return None to solve the problem as PCA."""
+        """Return None to solve the problem as PCA, or else the plan for the kernel matrix.
+
+        That plan has no counts of landmarks if the matrix is to be solved exactly.
+        """
         if self.kernel == "linear":
             check_n_landmarks(self.n_landmarks, wanted)
             return None
         landmarks = self._planned_landmarks(Task.KERNEL, rows, wanted)
-        if self.kernel != "cosine":
+        if self.kernel != "cosine" or self._cosine_needs_matrix(rows, wanted, landmarks):
             return landmarks
-
-        if not landmarks.counts:
-            # PCA keeps dense components. All those of wide rows may outweigh the rows themselves.
-            is_wide = len(rows) < rows.shape[1]
-            may_keep_many = not isinstance(wanted, int)
-            return landmarks if is_wide and may_keep_many else None
-        if landmarks.is_auto and not self.fit_inverse_transform:
+        if landmarks.counts:
             landmarks.fall_back_to_exact("The cosine kernel is solved exactly, as PCA.")
-            return None
-        return landmarks
+        return None
+
+    def _cosine_needs_matrix(self, rows: Rows, wanted: Wanted, landmarks: Landmarks) -> bool:
+        """Say if the cosine kernel goes through its matrix, although PCA of unit rows equals it."""
+        if landmarks.counts:
+            # The user gave a number of them, or the inverse map needs them to stay small.
+            return not landmarks.is_auto or self.fit_inverse_transform
+
+        # PCA keeps dense components. All those of wide rows may outweigh the rows themselves.
+        is_wide = len(rows) < rows.shape[1]
+        may_keep_many = not isinstance(wanted, int)
+        return is_wide and may_keep_many
 
 
 class InverseMap(Record, kind="inverse-map"):

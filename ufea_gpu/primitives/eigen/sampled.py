@@ -13,8 +13,8 @@ def probe_rows(
     """Draw a weighted sample of ``count`` rows on which to check the columns of ``vectors``.
 
     A column may be concentrated on a few rows, which a uniform sample would miss. So row i is drawn
-    in proportion to ``leverage[i] + suspicion[i] + 1 / n``. Its leverage is its share of a column's
-    squared norm, averaged over the nonzero columns. ``extra_importance`` is added by the caller.
+    in proportion to ``leverage[i] + extra_importance[i] + 1 / n``. Its leverage is its share of a
+    column's squared norm, averaged over the nonzero columns.
     """
     squared_norms = ops_for(backend).column_norms(vectors) ** 2
     nonzero = np.flatnonzero(squared_norms > 0)

@@ -47,6 +47,9 @@ def _shortest_links(
 ) -> Graph:
     """Find the shortest links from each component's sink to a vertex of another component.
 
+    ``labels`` holds each vertex's component. ``in_sink`` marks the vertices from which a link may
+    start, as `join_components` explains.
+
     The largest component is skipped, to save work: another one will link to it.
     """
     backend = distances.backend

@@ -53,9 +53,12 @@ class Landmarks:
             proposed, reason = choose_landmarks(problem, rows.backend.budget, exact.can_be_exact)
             # The first count stays even without room, so that `require_memory` can report it.
             counts = proposed[:1] + [count for count in proposed[1:] if exact._has_room_for(count)]
+        elif number is not None and number >= problem.n_rows:
+            counts = []
+            reason = f"The table has no more rows than n_landmarks={number}."
         else:
-            counts = [number] if number is not None and number < problem.n_rows else []
-            reason = f"n_landmarks={n_landmarks} was asked for."
+            counts = [] if number is None else [number]
+            reason = f"n_landmarks={number} was asked for."
         note(Choice("landmarks", min(counts, default=0), reason))
         return replace(exact, counts=counts)
 
@@ -87,6 +90,8 @@ class Landmarks:
 
     def require_memory(self, method: str) -> None:
         """Raise a MemoryError that names ``method`` if even the first attempt would not fit."""
+        if self.is_auto and not self.counts and self.can_be_exact:
+            return
         n_rows = min(self.counts, default=self.problem.n_rows)
         purpose = f"{method} on {n_rows:,} rows"
         if self.is_auto:
@@ -157,9 +162,7 @@ class Landmarks:
         """
         backend = self.rows.backend
         all_rows = backend.arange(0, len(importance))
-        if (
-            self.problem.task == Task.GEODESICS
-        ):  # Isomap's vertices are distinct and ordered already
+        if self.problem.task == Task.GEODESICS:  # whose vertices are distinct and ordered
             return systematic_sample(backend, importance, count, all_rows)
 
         # Row v of this sparse matrix holds the importance of each duplicate of distinct row v.

@@ -20,9 +20,11 @@ from ...backends import Array
 from ...data import magnitude
 from ...data.sampling import Sample, shares
 from ...plan import costs
+from ...plan.decisions import NYSTROM_CHOICES
 from ...primitives.eigen import Eigenpairs, count_for_share, count_positive, find_eigenpairs
 from ...primitives.operators import DenseSymmetric
 from ...primitives.pairwise import Pairwise
+from ...progress import note
 from .landmarks import Landmarks, Wanted
 
 PILOT_ROWS = 16  # a uniform sample that estimates each row's distance from the centroid
@@ -104,6 +106,8 @@ class Nystrom:
 
     def fit(self, count: int) -> NystromAxes:
         """Draw ``count`` landmarks, and approximate the top eigenpairs from their columns."""
+        for choice in NYSTROM_CHOICES:
+            note(choice)
         backend = self._backend
         n_rows = self._n_rows
         landmarks = self._landmarks.drawn(count, self._importance)

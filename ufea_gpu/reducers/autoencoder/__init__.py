@@ -55,7 +55,9 @@ class Autoencoder(InvertibleReducer):
 
     Parameters
     ----------
-    n_components : int
+    n_components : int or float
+        The size of the code. A float between 0 and 1 takes as many components as PCA needs for that
+        share of the variance.
     hidden_layers : tuple of int
         The widths of the encoder's hidden layers. The decoder has them in reverse order.
     activation : {"relu", "tanh", "sigmoid"}

@@ -19,21 +19,21 @@ ENTRIES_PER_VALUE = 8  # the room in a tile that is allowed for each source valu
 
 
 def _logcosh(backend: Backend, sources: Array) -> tuple[Array, np.ndarray]:
-    """``G = log cosh y``, so ``g = tanh y`` and ``g' = 1 - tanh^2 y``."""
+    """For ``G = log cosh y``, overwrite y with ``g = tanh y``. Sum ``g' = 1 - g^2`` by source."""
     g = backend.xp.tanh(sources, out=sources)
     n_rows = g.shape[1]
     return g, n_rows - to_host(backend.dots(g, g, 1))
 
 
 def _exp(backend: Backend, sources: Array) -> tuple[Array, np.ndarray]:
-    """``G = -exp(-y^2 / 2)``, so ``g = -y G`` and ``g' = -(1 - y^2) G``."""
+    """For ``G = -exp(-y^2/2)``, return ``g = -y G`` and ``g' = (y^2 - 1) G`` summed by source."""
     squares = sources * sources
     gaussian = backend.xp.exp(-0.5 * squares)
     return sources * gaussian, to_host(((1 - squares) * gaussian).sum(axis=1))
 
 
 def _cube(backend: Backend, sources: Array) -> tuple[Array, np.ndarray]:
-    """``G = y^4 / 4``, so ``g = y^3`` and ``g' = 3 y^2``."""
+    """For ``G = y^4 / 4``, return ``g = y^3`` and ``g' = 3 y^2`` summed by source."""
     squares = sources * sources
     return squares * sources, 3 * to_host(squares.sum(axis=1))
 

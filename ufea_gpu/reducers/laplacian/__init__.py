@@ -156,7 +156,7 @@ class LaplacianEigenmaps(GraphReducer):
             weights=weights,
             kernel=kernel,
             normalized=self.normalized,
-            chance_level=_chance_level(directed_weights, axes),
+            chance_level=_chance_level(directed_weights, axes),  # a floor for transform's divisors
         )
         return fit.standardized(rows)
 

@@ -113,6 +113,7 @@ class LocallyLinearEmbedding(GraphReducer):
 
     @property
     def _has_stable_axes(self) -> bool:
+        """Standard LLE's axes turn on a small change, so it needs all rows and exact neighbours."""
         return self.method != "standard"
 
     @property

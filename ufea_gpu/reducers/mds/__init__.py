@@ -2,7 +2,7 @@
 
 Given dissimilarities d and weights w, it finds the points y that minimise
 ``sum w_ij (|y_i - y_j| - d_ij)^2`` over the pairs i < j (Kruskal, 1964; Sammon, 1969).
-`Scaling.fit` takes the steps from the distances to a minimum, on all rows or on landmarks.
+`StressProblem.fit` takes the steps from the distances to a minimum, on all rows or on landmarks.
 """
 
 from __future__ import annotations
@@ -22,8 +22,8 @@ from ..parameters import with_init
 from ..state import Fitted, Outcome
 from .fit import MdsFit
 from .landmarks import fit_on_landmarks
-from .scaling import Scaling
 from .settings import Settings, checked_pair_weights
+from .stress_problem import StressProblem
 
 
 @with_init
@@ -133,11 +133,11 @@ class MDS(DistanceReducer):
 
         distances = metric.among(rows)
         settings = self._settings(rows, k, init)
-        scaling = Scaling(rows=rows, metric=metric, distances=distances, settings=settings)
+        problem = StressProblem(rows=rows, metric=metric, distances=distances, settings=settings)
         if landmarks.counts:
-            fit = fit_on_landmarks(scaling, landmarks)
+            fit = fit_on_landmarks(problem, landmarks)
         else:
-            minimum = scaling.fit()
+            minimum = problem.fit()
             fit = minimum.oriented(rows)
         return fit, fit.embedding
 

@@ -66,7 +66,7 @@ class Initializer:
             check_option("init", settings.init, ("classical_mds", "random"))
             if settings.has_classical_init and metric.is_euclidean and self._rows is not None:
                 # This classical start is PCA. It runs before the n x n matrix takes the memory.
-                with trial():
+                with trial():  # never accepted: its choices and warnings are not the fit's
                     pca = LinearEmbedding.fit(self._rows, settings.n_components)
                 self._first_points = pca.coordinates
 

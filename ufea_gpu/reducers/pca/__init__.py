@@ -90,7 +90,7 @@ class PCA(InvertibleReducer):
         if self.whiten:
             axes = axes_to_whiten(rows, n_components, self.standardize)
             scores = None
-            k = axes.rank
+            k = axes.rank  # of the requested axes, those that are more than rounding
         else:
             axes, scores = centered_svd(rows, n_components, self.standardize)
             k = len(axes.components)

@@ -25,7 +25,7 @@ MIN_FLOAT32_RATIO = 1e-4
 
 
 @dataclass(frozen=True)
-class Scaling:
+class StressProblem:
     """An MDS problem, which can be solved on all its rows or on any subset of them."""
 
     rows: Rows

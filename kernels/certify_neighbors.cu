@@ -4,6 +4,8 @@
 // A query's radius is its k-th smallest distance times `tie_factor`, and it keeps the candidates
 // within that radius. They are certified if bounds[query], a lower bound on the distance to every
 // other row, exceeds the radius. Otherwise the query keeps none, and is listed in `pending`.
+// With null `bounds`, every query is certified. With `own_columns`, the query counts as one of its
+// k, but that link is left out.
 //
 // It is launched twice. With null `ends`, it writes `radii` and `sizes`: a zero, each query's
 // degree, and then a flag for each query that is 1 if it is pending. With `ends`, the cumulative
@@ -32,7 +34,7 @@ __global__ void certify_neighbors(const long long* columns, const double* distan
     if (own_columns && columns[i] == own_columns[query]) own_rank = rank;
   }
   radius = warp_max(radius);
-  own_rank = -warp_max(-own_rank);
+  own_rank = -warp_max(-own_rank);  // the minimum
   const bool is_certified =
       !bounds || bounds[query] > radius || bounds[query] == infinity<double>();
 

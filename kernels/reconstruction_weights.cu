@@ -3,6 +3,8 @@
 //
 // With G the Gram matrix of the neighbours' offsets from the centre, the weights solve
 // (G / trace G + ridge I) w = 1, and are then scaled to sum to 1.
+//
+// A centre has at most MAX_NEIGHBORS neighbours, and a block at least that many threads.
 
 constexpr int MAX_NEIGHBORS = 32;
 constexpr int CHUNK = 32;  // columns of the offsets in shared memory at a time

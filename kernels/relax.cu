@@ -3,6 +3,7 @@
 //   table[v][source] = min(table[v][source], table[u][source] + length(u, v)) over the edges u -> v
 //
 // blockIdx.y picks a group of sources, one pack to a lane, so `width` is a whole number of packs.
+// (A `Pack` is 16 bytes of values; see common.cuh.)
 // A warp takes VERTICES_PER_WARP of the first `n_open` vertices. It relaxes only those that are
 // due, and only from predecessors that have changed, in this round or the one before.
 //
@@ -80,7 +81,7 @@ __global__ void relax(const long long* in_indptr, const int* predecessors, const
           const T candidate = to_tails[i / SOURCES].at[i % SOURCES] + lengths[i / SOURCES];
           if (candidate < best.at[i % SOURCES]) {
             best.at[i % SOURCES] = candidate;
-            has_improved = has_sources;
+            has_improved = has_sources;  // a lane without sources never stores
           }
         }
       }

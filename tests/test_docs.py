@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from sklearn.datasets import make_swiss_roll
 
 import ufea_gpu
 from tests.requirements import require_module
@@ -58,3 +59,9 @@ def test_the_reference_lists_every_name_and_default():
             "verbose": False,
         }
         assert eval(f"dict({listed})") | shared == defaults
+
+
+def test_the_route_in_the_manual_is_what_a_fit_prints():
+    X = make_swiss_roll(2000, random_state=0)[0]
+    route = ufea_gpu.LocallyLinearEmbedding().fit(X).route_
+    assert f"```text\n{route}\n```" in (ROOT / "docs/backends.md").read_text("utf-8")

@@ -116,10 +116,11 @@ class Rows(ABC):
         return self.backend.asarray(sample._median_or_zero())
 
     def _median_or_zero(self) -> np.ndarray:
-        """Return each column's median, for a few rows on the host; or zero, to keep its zeros.
+        """Compute the `origin` of these rows, which must be a small sample on the host.
 
-        Zero is taken where at least a third of the column is zero, unless the median is more than
-        8 times the rows' typical distance from the medians, in the maximum norm.
+        It is each column's median, or 0 where at least a third of the column is zero, so that
+        subtracting it leaves the zeros alone. The median is kept even there if it is over 8 times
+        the rows' typical distance from the medians, in the maximum norm.
         """
         sample = self.copied()
         count = len(self)

@@ -26,7 +26,8 @@ def choose_route(
     """Say how a fit would begin, without computing anything.
 
     Within a step, the first line that holds is taken. n counts the rows, d the columns and k the
-    components. Names such as ``exact_rows`` are limits of the `Plan`.
+    components. Names such as ``exact_rows`` are limits of the `Plan`, and `Problem` says which
+    reducers have which task.
 
     ===========  ===========  ================================================================
     Step         Choice       When
@@ -37,7 +38,7 @@ def choose_route(
     ..           tree         On a CPU, with d up to 8.
     ..           scan         On a CPU, where re-ranking would cost more than float32 saves:
                               up to some 250 to 450 rows, depending on d.
-    ..           products     Otherwise: float32 products propose, and differences re-rank.
+    ..           products     Otherwise: float32 products shortlist, exact distances rank.
     landmarks    0            The task is "graph", or n is within ``exact_rows``.
     ..           0            On a GPU, if the exact method fits in ``gpu_exact_share``.
     ..           0            Landmarks would take over 40% of the exact method's time.
@@ -61,7 +62,7 @@ def choose_route(
       it is quicker. So does "approximate" on a CPU, from about ``approximate_from_rows``.
     - Landmarks that are not accurate are doubled up to three times, and then all rows are fitted.
     - ICA's dtype is that of its whitening. A CPU makes its later passes over 4,096 or more float32
-      rows in float32.
+      rows in float32. The autoencoder's eigensolver is that of its PCA start.
     - A float32 result that cannot be certified is refined in float64.
     - "chebyshev" changes to "davidson" or "shift-invert" where those would finish sooner. A stalled
       iteration gives way to "dense", and a Gram matrix that loses PCA's small axes to "svd".
@@ -153,7 +154,7 @@ def choose_search(problem: Problem, budget: Budget, allows_tree: bool = True) ->
         return Choice("search", "tree", f"The rows have no more than {costs.TREE_COLUMNS} columns.")
     if not budget.on_gpu and forced != "sketch" and _scan_is_quicker(problem):
         return Choice("search", "scan", "The rows are too few to repay a float32 filter.")
-    return Choice("search", "products", "Float32 products propose, and differences re-rank.")
+    return Choice("search", "products", "Float32 products shortlist; exact distances rank.")
 
 
 def _scan_is_quicker(problem: Problem) -> bool:
@@ -283,7 +284,7 @@ def choose_dtype(problem: Problem, budget: Budget) -> Choice:
     if problem.dtype == "float64":
         return Choice("dtype", "float64", "The rows are float64.")
     if task == Task.GRAPH:
-        return Choice("dtype", "float64", "The eigenvalues are too close together for float32.")
+        return Choice("dtype", "float64", "A graph's lowest eigenvalues need float64.")
     if task == Task.ORDINAL_STRESS:
         return Choice("dtype", "float64", "Rounding to float32 would make false ties.")
     if task in (Task.KERNEL, Task.GEODESICS):
@@ -323,7 +324,7 @@ def choose_eigensolver(
     if not can_iterate or size <= dense_size + costs.DENSE_SIZE_PER_PAIR * k:
         return Choice("eigensolver", "dense", f"{wanted} A full decomposition is quickest.")
     if is_sparse_bottom:
-        return Choice("eigensolver", "chebyshev", f"{wanted} They are a sparse matrix's lowest.")
+        return Choice("eigensolver", "chebyshev", f"{wanted} A filter needs only sparse products.")
     return Choice("eigensolver", "krylov", f"{wanted} For so few, block Lanczos is quicker.")
 
 

@@ -98,10 +98,11 @@ def _is_resolved(axes: PrincipalAxes) -> bool:
 
 
 def _is_well_conditioned(axes: PrincipalAxes, n_rows: int) -> bool:
-    """Say if the unstandardised ``axes`` prove that the standardised table has no noise floor.
+    """Say if the standardised table is surely too well conditioned for any axis to be rounding.
 
-    That table's smallest singular value is at least this one's over the largest deviation. Its
-    largest is at most its Frobenius norm, sqrt(n d) for d columns that vary.
+    ``axes`` are those of the table before standardising. After it, the smallest singular value is
+    at least that of ``axes`` over the largest column deviation. The largest is at most the
+    Frobenius norm, sqrt(n d) for d columns that vary.
     """
     n_varying = len(axes.centering.varying)
     if axes.rank < min(n_varying, n_rows - 1):

@@ -77,7 +77,10 @@ class GraphReducer(LandmarkReducer):
         return Search(method=self.neighbor_search)
 
     def _landmark_vertices(self, vertices: Vertices, n_components: int) -> Vertices:
-        """Subsample ``vertices`` if ``n_landmarks`` is a smaller number; otherwise keep all."""
+        """Subsample ``vertices`` if ``n_landmarks`` is a smaller number; otherwise keep all.
+
+        This also refuses a fit that exceeds the memory, and notes the route's landmarks and dtype.
+        """
         landmarks = self._planned_landmarks(Task.GRAPH, vertices.rows, n_components, len(vertices))
         landmarks.require_memory(type(self).__name__)
         note(choose_dtype(landmarks.problem, vertices.rows.backend.budget))

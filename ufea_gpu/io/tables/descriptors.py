@@ -43,7 +43,9 @@ def find_samples(body: Grid, titles: list[str], options: ReadingOptions) -> Samp
         return is_id or is_text[j] or not n_numbers[j]
 
     n_leading = 1 if body.is_declared else len(list(takewhile(describes, range(width))))
-    is_text[:n_leading], is_text[n_leading:] = True, is_text[n_leading:] & (not body.is_declared)
+    is_text[:n_leading] = True
+    if body.is_declared:
+        is_text[n_leading:] = False
     is_padding = matches(body.take(body.index[:, n_missing == len(index)]), r"\s*")
     is_out = is_text | np.isin(names, options.ignore)
     is_out[n_missing == len(index)] |= is_padding.reshape(len(body.index), -1).all(axis=0)

@@ -105,7 +105,11 @@ def _pruned_by_sample(
 
 
 def _label_components(graph: sparse.csr_array, directed: bool) -> tuple[np.ndarray, np.ndarray]:
-    """Return each vertex's component, numbered from 0, and whether the vertex lies in a sink."""
+    """Label each vertex by the nearest sink that it reaches, and mark the vertices inside sinks.
+
+    A sink is a strongly connected set that no edge leaves. In an undirected graph the sinks are the
+    ordinary components. The labels count from 0.
+    """
     n_sets, labels = csgraph.connected_components(graph, directed, connection="strong")
     source_labels = np.repeat(labels, np.diff(graph.indptr))
     target_labels = labels[graph.indices]

@@ -193,7 +193,7 @@ def _choose_cascade(
     if "tensor-cores" in searches_to_try(problem, budget):
         float16_filters = _float16_filters(distances, k)
         if float16_filters:
-            reason = "Float16 products propose, and differences re-rank."
+            reason = "Float16 products shortlist; exact distances rank."
             return [*float16_filters, *by_products], Choice("search", "tensor-cores", reason)
 
     return by_products, choice

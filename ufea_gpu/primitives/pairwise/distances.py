@@ -253,5 +253,5 @@ class LowerBounds(_EuclideanView):
 
 
 def _underflow(dtype: str) -> float:
-    """Return the absolute error that a bound in ``dtype`` is allowed for underflow."""
+    """Return the slack in a squared distance's lower bound for underflow in ``dtype``."""
     return float(np.finfo(dtype).tiny) * UNDERFLOW_SLACK

@@ -37,8 +37,9 @@ class FastICA(InvertibleReducer):
     The rows are whitened, and then rotated until each source is as far from Gaussian as possible,
     as measured by the mean of a contrast G (Hyvärinen, 1999). The solutions are FastICA's fixed
     points, but they are reached by L-BFGS, which also converges on real signals (Ablin, Cardoso and
-    Gramfort, 2018). Each pair of sources is then tested for remaining dependence. Unless
-    ``whiten=False``, the sources are ordered by the variance that they explain.
+    Gramfort, 2018). Each pair of sources is then tested for remaining dependence. Where the
+    contrast is blind to it, Jacobi rotations separate the pair, and the result is no fixed point.
+    Unless ``whiten=False``, the sources are ordered by the variance that they explain.
 
     Parameters
     ----------

@@ -53,7 +53,7 @@ class LaplacianEigenmaps(GraphReducer):
 
     With W the edges' weights and D their sums by row, the axes are the bottom solutions of
     ``(D - W) y = eigenvalue * D y``, apart from the constant one (Belkin and Niyogi, 2003). They
-    are centred and of unit variance.
+    are then centred, and scaled to unit variance.
 
     Parameters
     ----------

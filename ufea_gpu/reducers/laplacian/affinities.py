@@ -29,7 +29,7 @@ SILVERMAN_SAMPLE = 1000  # the most rows from which the median distance is estim
 class LocalHeatKernel(Record, kind="local-heat-kernel"):
     """A heat kernel in which each row's width is the distance to its k-th neighbour.
 
-    Such local scaling keeps outliers linked to the other rows (Zelnik-Manor and Perona, 2004). As
+    This variant of local scaling (Zelnik-Manor and Perona, 2004) keeps outliers linked. As
     in a density estimate, a row that is wider than the median has its weights multiplied by
     ``(median / width)**2``, but by no less than ``LEAST_DENSITY_FACTOR``. That keeps stray rows
     between two clusters from merging them.

@@ -42,8 +42,8 @@ class MDS(DistanceReducer):
     n_components : int
     metric_mds : bool
         False minimises Kruskal's stress-1, and lets tied dissimilarities get different distances.
-        If that shrinks whole groups of rows to points, the fit is repeated with one fifth metric
-        stress mixed in, and a ``CollapseWarning`` says so.
+        If that shrinks whole groups of rows to points, the fit is repeated with the disparities
+        moved a fifth of the way toward the dissimilarities, and a ``CollapseWarning`` says so.
     metric : str or callable
         "euclidean", "cosine", "manhattan", "precomputed", or any that SciPy's ``cdist`` takes.
     metric_params : dict, optional
@@ -77,7 +77,8 @@ class MDS(DistanceReducer):
     stress_ : float
         The stress as defined above, or stress-1 according to ``normalized_stress``. With
         ``weights="sammon"``, "auto" reports Sammon's stress, which is the stress over ``sum d``.
-        With landmarks, it is estimated from 3,000 rows.
+        For non-metric MDS with ``normalized_stress=False``, it is stress-1 squared times
+        ``sum w d^2``. With landmarks, it is estimated from 3,000 rows.
     n_iter_ : int
     n_landmarks_, landmark_indices_ : int, ndarray
         None if the result is exact.

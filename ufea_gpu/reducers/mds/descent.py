@@ -1,8 +1,8 @@
 """The minimisation of stress by preconditioned L-BFGS, with a backtracking line search.
 
-The preconditioner is ``1 / (2 sum_j w_ij)``. With unit weights, a gradient step is then the Guttman
-transform, which is the step of SMACOF (de Leeuw, 1977). So L-BFGS starts as SMACOF does, and it
-needs about a fifth as many steps.
+The preconditioner is ``1 / (2 sum_j w_ij)``. For unit weights that is ``1 / (2 n)``, counting
+``w_ii``, and a gradient step is the Guttman transform, the step of SMACOF (de Leeuw, 1977). So
+L-BFGS starts as SMACOF does, and it needs about a fifth as many steps.
 """
 
 import math

@@ -170,13 +170,21 @@ def test_map_rows_gives_each_tile_in_order(backend, n_rows, row_entries, stops):
     assert tiles == [slice(start, stop) for start, stop in zip([0, *stops], stops, strict=False)]
 
 
-@pytest.mark.parametrize("shape", [(5, 3), (4100, 65), (5000, 1)])
+@pytest.mark.parametrize("shape", [(5, 3), (4096, 2), (5003, 3), (4100, 64), (4100, 65), (5000, 1)])
 @pytest.mark.parametrize("order", "CF")
-def test_columns_are_summed_whatever_the_shape(backend, request, shape, order):
+def test_columns_are_summed_and_shifted_whatever_the_shape(backend, request, shape, order):
     if "stand_in" in request.fixturenames:  # no fit sums a contiguous float32 column
         request.getfixturevalue("stand_in").allows_slow_programs = True
     whole = np.random.default_rng(0).integers(-99, 99, shape)
     matrix = backend.asarray(whole.astype("float32", order))
+    row = backend.asarray(whole[1] + 0.5)
     assert_array_equal(to_host(backend.column_sums(matrix)), whole.sum(axis=0))
-    wide = backend.asarray(whole.astype("float64", order))
-    assert_array_equal(to_host(backend.dots(wide, wide + 0.5, 0)), (whole**2 + whole / 2).sum(0))
+    shifted = backend.subtract_row(matrix, row)
+    assert_array_equal(to_host(shifted), whole - whole[1] - 0.5, strict=True)
+    assert_array_equal(
+        to_host(backend.dots(shifted, shifted + row, 0)),
+        ((whole - whole[1] - 0.5) * whole).sum(axis=0),
+    )
+    assert backend.subtract_row(shifted, -row, in_place=True) is shifted
+    assert_array_equal(to_host(shifted), whole)
+    assert_array_equal(to_host(matrix), whole)

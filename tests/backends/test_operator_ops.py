@@ -57,6 +57,13 @@ def test_symmetric_product(ops, rng, always_fused, size, height, width, dtype):
     assert_as_full_product(ops, rng, size, height, width, dtype)
 
 
+@pytest.mark.parametrize("ops", ["numba-numpy"], indirect=True)
+def test_panels_wider_than_one_run_of_columns(ops, rng):
+    from ufea_gpu.backends.cpu.symmetric_product import COLUMNS_AT_ONCE
+
+    assert_as_full_product(ops, rng, COLUMNS_AT_ONCE + 135, 107, 11)
+
+
 @pytest.mark.parametrize("shape", [(1, 1), (3, 5), (8, 2), (37, 41)])
 def test_exponentials_are_right_to_rounding(ops, rng, shape):
     values = rng.normal(size=shape) * 10.0 ** rng.integers(-30, 5, shape)

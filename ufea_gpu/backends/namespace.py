@@ -106,6 +106,13 @@ class Namespace(ABC):
         """Sum over the first axis, in float64."""
         return self.xp.sum(matrix, axis=0, dtype=self.xp.float64)
 
+    def subtract_row(self, matrix: Array, row: Array, in_place: bool = False) -> Array:
+        """Subtract the vector ``row`` from every row of ``matrix``."""
+        if not in_place:
+            return matrix - row
+        matrix -= row
+        return matrix
+
     def column_means(self, matrix: Array) -> Array:
         """Average each column of a thin float64 matrix. A BLAS product is the fastest way."""
         return self.full(len(matrix), 1.0) @ matrix / len(matrix)

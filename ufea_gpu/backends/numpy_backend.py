@@ -3,10 +3,12 @@
 import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
 
+from . import thin
 from .base import Array, Backend, plain_interrupts, spans, to_host
 from .cpu.threads import parallel_map, threads_for
 from .csr import Csr
@@ -42,7 +44,19 @@ class NumpyBackend(Backend):
         return np.array(array, dtype, order="C")
 
     def dots(self, first: Array, second: Array, axis: int) -> Array:
-        return np.einsum("ij,ij->i" if axis == 1 else "ij,ij->j", first, second)
+        if axis == 1:
+            return np.einsum("ij,ij->i", first, second)
+        return thin.sum_by_column(partial(np.einsum, "ij,ij->j"), first, second)
+
+    def column_sums(self, matrix: Array) -> Array:
+        return thin.sum_by_column(super().column_sums, matrix)
+
+    def subtract_row(self, matrix: Array, row: Array, in_place: bool = False) -> Array:
+        if not thin.is_thin(matrix):
+            return super().subtract_row(matrix, row, in_place)
+        result = matrix if in_place else np.empty(matrix.shape, np.result_type(matrix, row))
+        thin.subtract_row(matrix, row, result)
+        return result
 
     def scatter_min(self, index: Array, values: Array, size: int) -> Array:
         minima = np.full(size, np.inf)

@@ -162,7 +162,7 @@ class CenteredRows:
         # Values that have yet to be scaled may be out of the range of float32.
         working_dtype = "float64" if centering.is_scaled else dtype
         mean = self.backend.asarray(centering.mean[columns], working_dtype)
-        block = self.rows.dense(index, columns) - mean
+        block = self.backend.subtract_row(self.rows.dense(index, columns), mean)
         if centering.is_scaled:
             block /= centering.scale[columns]
         return self.backend.asarray(block, dtype)
@@ -175,8 +175,7 @@ class CenteredRows:
             result = self.backend.empty((self.shape[0], matrix.shape[1]))
             for span, tile in self._shifted_tiles():
                 result[span] = tile @ weights
-        result -= self._small_offsets @ weights
-        return result
+        return self.backend.subtract_row(result, self._small_offsets @ weights, in_place=True)
 
     @property
     def T(self) -> Transposed:
@@ -263,6 +262,4 @@ class LinearMap:
             return CenteredRows(rows, self._centering) @ self._matrix
 
         weights, offset = self._weights_and_offset[dtype]
-        result = rows @ weights
-        result -= offset
-        return result
+        return rows.backend.subtract_row(rows @ weights, offset, in_place=True)

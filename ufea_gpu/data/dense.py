@@ -81,7 +81,7 @@ class DenseRows(Rows):
         return DenseRows(self.backend, self.values.T)
 
     def minus(self, shift: Array) -> Rows:
-        return DenseRows(self.backend, self.values - shift)
+        return DenseRows(self.backend, self.backend.subtract_row(self.values, shift))
 
     def column_sums(self, dtype: str = "float64") -> tuple[Array, Array]:
         if dtype == self.dtype == "float32" and len(self) >= FLOAT32_SUM_TERMS:

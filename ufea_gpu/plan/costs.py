@@ -48,7 +48,7 @@ COMPILE_FROM_ROWS = 256  # numba is loaded only for this many rows,
 COMPILE_FROM_SECONDS = 0.02  # and for work that would take this long without it
 UNCOMPILED_NANOSECONDS = {  # by op, for one unit of its work without numba
     "differences": 4,  # a column of a pair of rows
-    "entries": 15,  # an entry of a matrix that is made or scanned
+    "entries": 15,  # an entry of a matrix that is made, scanned or multiplied by
     "paths": 15,  # an edge, from one source
     "sparse product": 1,  # a stored value times a vector
     "chebyshev": 4,  # a stored value times a vector, within the recurrence
@@ -57,7 +57,7 @@ UNCOMPILED_NANOSECONDS = {  # by op, for one unit of its work without numba
 GPU_FUSED_FROM_ROWS = 2048  # for the fused CUDA kernels, which are slow to compile
 GPU_ONE_BLOCK_SIZE = 128  # the largest matrix that one block of threads factorises
 GPU_STEPS_PER_WAIT = 16  # rounds of a path search between two tests of convergence
-FUSED_PRODUCT_VECTORS = 32  # the widest block for the fused symmetric product; then cuBLAS
+FUSED_PRODUCT_VECTORS = 32  # the widest block for the fused symmetric product; then BLAS
 
 # Precision, for float32 rows.
 FLOAT32_FROM_ROWS = 512  # for a float32 n x n matrix
@@ -88,6 +88,11 @@ RADIUS_LISTED_SHARE = 0.02  # the largest share of all rows that such a search l
 SPARSE_STEP_COST = 15  # a sparse-by-sparse multiplication, in units of a sparse-by-dense one
 LINK_PAIRS = 5e8  # the most pairs compared to join a split graph; beyond, a sample guides it
 SHARED_DISTANCES_ROWS = 2000  # the largest n at which compare's methods share all distances
+
+# The Gram matrices of LLE's patches, on a CPU.
+PATCH_COLUMN_NANOSECONDS = 20  # per patch and column, from the offsets to its neighbours
+TABLE_PAIR_NANOSECONDS = 5  # per pair, for the table of all distances
+TABLE_COLUMN_NANOSECONDS = 0.02  # per pair and column, for that table
 
 # Shortest paths.
 KEPT_PATHS_VERTICES = 512  # the largest graph whose path lengths a CPU keeps for transform

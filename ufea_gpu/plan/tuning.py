@@ -48,6 +48,14 @@ def tree_repays(n_met: float, n_axes: int, shape: tuple[int, int], budget: Budge
     return budget.plan.route.search == "tree" or by_tree < n_rows * per_pair
 
 
+def patches_from_table(n_rows: int, n_columns: int, budget: Budget) -> bool:
+    """Say if LLE's Gram matrices cost less from all distances, as they do for few, wide rows."""
+    if budget.on_gpu or n_rows**2 > budget.tile_entries:
+        return False
+    by_table = n_rows * (costs.TABLE_PAIR_NANOSECONDS + n_columns * costs.TABLE_COLUMN_NANOSECONDS)
+    return by_table < n_columns * costs.PATCH_COLUMN_NANOSECONDS
+
+
 def keeps_paths(n_vertices: int, budget: Budget) -> bool:
     """Say if a graph is so small that all its path lengths are kept for ``transform``."""
     return not budget.on_gpu and n_vertices <= costs.KEPT_PATHS_VERTICES

@@ -191,7 +191,9 @@ class PackedSymmetric(Operator):
 
     def __matmul__(self, block: Array) -> Array:
         panels = self._lower_panels()  # first, since this may set the type
-        return self.ops.symmetric_product(panels, block, self.dtype)
+        # The compiled op holds all panels at once, so it is only for those that are stored.
+        ops = self.ops if self._panels else ops_for(self.backend)
+        return ops.symmetric_product(panels, block, self.dtype)
 
     def dense(self) -> Array:
         matrix = self.backend.empty((self.size, self.size))

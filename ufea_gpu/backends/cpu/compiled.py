@@ -5,7 +5,7 @@ among threads. Each ``work`` is a rough count of operations, from which it choos
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import partial
 
 import numpy as np
@@ -19,6 +19,7 @@ from . import differences, lanes, paths, smallest, sparse_product, stress
 from .paths import KnownPaths
 from .scipy_ops import ScipyOps
 from .sparse_product import CsrArrays
+from .symmetric_product import panel_product
 from .threads import in_parallel, parallel_map, thread_count
 
 BANDS = 16  # partial sums of a gradient; fixed, so that rounding does not depend on the threads
@@ -148,6 +149,17 @@ class CompiledOps(ScipyOps):
         args = (_csr_arrays(left), _csr_arrays(right.T), span.start, result)
         in_parallel(sparse_product.csr_by_csr, args, len(result), work=4 * result.size)
         return self.backend.asarray(result)
+
+    def symmetric_product(self, panels: Iterable[Array], block: Array, dtype: str) -> Array:
+        size, width = block.shape
+        if not 1 < width <= costs.FUSED_PRODUCT_VECTORS:
+            return super().symmetric_product(panels, block, dtype)
+        groups = lanes.in_groups(to_host(block))
+        total = np.zeros_like(groups)
+        multiply = partial(panel_product, groups)
+        for contribution in parallel_map(multiply, map(_row_major, panels), work=size**2):
+            total[:, : contribution.shape[1]] += contribution
+        return self.backend.asarray(lanes.from_groups(total, width))
 
     def chebyshev(
         self, factors: Sequence[Csr], block: Array, scale: float, shift: float, degree: int

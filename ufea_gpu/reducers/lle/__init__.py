@@ -131,7 +131,8 @@ class LocallyLinearEmbedding(GraphReducer):
         patches = Patches(graph, centers=points, rows=points)
 
         if self.method == "standard":
-            weights = patches.reconstruction_weights(reg)
+            has_euclidean_edges = vertices.metric.is_euclidean and search.known is None
+            weights = patches.reconstruction_weights(reg, has_euclidean_edges)
             cost = Normal(Csr.identity(rows.backend, graph.shape[0]) - weights)  # (I-W)^T (I-W)
             found = _bottom_eigenpairs(cost, k)
             ltsa_share = 0.0
@@ -243,6 +244,7 @@ class LleFit(StandardizedFit, kind="lle-fit"):
         links = self.neighborhood.links(rows)
         centers = _as_euclidean(rows, self.neighborhood)
         points = _as_euclidean(self.neighborhood.rows, self.neighborhood)
-        weights = Patches(links, centers, points).reconstruction_weights(self.reg)
+        patches = Patches(links, centers, points)
+        weights = patches.reconstruction_weights(self.reg, has_euclidean_edges=centers is rows)
         placed = weights @ self.coordinates
         return self.bound(links, placed)

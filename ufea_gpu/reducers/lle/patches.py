@@ -12,6 +12,8 @@ import numpy as np
 
 from ...backends import Array, Backend, Csr, ops_for, spans, to_host
 from ...data import DenseRows, Rows, safe_unit
+from ...plan import tuning
+from ...primitives.pairwise import Euclidean
 from ...progress import stage
 from .local_problems import (
     VARIANCE_RTOL,
@@ -25,6 +27,7 @@ from .local_problems import (
 )
 
 PARTS_PER_TILE = 8  # the offsets that are computed at once fill only an eighth of a tile
+MIN_RIDGE_FOR_TABLE = 1e-4  # which hides the digits that the law of cosines loses
 
 Penalty: TypeAlias = Callable[[Backend, Array, int], Array]  # of (backend, grams, dimension)
 
@@ -47,12 +50,16 @@ class Patches:
         self.graph = graph
         self.backend = rows.backend
         unit = safe_unit(rows.magnitude)  # which keeps the Gram matrices in range
+        self._unit = unit
         self._rows = rows.divided(unit)
         self._centers = self._rows if centers is rows else centers.divided(unit)
 
     @stage("local problems")
-    def reconstruction_weights(self, reg: float) -> Csr:
-        """Return the matrix W, whose row i sums to 1 and best reconstructs centre i."""
+    def reconstruction_weights(self, reg: float, has_euclidean_edges: bool) -> Csr:
+        """Return the matrix W, whose row i sums to 1 and best reconstructs centre i.
+
+        ``has_euclidean_edges`` says that the graph holds the exact distances between these rows.
+        """
         backend = self.backend
         # Not isinstance: rows that are streamed from a file are a subclass, and must stay there.
         if type(self._rows) is DenseRows and type(self._centers) is DenseRows:
@@ -63,8 +70,13 @@ class Patches:
             if weights is not None:
                 return self.graph.with_data(weights)
 
+        from_table = (
+            has_euclidean_edges
+            and reg >= MIN_RIDGE_FOR_TABLE
+            and tuning.patches_from_table(*self._rows.shape, backend.budget)
+        )
         weights = backend.empty(self.graph.nnz)
-        for batch in self._batches():
+        for batch in self._batches(from_table):
             weights[batch.edges] = barycentric_weights(backend, batch.grams, reg)
         return self.graph.with_data(weights)
 
@@ -119,7 +131,7 @@ class Patches:
             ratios.append(tail_ratios(backend, eigenvalues)[:, -dimension])
         return backend.median(backend.xp.concat(ratios))
 
-    def _batches(self) -> Iterator[Batch]:
+    def _batches(self, from_table: bool = False) -> Iterator[Batch]:
         """Yield every patch once. Ties and joined components give some patches more neighbours."""
         backend = self.backend
         xp = backend.xp
@@ -134,7 +146,10 @@ class Patches:
                 edges = self.graph.indptr[centers[:, None]] + backend.arange(0, degree)
                 neighbors = backend.asarray(self.graph.indices[edges], "int64")
                 points = xp.concat([centers[:, None], neighbors], axis=1)
-                grams = self._grams(centers, neighbors)
+                if from_table:
+                    grams = self._grams_from_table(edges, neighbors)
+                else:
+                    grams = self._grams(centers, neighbors)
                 traces = xp.einsum("ijj->i", grams)
                 grams /= xp.where(traces > 0, traces, 1.0)[:, None, None]
                 yield Batch(edges=edges, points=points, grams=grams)
@@ -153,3 +168,15 @@ class Patches:
         entries_per_patch = neighbors.shape[1] * self._rows.row_entries
         parts = backend.map_rows(grams_of, len(centers), PARTS_PER_TILE * entries_per_patch)
         return backend.xp.concat(parts)
+
+    def _grams_from_table(self, edges: Array, neighbors: Array) -> Array:
+        """Return the matrices of `_grams` by the law of cosines, without reading the wide rows.
+
+        For a centre c, ``(a - c).(b - c) = (|a - c|^2 + |b - c|^2 - |a - b|^2) / 2``. The first two
+        are the lengths of ``edges``, and the third is in the table of all distances among the rows.
+        """
+        rows = self._rows
+        table = rows.prepared("squared distances", lambda: Euclidean(rows, rows).dense() ** 2)
+        to_center = (self.graph.data[edges] / self._unit) ** 2
+        among_neighbors = table[neighbors[:, :, None], neighbors[:, None, :]]
+        return (to_center[:, :, None] + to_center[:, None, :] - among_neighbors) / 2

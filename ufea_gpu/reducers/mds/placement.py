@@ -176,7 +176,7 @@ def _nearest_anchors(ops: Ops, distances: Array) -> Csr:
 
 
 def _farthest_points(backend: Backend, anchors: Array, centered: Array) -> tuple[Array, Array]:
-    """Pick c anchors by farthest-point sampling, which begins from their mean.
+    """Pick c anchors, up to ``N_CANDIDATES``, by farthest-point sampling from their mean.
 
     ``centered`` are the m anchors minus that mean. Return the (c, k) chosen points, and the (m, c)
     distances of all anchors to them.

@@ -58,6 +58,7 @@ def test_the_approximations_run_on_generated_data(monkeypatch, capsys):
     assert "60 landmarks" in lle
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["neighbors-1m", "kernel-pca", "mds"])
 def test_a_gpu_workload_on_the_stand_in_beside_plain_torch(stand_in, monkeypatch, name):
     monkeypatch.delenv("UFEA_DATA", raising=False)

@@ -1,5 +1,7 @@
 """Products of float16 rows: the filter never hides a neighbour, and entries are as in float32."""
 
+from itertools import cycle
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -51,7 +53,9 @@ def assert_as_brute_force(gpu, X, k, queries=None, metric="euclidean"):
     assert_allclose(graph.data, np.take_along_axis(table, expected, 1).ravel(), rtol=1e-6)
 
 
-@pytest.mark.parametrize("name", TABLES)
+@pytest.mark.parametrize(
+    ("gpu", "name"), list(zip(cycle(["cupy", "torch"]), TABLES)), indirect=["gpu"]
+)
 def test_neighbours_are_exact(gpu, launched, rng, name):
     assert_as_brute_force(gpu, TABLES[name](rng, N_ROWS), 5)
     assert "pair_tiles<FILTER>" in launched

@@ -1,3 +1,5 @@
+from dataclasses import FrozenInstanceError
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -136,3 +138,11 @@ def test_the_normalized_laplacian(backend, rng):
         found, null = to_host(operator.dense()), to_host(null)
     assert_allclose(found, csgraph.laplacian(weights, normed=True).toarray(), atol=1e-14)
     assert_allclose(found @ null, 0, atol=1e-14)
+
+
+def test_a_graph_is_frozen():
+    graph = Graph.of(HOST, knn_graph(np.arange(5.0)[:, None] ** 2, 1))
+    assert graph.symmetrized().is_symmetric
+    assert not graph.is_symmetric
+    with pytest.raises(FrozenInstanceError):
+        graph.is_symmetric = True

@@ -4,7 +4,10 @@ The anchors come transposed, as ``anchor_axes``: a row for each axis, padded to 
 ``LANES``. So one SIMD vector holds the same coordinate of ``LANES`` anchors.
 """
 
+from typing import Any
+
 import numpy as np
+from numba import njit
 
 from .jit import kernel
 from .lanes import LANES, aligned_zeros, broadcast, load, sqrt, store
@@ -48,7 +51,14 @@ def stress_step(
             scratch[0, lane] = targets[row, tail_start + lane]
             scratch[1, lane] = 1.0 if weights is None else weights[row, tail_start + lane]
 
-        for first in range(0, n_paired, LANES):
+        n_done = 0
+        if n_axes == 2 and weights is None:
+            lane_stress = _unweighted_in_plane(
+                targets[row], point, anchor_axes, lane_gradients, anchor_gradient, tail_start
+            )
+            n_done = tail_start
+
+        for first in range(n_done, n_paired, LANES):
             if first == tail_start:
                 target = load(scratch, 0)
                 weight = load(scratch, LANES)
@@ -77,6 +87,46 @@ def stress_step(
         stress[row] = scratch[0].sum()
         for axis in range(n_axes):
             gradient[row, axis] = lane_gradients[axis].sum()
+
+
+@njit(inline="always")
+def _unweighted_in_plane(
+    targets: np.ndarray,
+    point: np.ndarray,
+    anchor_axes: np.ndarray,
+    lane_gradients: np.ndarray,
+    anchor_gradient: np.ndarray | None,
+    n_anchors: int,
+) -> Any:
+    """Run the inner loop of `stress_step` for two axes and unit weights; return each lane's stress.
+
+    With the number of axes fixed, the sums stay in registers. ``n_anchors`` is a multiple of
+    ``LANES``, and ``lane_gradients`` is overwritten.
+    """
+    stride = anchor_axes.shape[1]
+    x = broadcast(point[0])
+    y = broadcast(point[1])
+    lane_stress = gradient_x = gradient_y = broadcast(0.0)
+
+    for first in range(0, n_anchors, LANES):
+        dx = x - load(anchor_axes, first)
+        dy = y - load(anchor_axes, stride + first)
+        squared = dx * dx + dy * dy
+        inverse_distance = 1.0 / sqrt(squared + TINY)
+        residual = squared * inverse_distance - load(targets, first)
+        lane_stress += residual * residual
+
+        strength = residual * inverse_distance
+        gradient_x += strength * dx
+        gradient_y += strength * dy
+        if anchor_gradient is not None:
+            offset_y = stride + first
+            store(anchor_gradient, first, load(anchor_gradient, first) - strength * dx)
+            store(anchor_gradient, offset_y, load(anchor_gradient, offset_y) - strength * dy)
+
+    store(lane_gradients, 0, gradient_x)
+    store(lane_gradients, LANES, gradient_y)
+    return lane_stress
 
 
 @kernel()
